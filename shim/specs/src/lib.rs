@@ -1,40 +1,66 @@
 //! What gputap knows about OpenCL and the CUDA driver: one row a function, and the names of codes and constants.
 
+mod generated;
 mod kind;
 mod row;
 
+use generated::answers::{ANSWERS, PROPERTY_VALUES};
+use generated::constants::{CUDA_RESULTS, FAMILIES, OPENCL_RESULTS};
+use generated::exports::NOT_EXPORTED;
+
+/// The length of [`FUNCTIONS`].
+pub use generated::exports::FUNCTION_COUNT;
+/// The members of `cl_icd_dispatch`, in order.
+pub use generated::exports::ICD_DISPATCH;
+/// Every function with a row, sorted by name.
+pub use generated::functions::FUNCTIONS;
 pub use kind::Kind;
 pub use row::*;
-
-/// Every function with a row, sorted by name.
-pub static FUNCTIONS: &[Function] = &[];
 
 /// The position of a function in [`FUNCTIONS`].
 pub fn function_index(name: &str) -> Option<usize> {
     FUNCTIONS.binary_search_by(|function| function.name.cmp(name)).ok()
 }
 
+/// Whether the preload exports this function. The others are OpenCL extensions that only a look-up reaches.
+pub fn is_exported(index: usize) -> bool {
+    index < FUNCTION_COUNT && NOT_EXPORTED.binary_search(&index).is_err()
+}
+
+/// Every result code with its name, by value.
+pub fn results(api: Api) -> &'static [(i32, &'static str)] {
+    match api {
+        Api::OpenCl => OPENCL_RESULTS,
+        Api::Cuda => CUDA_RESULTS,
+    }
+}
+
 /// The name of a result code: `CL_SUCCESS`, `CUDA_ERROR_OUT_OF_MEMORY`.
-pub fn result_name(_api: Api, _code: i32) -> Option<&'static str> {
-    None
+pub fn result_name(api: Api, code: i32) -> Option<&'static str> {
+    look_up(results(api), &code)
 }
 
-/// The constants of a family, by value.
-pub fn family(_name: &str) -> &'static [(i64, &'static str)] {
-    &[]
+/// The constants of a family, by value. A family has the name of its C type, where it has one.
+pub fn family(name: &str) -> &'static [(i64, &'static str)] {
+    look_up::<&str, _>(FAMILIES, &name).unwrap_or_default()
 }
 
-/// The name of one constant in a family.
-pub fn constant_name(_family: &str, _value: i64) -> Option<&'static str> {
-    None
+/// The name of one constant in a family. A negative one is also found by its 32 bits.
+pub fn constant_name(family_name: &str, value: i64) -> Option<&'static str> {
+    let constants = family(family_name);
+    look_up(constants, &value).or_else(|| look_up(constants, &i64::from(u32::try_from(value).ok()? as i32)))
 }
 
 /// The type of the answer to a `clGet*Info` query.
-pub fn answer(_param_name: u32) -> Option<Answer> {
-    None
+pub fn answer(param_name: u32) -> Option<Answer> {
+    look_up(ANSWERS, &param_name)
 }
 
 /// The type of a value in an OpenCL property list.
-pub fn property_value(_key: u64) -> Scalar {
-    Scalar::Pointer
+pub fn property_value(key: u64) -> Scalar {
+    look_up(PROPERTY_VALUES, &key).unwrap_or(Scalar::Pointer)
+}
+
+fn look_up<K: Ord, V: Copy>(table: &[(K, V)], key: &K) -> Option<V> {
+    table.binary_search_by(|(entry, _)| entry.cmp(key)).ok().map(|index| table[index].1)
 }

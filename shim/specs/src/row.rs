@@ -44,7 +44,10 @@ pub enum Returns {
     Code,
     Nothing,
     /// A handle or pointer. The result code goes through the `errcode_ret` in this slot, where there is one.
-    Value { scalar: Scalar, errcode_slot: Option<u8> },
+    Value {
+        scalar: Scalar,
+        errcode_slot: Option<u8>,
+    },
     Unknown,
 }
 
@@ -117,13 +120,20 @@ pub enum Shape {
     /// Points to a `const char *` that the driver sets.
     TextPointerOut,
     /// Points to source strings, whose lengths may be in the array at `lengths_slot`.
-    Sources { count: Count, lengths_slot: u8 },
+    Sources {
+        count: Count,
+        lengths_slot: u8,
+    },
     /// Points to bytes that may hold a handle: a kernel argument, a fill pattern.
     Bytes(Count),
     /// Points to 64-bit key and value pairs that end with a zero key. Keys come from the named family.
     Properties(&'static str),
     /// Points to the answer of a `clGet*Info` call. `size_ret_slot` may point to the answer's size.
-    Answer { name_slot: u8, size_slot: u8, size_ret_slot: u8 },
+    Answer {
+        name_slot: u8,
+        size_slot: u8,
+        size_ret_slot: u8,
+    },
     /// Points to a structure that the driver reads.
     Struct(&'static [Field]),
     /// `errcode_ret`, which the result shows.
@@ -140,7 +150,10 @@ pub enum Count {
     Slot64(u8),
     /// The smaller of the 32-bit parameter in `room_slot` and the 32-bit number that the driver wrote through
     /// `filled_slot`. Unknown where that pointer is NULL, unless there is room for just one.
-    Filled { room_slot: u8, filled_slot: u8 },
+    Filled {
+        room_slot: u8,
+        filled_slot: u8,
+    },
 }
 
 /// A scalar member of a structure. Members of nested structures have dotted names.

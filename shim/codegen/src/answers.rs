@@ -1,0 +1,133 @@
+//! The types of the answers to OpenCL's queries, and of the values in its property lists. No header states them.
+
+use std::collections::BTreeMap;
+
+use crate::bindings::Bindings;
+
+/// Names without `CL_`, by the source of their `Answer`. `*` stands for any ending.
+const ANSWERS: &[(&str, &str)] = &[
+    (
+        "Answer::Text",
+        "PLATFORM_PROFILE PLATFORM_VERSION PLATFORM_NAME PLATFORM_VENDOR PLATFORM_EXTENSIONS PLATFORM_ICD_SUFFIX_KHR
+        DEVICE_NAME DEVICE_VENDOR DRIVER_VERSION DEVICE_PROFILE DEVICE_VERSION DEVICE_EXTENSIONS DEVICE_IL_VERSION
+        DEVICE_OPENCL_C_VERSION DEVICE_BUILT_IN_KERNELS DEVICE_LATEST_CONFORMANCE_VERSION_PASSED DEVICE_SPIR_VERSIONS
+        PROGRAM_SOURCE PROGRAM_KERNEL_NAMES PROGRAM_BUILD_OPTIONS PROGRAM_BUILD_LOG KERNEL_FUNCTION_NAME
+        KERNEL_ATTRIBUTES KERNEL_ARG_TYPE_NAME KERNEL_ARG_NAME",
+    ),
+    (
+        "One(U32)",
+        "PLATFORM_NUMERIC_VERSION DEVICE_VENDOR_ID DEVICE_MAX_COMPUTE_UNITS DEVICE_MAX_WORK_ITEM_DIMENSIONS
+        DEVICE_PREFERRED_VECTOR_WIDTH_* DEVICE_NATIVE_VECTOR_WIDTH_* DEVICE_MAX_CLOCK_FREQUENCY DEVICE_ADDRESS_BITS
+        DEVICE_MAX_READ_IMAGE_ARGS DEVICE_MAX_WRITE_IMAGE_ARGS DEVICE_MAX_READ_WRITE_IMAGE_ARGS DEVICE_MAX_SAMPLERS
+        DEVICE_MEM_BASE_ADDR_ALIGN DEVICE_MIN_DATA_TYPE_ALIGN_SIZE DEVICE_GLOBAL_MEM_CACHELINE_SIZE
+        DEVICE_MAX_CONSTANT_ARGS DEVICE_PARTITION_MAX_SUB_DEVICES DEVICE_REFERENCE_COUNT DEVICE_IMAGE_PITCH_ALIGNMENT
+        DEVICE_IMAGE_BASE_ADDRESS_ALIGNMENT DEVICE_QUEUE_ON_DEVICE_PREFERRED_SIZE DEVICE_QUEUE_ON_DEVICE_MAX_SIZE
+        DEVICE_MAX_ON_DEVICE_* DEVICE_MAX_PIPE_ARGS DEVICE_PIPE_MAX_* DEVICE_PREFERRED_PLATFORM_ATOMIC_ALIGNMENT
+        DEVICE_PREFERRED_GLOBAL_ATOMIC_ALIGNMENT DEVICE_PREFERRED_LOCAL_ATOMIC_ALIGNMENT DEVICE_MAX_NUM_SUB_GROUPS
+        DEVICE_NUMERIC_VERSION DEVICE_NODE_MASK DEVICE_COMPUTE_CAPABILITY_* DEVICE_WARP_SIZE_NV
+        CONTEXT_REFERENCE_COUNT CONTEXT_NUM_DEVICES QUEUE_REFERENCE_COUNT QUEUE_SIZE MEM_MAP_COUNT MEM_REFERENCE_COUNT
+        IMAGE_NUM_MIP_LEVELS IMAGE_NUM_SAMPLES PIPE_PACKET_SIZE PIPE_MAX_PACKETS SAMPLER_REFERENCE_COUNT
+        PROGRAM_REFERENCE_COUNT PROGRAM_NUM_DEVICES KERNEL_NUM_ARGS KERNEL_REFERENCE_COUNT EVENT_REFERENCE_COUNT",
+    ),
+    (
+        "One(U64)",
+        "PLATFORM_HOST_TIMER_RESOLUTION DEVICE_MAX_WORK_GROUP_SIZE DEVICE_MAX_MEM_ALLOC_SIZE DEVICE_IMAGE2D_MAX_*
+        DEVICE_IMAGE3D_MAX_* DEVICE_MAX_PARAMETER_SIZE DEVICE_GLOBAL_MEM_CACHE_SIZE DEVICE_GLOBAL_MEM_SIZE
+        DEVICE_MAX_CONSTANT_BUFFER_SIZE DEVICE_LOCAL_MEM_SIZE DEVICE_PROFILING_TIMER_RESOLUTION DEVICE_IMAGE_MAX_*
+        DEVICE_PRINTF_BUFFER_SIZE DEVICE_MAX_GLOBAL_VARIABLE_SIZE DEVICE_GLOBAL_VARIABLE_PREFERRED_TOTAL_SIZE
+        DEVICE_PREFERRED_WORK_GROUP_SIZE_MULTIPLE DEVICE_INTEGER_DOT_PRODUCT_CAPABILITIES MEM_SIZE MEM_OFFSET
+        IMAGE_ELEMENT_SIZE IMAGE_ROW_PITCH IMAGE_SLICE_PITCH IMAGE_WIDTH IMAGE_HEIGHT IMAGE_DEPTH IMAGE_ARRAY_SIZE
+        PROGRAM_NUM_KERNELS PROGRAM_BUILD_GLOBAL_VARIABLE_TOTAL_SIZE KERNEL_WORK_GROUP_SIZE KERNEL_LOCAL_MEM_SIZE
+        KERNEL_PREFERRED_WORK_GROUP_SIZE_MULTIPLE KERNEL_PRIVATE_MEM_SIZE KERNEL_MAX_SUB_GROUP_SIZE_FOR_NDRANGE
+        KERNEL_SUB_GROUP_COUNT_FOR_NDRANGE KERNEL_MAX_NUM_SUB_GROUPS KERNEL_COMPILE_NUM_SUB_GROUPS PROFILING_COMMAND_*",
+    ),
+    (
+        r#"One(Enum("cl_bool"))"#,
+        "DEVICE_IMAGE_SUPPORT DEVICE_ERROR_CORRECTION_SUPPORT DEVICE_ENDIAN_LITTLE DEVICE_AVAILABLE
+        DEVICE_COMPILER_AVAILABLE DEVICE_HOST_UNIFIED_MEMORY DEVICE_LINKER_AVAILABLE DEVICE_PREFERRED_INTEROP_USER_SYNC
+        DEVICE_SUB_GROUP_INDEPENDENT_FORWARD_PROGRESS DEVICE_NON_UNIFORM_WORK_GROUP_SUPPORT DEVICE_LUID_VALID
+        DEVICE_WORK_GROUP_COLLECTIVE_FUNCTIONS_SUPPORT DEVICE_GENERIC_ADDRESS_SPACE_SUPPORT DEVICE_PIPE_SUPPORT
+        MEM_USES_SVM_POINTER SAMPLER_NORMALIZED_COORDS PROGRAM_SCOPE_GLOBAL_*",
+    ),
+    (
+        "Many(U64)",
+        "DEVICE_MAX_WORK_ITEM_SIZES PROGRAM_BINARY_SIZES KERNEL_COMPILE_WORK_GROUP_SIZE KERNEL_GLOBAL_WORK_SIZE
+        KERNEL_LOCAL_SIZE_FOR_SUB_GROUP_COUNT DEVICE_SUB_GROUP_SIZES_INTEL",
+    ),
+    (
+        "Many(Pointer)",
+        "DEVICE_PARTITION_PROPERTIES DEVICE_PARTITION_TYPE CONTEXT_PROPERTIES QUEUE_PROPERTIES_ARRAY MEM_PROPERTIES
+        PIPE_PROPERTIES SAMPLER_PROPERTIES PROGRAM_BINARIES",
+    ),
+    ("Many(U32)", "IMAGE_FORMAT"),
+    ("Many(U8)", "DEVICE_UUID DRIVER_UUID DEVICE_LUID"),
+    ("Many(Handle(Device))", "CONTEXT_DEVICES PROGRAM_DEVICES"),
+    ("One(F32)", "SAMPLER_LOD_MIN SAMPLER_LOD_MAX"),
+    ("One(Pointer)", "MEM_HOST_PTR"),
+    ("One(Handle(Platform))", "DEVICE_PLATFORM"),
+    ("One(Handle(Device))", "DEVICE_PARENT_DEVICE QUEUE_DEVICE"),
+    ("One(Handle(Context))", "QUEUE_CONTEXT MEM_CONTEXT SAMPLER_CONTEXT PROGRAM_CONTEXT KERNEL_CONTEXT EVENT_CONTEXT"),
+    ("One(Handle(Queue))", "QUEUE_DEVICE_DEFAULT EVENT_COMMAND_QUEUE"),
+    ("One(Handle(Mem))", "MEM_ASSOCIATED_MEMOBJECT IMAGE_BUFFER"),
+    ("One(Handle(Program))", "KERNEL_PROGRAM"),
+    (r#"One(Flags64("cl_device_type"))"#, "DEVICE_TYPE"),
+    (r#"One(Flags64("cl_device_fp_config"))"#, "DEVICE_SINGLE_FP_CONFIG DEVICE_DOUBLE_FP_CONFIG DEVICE_HALF_FP_CONFIG"),
+    (r#"One(Flags64("cl_device_exec_capabilities"))"#, "DEVICE_EXECUTION_CAPABILITIES"),
+    (r#"One(Flags64("cl_device_affinity_domain"))"#, "DEVICE_PARTITION_AFFINITY_DOMAIN"),
+    (r#"One(Flags64("cl_device_svm_capabilities"))"#, "DEVICE_SVM_CAPABILITIES"),
+    (r#"One(Flags64("cl_device_device_enqueue_capabilities"))"#, "DEVICE_DEVICE_ENQUEUE_CAPABILITIES"),
+    (r#"One(Flags64("cl_mem_flags"))"#, "MEM_FLAGS"),
+    (r#"One(Flags32("cl_kernel_arg_type_qualifier"))"#, "KERNEL_ARG_TYPE_QUALIFIER"),
+    (
+        r#"One(Flags64("cl_device_atomic_capabilities"))"#,
+        "DEVICE_ATOMIC_MEMORY_CAPABILITIES DEVICE_ATOMIC_FENCE_CAPABILITIES",
+    ),
+    (
+        r#"One(Flags64("cl_command_queue_properties"))"#,
+        "DEVICE_QUEUE_PROPERTIES DEVICE_QUEUE_ON_DEVICE_PROPERTIES QUEUE_PROPERTIES",
+    ),
+    (r#"One(Enum("cl_device_mem_cache_type"))"#, "DEVICE_GLOBAL_MEM_CACHE_TYPE"),
+    (r#"One(Enum("cl_device_local_mem_type"))"#, "DEVICE_LOCAL_MEM_TYPE"),
+    (r#"One(Enum("cl_mem_object_type"))"#, "MEM_TYPE"),
+    (r#"One(Enum("cl_addressing_mode"))"#, "SAMPLER_ADDRESSING_MODE"),
+    (r#"One(Enum("cl_filter_mode"))"#, "SAMPLER_FILTER_MODE SAMPLER_MIP_FILTER_MODE"),
+    (r#"One(Enum("cl_build_status"))"#, "PROGRAM_BUILD_STATUS"),
+    (r#"One(Enum("cl_program_binary_type"))"#, "PROGRAM_BINARY_TYPE"),
+    (r#"One(Enum("cl_kernel_arg_address_qualifier"))"#, "KERNEL_ARG_ADDRESS_QUALIFIER"),
+    (r#"One(Enum("cl_kernel_arg_access_qualifier"))"#, "KERNEL_ARG_ACCESS_QUALIFIER"),
+    (r#"One(Enum("cl_command_type"))"#, "EVENT_COMMAND_TYPE"),
+    (r#"One(Enum("cl_execution_status"))"#, "EVENT_COMMAND_EXECUTION_STATUS"),
+];
+
+const PROPERTY_VALUES: &[(&str, &str)] = &[
+    ("Handle(Platform)", "CONTEXT_PLATFORM"),
+    ("U64", "QUEUE_SIZE"),
+    (r#"Enum("cl_bool")"#, "CONTEXT_INTEROP_USER_SYNC SAMPLER_NORMALIZED_COORDS"),
+    (r#"Enum("cl_addressing_mode")"#, "SAMPLER_ADDRESSING_MODE"),
+    (r#"Enum("cl_filter_mode")"#, "SAMPLER_FILTER_MODE SAMPLER_MIP_FILTER_MODE"),
+    (r#"Enum("cl_queue_priority_khr")"#, "QUEUE_PRIORITY_KHR"),
+    (r#"Enum("cl_queue_throttle_khr")"#, "QUEUE_THROTTLE_KHR"),
+    (r#"Flags64("cl_command_queue_properties")"#, "QUEUE_PROPERTIES"),
+];
+
+pub fn answers(opencl: &Bindings) -> BTreeMap<i64, &'static str> {
+    by_value(ANSWERS, opencl)
+}
+
+pub fn property_values(opencl: &Bindings) -> BTreeMap<i64, &'static str> {
+    by_value(PROPERTY_VALUES, opencl)
+}
+
+fn by_value(table: &[(&'static str, &str)], opencl: &Bindings) -> BTreeMap<i64, &'static str> {
+    let mut types = BTreeMap::new();
+    for (source, patterns) in table {
+        for pattern in patterns.split_whitespace().map(|pattern| format!("CL_{pattern}")) {
+            let matches =
+                |name: &str| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start));
+            let mut found = opencl.constants.iter().filter(|constant| matches(&constant.name)).peekable();
+            assert!(found.peek().is_some(), "no constant is named {pattern}");
+            types.extend(found.map(|constant| (constant.value, *source)));
+        }
+    }
+    types
+}

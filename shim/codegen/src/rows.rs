@@ -1,0 +1,107 @@
+//! A function's row, and where the x86-64 System V ABI puts each of its arguments.
+
+use crate::bindings::{Signature, Type};
+use crate::types::Types;
+
+const INTEGER_REGISTERS: usize = 6;
+/// Equal to `gputap_specs::FIRST_FLOAT_SLOT`, as the generated code asserts.
+pub const FIRST_FLOAT_SLOT: usize = 22;
+pub const OPAQUE: &str = "Value(Pointer)";
+
+/// The fields of a `gputap_specs::Function`, as source.
+#[derive(Clone)]
+pub struct Row {
+    pub name: String,
+    pub base: String,
+    pub api: &'static str,
+    pub params: Vec<String>,
+    pub returns: String,
+    pub words: usize,
+    pub lifetime: &'static str,
+    pub exported: bool,
+}
+
+pub struct Argument<'a> {
+    pub name: &'a str,
+    pub ty: &'a Type,
+    pub slot: usize,
+    size: usize,
+}
+
+impl Argument<'_> {
+    /// The source of the `Count` that this argument holds.
+    pub fn as_count(&self) -> String {
+        format!("Slot{}({})", self.size * 8, self.slot)
+    }
+
+    pub fn is_pointer(&self) -> bool {
+        matches!(self.ty, Type::Pointer { .. })
+    }
+}
+
+/// One function's arguments in their slots.
+pub struct Call<'a> {
+    pub name: &'a str,
+    pub types: Types<'a>,
+    pub arguments: Vec<Argument<'a>>,
+    words: usize,
+}
+
+impl<'a> Call<'a> {
+    /// Structures of up to 16 bytes count as integers: none that a driver takes by value holds a float.
+    pub fn new(name: &'a str, signature: &'a Signature, types: Types<'a>) -> Self {
+        let (mut registers, mut stack, mut floats) = (0, 0, 0);
+        let mut arguments = Vec::new();
+        for param in &signature.params {
+            let size = types.layout(&param.ty).size;
+            let words = size.div_ceil(8);
+            let (first, used) = if types.scalar(&param.ty).is_some_and(|scalar| scalar == "F32") {
+                (FIRST_FLOAT_SLOT, &mut floats)
+            } else if words <= 2 && registers + words <= INTEGER_REGISTERS {
+                (0, &mut registers)
+            } else {
+                (INTEGER_REGISTERS, &mut stack)
+            };
+            arguments.push(Argument { name: &param.name, ty: &param.ty, slot: first + *used, size });
+            *used += words;
+        }
+        let words = if stack > 0 { INTEGER_REGISTERS + stack } else { registers };
+        assert!(words <= FIRST_FLOAT_SLOT && floats <= 2, "{name} has more arguments than there are slots");
+        Self { name, types, arguments, words }
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Argument<'a>> {
+        self.arguments.iter().find(|argument| argument.name == name)
+    }
+
+    /// The shape of an argument whose word is all there is to show.
+    pub fn value(&self, argument: &Argument) -> String {
+        self.types.scalar(argument.ty).map_or(OPAQUE.into(), |scalar| format!("Value({scalar})"))
+    }
+
+    /// `lifetime` holds only where there is a handle for it to be about.
+    pub fn row(&self, api: &'static str, shapes: &[String], returns: String, lifetime: &'static str) -> Row {
+        let applies = match lifetime {
+            "Creates" => returns.contains("Handle") || shapes.iter().any(|shape| shape.starts_with("Out(Handle")),
+            _ => shapes.first().is_some_and(|shape| shape.starts_with("Value(Handle")),
+        };
+        let params = self.arguments.iter().zip(shapes);
+        Row {
+            name: self.name.to_owned(),
+            base: self.name.to_owned(),
+            api,
+            params: params
+                .map(|(argument, shape)| format!("param({:?}, {}, {shape})", argument.name, argument.slot))
+                .collect(),
+            returns,
+            words: self.words,
+            lifetime: if applies { lifetime } else { "Finds" },
+            exported: true,
+        }
+    }
+}
+
+/// Whether a list of words, separated by spaces, has this one.
+pub fn listed(list: &str, word: &str) -> bool {
+    list.split_whitespace().any(|entry| entry == word)
+}

@@ -1,0 +1,40 @@
+//! The generated tables, and the short spellings that their rows use.
+
+use crate::Answer::{Many, One};
+use crate::Api::*;
+use crate::Count::*;
+use crate::Kind::*;
+use crate::Lifetime::*;
+use crate::Returns::{Code, Nothing};
+use crate::Scalar::*;
+use crate::Shape::{Bytes, ErrorCode, In, Out, Properties, Sources, Struct, Text, TextOut, TextPointerOut, Value};
+use crate::{Answer, Api, Field, Function, Lifetime, Param, Returns, Scalar, Shape};
+
+#[rustfmt::skip]
+pub mod answers;
+#[rustfmt::skip]
+pub mod constants;
+#[rustfmt::skip]
+pub mod exports;
+#[rustfmt::skip]
+pub mod functions;
+
+const fn function(
+    name: &'static str,
+    base: &'static str,
+    api: Api,
+    words: u8,
+    lifetime: Lifetime,
+    returns: Returns,
+    params: &'static [Param],
+) -> Function {
+    Function { name, base, api, params, returns, words, lifetime }
+}
+
+const fn param(name: &'static str, slot: u8, shape: Shape) -> Param {
+    Param { name, slot, shape }
+}
+
+const fn field(name: &'static str, offset: u16, scalar: Scalar) -> Field {
+    Field { name, offset, scalar }
+}
