@@ -17,6 +17,8 @@ const OPENCL_BY_NAME: &[(&str, &str)] = &[
     ("CL_COMPLETE CL_RUNNING CL_SUBMITTED CL_QUEUED", "cl_execution_status"),
     ("CL_MIGRATE_MEM_OBJECT_", "cl_mem_migration_flags"),
     ("CL_MEM_KERNEL_READ_AND_WRITE CL_MEM_NO_ACCESS_ CL_MEM_ACCESS_FLAGS_ CL_MEM_PROTECTED_", "cl_mem_flags"),
+    ("CL_QUEUE_PRIORITY_KHR CL_QUEUE_THROTTLE_KHR CL_QUEUE_JOB_SLOT_ARM", "cl_queue_properties"),
+    ("CL_QUEUE_THREAD_LOCAL_EXEC_", "cl_command_queue_properties"),
     ("CL_PROGRAM_BINARY_TYPE_", "cl_program_binary_type"),
     ("CL_UNSIGNED_INT_RAW", "cl_channel_type"),
     ("CL_YUYV_ CL_UYVY_ CL_YVYU_ CL_VYUY_ CL_NV12_", "cl_channel_order"),

@@ -2,7 +2,7 @@
 
 use crate::bindings::Type;
 use crate::cuda_names::{SAME_AS_V2, WITHOUT_SIGNATURE, per_thread_suffix};
-use crate::rows::{Argument, Call, FIRST_FLOAT_SLOT, OPAQUE, Row, listed};
+use crate::rows::{Argument, Call, OPAQUE, Row, listed};
 use crate::types::Types;
 
 /// Structures that a `const` pointer always points to exactly one of, and whose size never changed.
@@ -60,7 +60,7 @@ pub fn rows(types: Types) -> Vec<Row> {
     first_begin_capture.params.truncate(1);
     signatures.insert("cuStreamBeginCapture".to_owned(), first_begin_capture);
 
-    let mut rows: Vec<_> = WITHOUT_SIGNATURE.split_whitespace().map(row_by_name).collect();
+    let mut rows: Vec<_> = WITHOUT_SIGNATURE.split_whitespace().map(|name| Row::by_name("Cuda", name)).collect();
     for (name, signature) in &signatures {
         let call = Call::new(name, signature, types);
         let shapes: Vec<_> = call.arguments.iter().map(|argument| shape(&call, argument)).collect();
@@ -72,19 +72,6 @@ pub fn rows(types: Types) -> Vec<Row> {
         rows.push(row);
     }
     rows
-}
-
-fn row_by_name(name: &str) -> Row {
-    Row {
-        name: name.to_owned(),
-        base: name.trim_end_matches("_ptsz").trim_end_matches("_ptds").to_owned(),
-        api: "Cuda",
-        params: Vec::new(),
-        returns: "Code".into(),
-        words: FIRST_FLOAT_SLOT,
-        lifetime: "Finds",
-        exported: true,
-    }
 }
 
 fn lifetime(name: &str) -> &'static str {

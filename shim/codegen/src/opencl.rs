@@ -30,6 +30,10 @@ pub fn dispatch_table(bindings: &Bindings) -> Vec<&str> {
 pub fn rows(types: Types) -> Vec<Row> {
     let dispatched = dispatch_table(types.bindings);
     let row = |(name, signature): (&String, &Signature)| {
+        if has_several_signatures(name) {
+            return Row { exported: false, ..Row::by_name("OpenCl", name) };
+        }
+        let signature = &with_standard_names(name, signature);
         let call = Call::new(name, signature, types);
         let shapes: Vec<_> = call.arguments.iter().map(|argument| shape(&call, argument)).collect();
         let windows_only = name.contains("D3D") || name.contains("DX9");
@@ -37,6 +41,30 @@ pub fn rows(types: Types) -> Vec<Row> {
         Row { exported, ..call.row("OpenCl", &shapes, returns(&call, signature), lifetime(name)) }
     };
     types.bindings.functions.iter().map(row).collect()
+}
+
+/// The provisional command buffer extensions changed their parameters, and drivers of each revision are in use.
+fn has_several_signatures(name: &str) -> bool {
+    (name.starts_with("clCommand") && name != "clCommandNDRangeKernelKHR") || name == "clUpdateMutableCommandsKHR"
+}
+
+fn with_standard_names(function: &str, signature: &Signature) -> Signature {
+    let mut signature = signature.clone();
+    for param in &mut signature.params {
+        let standard = match (function, param.name.as_str()) {
+            ("clCreateImage2D", "image_depth") => "image_height",
+            ("clCreateSamplerWithProperties", "normalized_coords") => "sampler_properties",
+            (_, "normalize_coords") => "normalized_coords",
+            (_, "cb") if function.starts_with("clEnqueue") => "size",
+            (_, "buffer_slc_pitch") => "buffer_slice_pitch",
+            (_, "host_slc_pitch") => "host_slice_pitch",
+            (_, "global_work_dims") => "global_work_size",
+            (_, "local_work_dims") => "local_work_size",
+            _ => continue,
+        };
+        param.name = standard.to_owned();
+    }
+    signature
 }
 
 fn lifetime(name: &str) -> &'static str {

@@ -21,6 +21,22 @@ pub struct Row {
     pub exported: bool,
 }
 
+impl Row {
+    /// The row of a function that returns a result code and whose parameters are unknown.
+    pub fn by_name(api: &'static str, name: &str) -> Self {
+        Self {
+            name: name.to_owned(),
+            base: name.trim_end_matches("_ptsz").trim_end_matches("_ptds").to_owned(),
+            api,
+            params: Vec::new(),
+            returns: "Code".into(),
+            words: FIRST_FLOAT_SLOT,
+            lifetime: "Finds",
+            exported: true,
+        }
+    }
+}
+
 pub struct Argument<'a> {
     pub name: &'a str,
     pub ty: &'a Type,

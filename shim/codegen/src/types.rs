@@ -131,15 +131,18 @@ impl<'a> Types<'a> {
         let members = match self.bindings.definitions.get(name) {
             Some(Definition::Alias(target)) => return self.fields(target.name(), prefix, start),
             Some(Definition::Struct(members)) => members,
+            // The union around a location's `id` came later, and its other members are views of the same number.
+            Some(Definition::Union(members)) if name.starts_with("CUmemLocation") => &members[..1],
             _ => return Vec::new(),
         };
         let mut fields = Vec::new();
         for (member, offset) in members.iter().zip(self.offsets(members)) {
             let (path, offset) = (format!("{prefix}{}", member.name), start + offset);
+            let inner = if member.name.starts_with("__bindgen_anon") { prefix.to_owned() } else { format!("{path}.") };
             match self.scalar(&member.ty) {
                 _ if member.name.starts_with("reserved") => {}
                 Some(scalar) => fields.push(format!("field({path:?}, {offset}, {scalar})")),
-                None => fields.extend(self.fields(member.ty.name(), &format!("{path}."), offset)),
+                None => fields.extend(self.fields(member.ty.name(), &inner, offset)),
             }
         }
         fields
