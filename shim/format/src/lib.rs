@@ -1,0 +1,12 @@
+//! Settings and on-disk formats. The preloaded library writes and the command reads through these same definitions.
+
+pub mod dump;
+pub mod element;
+pub mod hash;
+pub mod index;
+pub mod journal;
+pub mod layout;
+pub mod line;
+pub mod processor;
+pub mod settings;
+pub mod text;

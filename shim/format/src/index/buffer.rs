@@ -1,0 +1,135 @@
+//! The event that describes one buffer of one launch at one moment.
+
+use super::is_default;
+use crate::{element::ElementType, hash::Hash};
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Buffer {
+    pub launch: u64,
+    pub arg: u32,
+    /// Where the pointer stands in a struct that is passed by value.
+    #[serde(skip_serializing_if = "is_default")]
+    pub arg_offset: Option<u32>,
+    pub when: When,
+    /// The stable name of the memory object or allocation.
+    pub memory: String,
+    /// The object that owns the bytes, where that is another one: a sub-buffer's parent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parent: Option<String>,
+    /// Where the bytes start in the parent if there is one, else in `memory`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub offset: u64,
+    /// For CUDA and SVM, the address of the first byte.
+    #[serde(skip_serializing_if = "is_default")]
+    pub address: Option<u64>,
+    pub bytes: u64,
+    /// The memory is a pool, and the argument's end in it is an estimate.
+    #[serde(skip_serializing_if = "is_default")]
+    pub inexact: bool,
+    #[serde(rename = "type", skip_serializing_if = "is_default")]
+    pub element: Option<ElementType>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub type_source: Option<TypeSource>,
+    pub width: u64,
+    pub height: u64,
+    pub elemsize: u32,
+    #[serde(skip_serializing_if = "is_default")]
+    pub image: Option<Image>,
+    /// The kernel declares it `const`, `__constant` or `read_only`, or the memory's flags forbid kernels to write it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub read_only: bool,
+    /// The last thing before this launch that may have changed these bytes.
+    #[serde(skip_serializing_if = "is_default")]
+    pub last_write: LastWrite,
+    /// Taken after a whole graph instead of after its node, so later nodes may have changed it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub after_graph: bool,
+    /// What the program called the memory through `gputap_name`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub hash: Option<Hash>,
+    /// The dump's files in order, from the process's folder. Empty where it was only hashed, or skipped.
+    #[serde(skip_serializing_if = "is_default")]
+    pub parts: Vec<String>,
+    /// Why it was not dumped or hashed as asked.
+    #[serde(skip_serializing_if = "is_default")]
+    pub skipped: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum When {
+    Before,
+    #[default]
+    After,
+}
+
+impl When {
+    pub fn name(self) -> &'static str {
+        if self == When::Before { "before" } else { "after" }
+    }
+}
+
+/// Where an element type came from, best first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum TypeSource {
+    Rule,
+    ImageFormat,
+    ArgumentInfo,
+    TensorMap,
+    Signature,
+    /// The kernel's name or template arguments, borne out by the content.
+    Name,
+    #[serde(other)]
+    Content,
+}
+
+impl TypeSource {
+    pub fn is_guess(self) -> bool {
+        self >= TypeSource::Name
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum LastWrite {
+    /// Not known: the host can write this memory without a call, or gputap lost track.
+    #[default]
+    Unknown,
+    /// Nothing since it was allocated.
+    Nothing,
+    /// The launch with this number had it as an argument that is not read-only.
+    Launch(u64),
+    /// An upload, copy, fill or mapping by this function.
+    Call(String),
+}
+
+/// An OpenCL image as it was created. Its dump is `depth` (or `layers`) pictures, one below the other.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Image {
+    /// The values of `cl_mem_object_type`, `cl_channel_order` and `cl_channel_type`.
+    pub image_type: u32,
+    pub channel_order: u32,
+    pub channel_type: u32,
+    pub width: u64,
+    pub height: u64,
+    pub depth: u64,
+    pub layers: u64,
+}
+
+impl Buffer {
+    /// The argument as users write it: `2`, or `2+16`.
+    pub fn arg_text(&self) -> String {
+        self.arg_offset.map_or_else(|| self.arg.to_string(), |offset| format!("{}+{offset}", self.arg))
+    }
+
+    /// The name of the object that owns the bytes.
+    pub fn owner(&self) -> &str {
+        self.parent.as_deref().unwrap_or(&self.memory)
+    }
+}

@@ -1,0 +1,85 @@
+//! A process's index: one JSON event a line, only ever appended. It holds all that must outlive the journal's size limit.
+//! Readers skip events and fields that they do not know, and a last line without its newline.
+
+mod buffer;
+mod finding;
+mod launch;
+mod process;
+mod program;
+
+pub use buffer::*;
+pub use finding::*;
+pub use launch::*;
+pub use process::*;
+pub use program::*;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "event", rename_all = "snake_case")]
+pub enum Event {
+    /// Always first.
+    Process(Process),
+    /// Comes before the journal's first use of its id.
+    Function(Function),
+    /// Comes before any use of its id.
+    Kernel(Kernel),
+    Device(Device),
+    /// Only for launches whose buffers were asked for; the journal lists them all. It comes before its buffers.
+    Launch(Launch),
+    Buffer(Buffer),
+    Program(Program),
+    Finding(Finding),
+    /// The finding with this id has now happened `count` times. Written at powers of two and at exit.
+    Repeated {
+        finding: u32,
+        count: u64,
+    },
+    /// How much of the launches' memory the NaN and infinity checks have covered so far.
+    Coverage(Coverage),
+    /// The program gave an object a name of its own.
+    Label {
+        object: String,
+        label: String,
+    },
+    /// Something was not recorded, and why.
+    Gap {
+        message: String,
+    },
+    /// The process reached its exit handlers.
+    Exited,
+    /// Written by a later version.
+    #[serde(other)]
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Api {
+    #[default]
+    #[serde(rename = "OpenCL")]
+    OpenCl,
+    #[serde(rename = "CUDA")]
+    Cuda,
+}
+
+impl From<gputap_specs::Api> for Api {
+    fn from(api: gputap_specs::Api) -> Self {
+        if api == gputap_specs::Api::Cuda { Self::Cuda } else { Self::OpenCl }
+    }
+}
+
+impl From<Api> for gputap_specs::Api {
+    fn from(api: Api) -> Self {
+        if api == Api::Cuda { Self::Cuda } else { Self::OpenCl }
+    }
+}
+
+impl Api {
+    pub fn name(self) -> &'static str {
+        gputap_specs::Api::from(self).name()
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

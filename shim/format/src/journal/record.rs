@@ -1,0 +1,217 @@
+//! The journal's records. Times are nanoseconds on the monotonic clock.
+
+use super::Name;
+use super::cursor::{Cursor, put_counted};
+
+/// The size of the word that starts a record.
+pub const RECORD_HEAD: usize = 4;
+/// The length field has 24 bits.
+pub const LARGEST_RECORD: usize = (1 << 24) - 4;
+
+pub const ENTER: u8 = 1;
+pub const LEAVE: u8 = 2;
+const LAUNCHED: u8 = 3;
+const FINISHED: u8 = 4;
+const COPIED: u8 = 5;
+const TIMED: u8 = 6;
+const MEMORY: u8 = 7;
+const MARK: u8 = 8;
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Record<'a> {
+    /// A call begins. `words` has eight bytes for each parameter. Calls from callbacks nest.
+    Enter {
+        function: u32,
+        time_ns: u64,
+        words: &'a [u8],
+    },
+    /// The innermost call returns. `details` is what [`super::Details`] wrote.
+    Leave {
+        result: i32,
+        time_ns: u64,
+        details: &'a [u8],
+    },
+    /// Inside a call: it launched a kernel.
+    Launched(Launched),
+    /// Inside a call: it copied this many bytes.
+    Copied {
+        bytes: u64,
+    },
+    Note(Note),
+    /// Written by a later version.
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Launched {
+    pub number: u64,
+    /// The id of a kernel in the index.
+    pub kernel: u32,
+    pub queue: Name,
+    /// A user event that was not set yet and that the launch cannot start without.
+    pub held_by: Option<Name>,
+}
+
+/// A record that stands for itself.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Note {
+    /// A wait showed that the launches on `queue` with numbers in `first..=last` are done.
+    Finished {
+        queue: Name,
+        first: u64,
+        last: u64,
+    },
+    Timed(Timed),
+    /// The bytes of device memory that the program holds now, and the most that it has held.
+    Memory {
+        time_ns: u64,
+        live: u64,
+        peak: u64,
+    },
+    /// The program called `gputap_mark`.
+    Mark {
+        time_ns: u64,
+        name: String,
+    },
+}
+
+/// The device's time for a kernel or a copy.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Timed {
+    pub work: Work,
+    pub queue: Name,
+    /// The thread that enqueued it, and a moment during that call.
+    pub thread: u32,
+    pub enqueued_ns: u64,
+    /// Moved from the device's clock to the host's, so less exact than the duration.
+    pub start_ns: u64,
+    pub duration_ns: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Work {
+    Kernel { kernel: u32, launch: u64 },
+    Copy { function: u32, bytes: u64 },
+}
+
+/// The word that starts a record with this much after it.
+#[inline]
+pub const fn record_head(kind: u8, body_bytes: usize) -> u32 {
+    (record_size(body_bytes) as u32) << 8 | kind as u32
+}
+
+#[inline]
+pub const fn record_size(body_bytes: usize) -> usize {
+    RECORD_HEAD + body_bytes.next_multiple_of(4)
+}
+
+/// How an [`ENTER`] or [`LEAVE`] body starts: the function's id or the result, then the time.
+#[inline]
+pub fn call_prefix(function_or_result: u32, time_ns: u64) -> [u8; 12] {
+    let mut prefix = [0; 12];
+    prefix[..4].copy_from_slice(&function_or_result.to_le_bytes());
+    prefix[4..].copy_from_slice(&time_ns.to_le_bytes());
+    prefix
+}
+
+fn put(out: &mut Vec<u8>, numbers: &[u64]) {
+    numbers.iter().for_each(|number| out.extend_from_slice(&number.to_le_bytes()));
+}
+
+impl<'a> Record<'a> {
+    /// Appends the record's body to `out`, and returns its kind.
+    pub fn encode(&self, out: &mut Vec<u8>) -> u8 {
+        match *self {
+            Record::Enter { function, time_ns, words } => {
+                out.extend(call_prefix(function, time_ns).iter().chain(words));
+                ENTER
+            }
+            Record::Leave { result, time_ns, details } => {
+                out.extend(call_prefix(result as u32, time_ns).iter().chain(details));
+                LEAVE
+            }
+            Record::Launched(Launched { number, kernel, queue, held_by }) => {
+                put(out, &[number, kernel.into()]);
+                queue.encode(out);
+                held_by.inspect(|event| event.encode(out));
+                LAUNCHED
+            }
+            Record::Copied { bytes } => {
+                put(out, &[bytes]);
+                COPIED
+            }
+            Record::Note(ref note) => note.encode(out),
+            Record::Unknown => u8::MAX,
+        }
+    }
+
+    /// Takes the next record off the front of `bytes`. `None` at the end of a chunk, and where one is cut or damaged.
+    pub fn take(bytes: &mut &'a [u8]) -> Option<Self> {
+        let head = Cursor(bytes).u32()?;
+        let (whole, rest) = bytes.split_at_checked((head >> 8) as usize)?;
+        let mut body = Cursor(whole.get(RECORD_HEAD..)?);
+        let record = match head as u8 {
+            ENTER => Record::Enter { function: body.u32()?, time_ns: body.u64()?, words: body.0 },
+            LEAVE => Record::Leave { result: body.u32()? as i32, time_ns: body.u64()?, details: body.0 },
+            LAUNCHED => Record::Launched(Launched {
+                number: body.u64()?,
+                kernel: body.u64()? as u32,
+                queue: body.name()?,
+                held_by: body.name(),
+            }),
+            COPIED => Record::Copied { bytes: body.u64()? },
+            FINISHED => Record::Note(Note::Finished { first: body.u64()?, last: body.u64()?, queue: body.name()? }),
+            TIMED => Record::Note(Note::Timed(Timed::decode(body)?)),
+            MEMORY => Record::Note(Note::Memory { time_ns: body.u64()?, live: body.u64()?, peak: body.u64()? }),
+            MARK => {
+                Record::Note(Note::Mark { time_ns: body.u64()?, name: String::from_utf8_lossy(body.counted()?).into() })
+            }
+            _ => Record::Unknown,
+        };
+        *bytes = rest;
+        Some(record)
+    }
+}
+
+impl Note {
+    fn encode(&self, out: &mut Vec<u8>) -> u8 {
+        match *self {
+            Note::Finished { queue, first, last } => {
+                put(out, &[first, last]);
+                queue.encode(out);
+                FINISHED
+            }
+            Note::Timed(Timed { work, queue, thread, enqueued_ns, start_ns, duration_ns }) => {
+                let (is_copy, id, amount) = match work {
+                    Work::Kernel { kernel, launch } => (false, kernel, launch),
+                    Work::Copy { function, bytes } => (true, function, bytes),
+                };
+                put(out, &[amount, enqueued_ns, start_ns, duration_ns, u64::from(thread) << 32 | u64::from(id)]);
+                queue.encode(out);
+                out.push(is_copy.into());
+                TIMED
+            }
+            Note::Memory { time_ns, live, peak } => {
+                put(out, &[time_ns, live, peak]);
+                MEMORY
+            }
+            Note::Mark { time_ns, ref name } => {
+                put(out, &[time_ns]);
+                put_counted(out, name.as_bytes());
+                MARK
+            }
+        }
+    }
+}
+
+impl Timed {
+    fn decode(mut body: Cursor) -> Option<Self> {
+        let (amount, enqueued_ns, start_ns, duration_ns) = (body.u64()?, body.u64()?, body.u64()?, body.u64()?);
+        let (id, thread, queue) = (body.u32()?, body.u32()?, body.name()?);
+        let work = match body.u8()? {
+            0 => Work::Kernel { kernel: id, launch: amount },
+            _ => Work::Copy { function: id, bytes: amount },
+        };
+        Some(Self { work, queue, thread, enqueued_ns, start_ns, duration_ns })
+    }
+}

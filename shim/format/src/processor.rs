@@ -1,0 +1,184 @@
+//! Everything in gputap that depends on the processor (x86-64 with the System V calling convention): the assembly through
+//! which the preloaded library takes and forwards calls, and vector code. The assembly is in macros, so that only the
+//! library that expands them exports anything.
+
+use gputap_specs::{FIRST_FLOAT_SLOT, SLOTS};
+use std::arch::x86_64::*;
+
+/// How many integer arguments travel in registers.
+const REGISTER_SLOTS: usize = 6;
+/// The distance between two entry points made by `define_spare_entries`.
+pub const SPARE_ENTRY_BYTES: usize = 16;
+/// The symbol version of `dlsym` that every glibc for this processor has.
+pub const DLSYM_VERSION: &std::ffi::CStr = c"GLIBC_2.2.5";
+
+/// A call's arguments, as the entry code saves them.
+#[repr(C)]
+pub struct Frame {
+    /// By slot. Stack slots are filled by [`Frame::load`].
+    pub words: [u64; SLOTS],
+    stack: *const u64,
+}
+
+impl Frame {
+    /// Copies in the arguments that the caller put on its stack.
+    ///
+    /// # Safety
+    /// The frame was made by the entry code, for a call that has not returned.
+    #[inline]
+    pub unsafe fn load(&mut self, words: usize) {
+        for slot in REGISTER_SLOTS..words {
+            // SAFETY: this lies in the caller's stack; surplus words for an unknown signature are in its frames.
+            self.words[slot] = unsafe { self.stack.add(slot - REGISTER_SLOTS).read() };
+        }
+    }
+
+    /// The address in the caller that the call returns to.
+    pub fn return_address(&self) -> usize {
+        // SAFETY: the entry code points `stack` just above the return address, and a frame lives only during its call.
+        unsafe { self.stack.sub(1).read() as usize }
+    }
+}
+
+/// Calls `function` with these argument words. The convention lets a callee ignore arguments that it does not have.
+///
+/// # Safety
+/// `function` is a C function for which the first `count` words and the float slots are acceptable arguments.
+#[inline]
+pub unsafe fn forward(function: usize, words: &[u64; SLOTS], count: usize) -> u64 {
+    type W = u64;
+    type Short = unsafe extern "C-unwind" fn(W, W, W, W, W, W, f64, f64) -> W;
+    // An array this large goes on the stack, exactly where further words would.
+    #[repr(C)]
+    struct Stack([W; FIRST_FLOAT_SLOT - REGISTER_SLOTS]);
+    type Long = unsafe extern "C-unwind" fn(W, W, W, W, W, W, f64, f64, Stack) -> W;
+    let [a, b, c, d, e, f, ref stack @ .., x, y] = *words;
+    let (x, y) = (f64::from_bits(x), f64::from_bits(y));
+    // SAFETY: the caller's promise.
+    unsafe {
+        if count <= REGISTER_SLOTS {
+            std::mem::transmute::<usize, Short>(function)(a, b, c, d, e, f, x, y)
+        } else {
+            std::mem::transmute::<usize, Long>(function)(a, b, c, d, e, f, x, y, Stack(*stack))
+        }
+    }
+}
+
+/// Defines `$name`, which saves a call's arguments in a [`Frame`] and calls `$dispatch(entry number, frame)`.
+#[macro_export]
+macro_rules! define_common_entry {
+    ($name:ident, $dispatch:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            ::core::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rbp", ".cfi_def_cfa_offset 16", ".cfi_offset rbp, -16",
+                "mov rbp, rsp", ".cfi_def_cfa_register rbp",
+                "sub rsp, 208",
+                "mov [rsp], rdi", "mov [rsp + 8], rsi", "mov [rsp + 16], rdx",
+                "mov [rsp + 24], rcx", "mov [rsp + 32], r8", "mov [rsp + 40], r9",
+                "movq [rsp + 176], xmm0", "movq [rsp + 184], xmm1",
+                "lea rax, [rbp + 16]", "mov [rsp + 192], rax",
+                "xorps xmm2, xmm2",
+                ".irp at, 48, 64, 80, 96, 112, 128, 144, 160", "movaps [rsp + \\at], xmm2", ".endr",
+                "mov edi, r11d", "mov rsi, rsp",
+                "call {dispatch}",
+                "leave", ".cfi_def_cfa rsp, 8",
+                "ret",
+                ".cfi_endproc",
+                dispatch = sym $dispatch,
+            )
+        }
+    };
+}
+const _: () = assert!(size_of::<Frame>() == 200 && FIRST_FLOAT_SLOT * 8 == 176);
+
+/// Exports `$name` as entry `$number`.
+#[macro_export]
+macro_rules! define_entry {
+    ($name:ident, $number:expr, $common:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name() {
+            ::core::arch::naked_asm!("mov r11d, {number}", "jmp {common}", number = const $number, common = sym $common)
+        }
+    };
+}
+
+/// Defines `$count` nameless entries, numbered from `$first`, at the address of `$name`.
+#[macro_export]
+macro_rules! define_spare_entries {
+    ($name:ident, $first:expr, $count:expr, $common:path) => {
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            // Spelled as bytes (`mov r11d, imm32` and `jmp rel32`), so that the assembler cannot shorten any.
+            ::core::arch::naked_asm!(
+                ".set .Lspare_number, {first}",
+                ".rept {count}",
+                ".byte 0x41, 0xbb", ".long .Lspare_number",
+                ".byte 0xe9", ".long {common} - . - 4",
+                ".fill 5, 1, 0xcc",
+                ".set .Lspare_number, .Lspare_number + 1",
+                ".endr",
+                first = const $first, count = const $count, common = sym $common,
+            )
+        }
+    };
+}
+
+/// Exports `dlsym`, which asks `$route(handle, name)` for a function and jumps to it with the caller's address as a third
+/// argument. It must be a jump: glibc tells `RTLD_NEXT` and `RTLD_DEFAULT` apart by the return address.
+#[macro_export]
+macro_rules! define_dlsym {
+    ($route:path) => {
+        #[unsafe(naked)]
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn dlsym() {
+            ::core::arch::naked_asm!(
+                ".cfi_startproc",
+                "push rdi", ".cfi_adjust_cfa_offset 8", "push rsi", ".cfi_adjust_cfa_offset 8",
+                "push rax", ".cfi_adjust_cfa_offset 8",
+                "call {route}",
+                "pop rdx", ".cfi_adjust_cfa_offset -8", "pop rsi", ".cfi_adjust_cfa_offset -8",
+                "pop rdi", ".cfi_adjust_cfa_offset -8",
+                "mov rdx, [rsp]",
+                "jmp rax",
+                ".cfi_endproc",
+                route = sym $route,
+            )
+        }
+    };
+}
+
+/// Sums the mixed blocks of as much of `bytes` as vector code can take, and says how many bytes that was.
+pub(crate) fn sum_hash_blocks(first: u64, bytes: &[u8], seed: [u32; 4], multipliers: [u32; 2]) -> ([u32; 4], usize) {
+    if !is_x86_feature_detected!("avx2") {
+        return ([0; 4], 0);
+    }
+    let pairs = bytes.as_chunks::<32>().0;
+    // SAFETY: the processor has AVX2.
+    (unsafe { sum_block_pairs(first, pairs, seed, multipliers) }, pairs.len() * 32)
+}
+
+#[target_feature(enable = "avx2")]
+fn sum_block_pairs(first: u64, pairs: &[[u8; 32]], seed: [u32; 4], multipliers: [u32; 2]) -> [u32; 4] {
+    let twice = |x: [u32; 4]| _mm256_broadcastsi128_si256(_mm_setr_epi32(x[0] as _, x[1] as _, x[2] as _, x[3] as _));
+    let (seed, multipliers) = (twice(seed), twice([multipliers[0], 0, multipliers[1], 0]));
+    let round = |x| {
+        let products = _mm256_shuffle_epi32::<0b00_01_10_11>(_mm256_mul_epu32(x, multipliers));
+        _mm256_xor_si256(products, _mm256_srli_epi64::<32>(x))
+    };
+    let first = first as i64;
+    let mut positions = _mm256_setr_epi64x(first, first, first + 1, first + 1);
+    let mut sum = _mm256_setzero_si256();
+    for pair in pairs {
+        // SAFETY: `pair` is 32 readable bytes, and this load needs no alignment.
+        let blocks = unsafe { _mm256_loadu_si256(pair.as_ptr().cast()) };
+        let placed = _mm256_xor_si256(round(round(_mm256_xor_si256(blocks, seed))), positions);
+        sum = _mm256_add_epi32(sum, round(round(round(round(placed)))));
+        positions = _mm256_add_epi64(positions, _mm256_set1_epi64x(2));
+    }
+    let sum = _mm_add_epi32(_mm256_castsi256_si128(sum), _mm256_extracti128_si256::<1>(sum));
+    // SAFETY: both types are 16 bytes of plain integers.
+    unsafe { std::mem::transmute::<__m128i, [u32; 4]>(sum) }
+}

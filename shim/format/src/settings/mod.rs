@@ -1,0 +1,193 @@
+//! The `GPUTAP_` variables, and the flags of `gputap run` that set them.
+
+mod globs;
+mod type_rules;
+mod values;
+
+pub use globs::Globs;
+pub use type_rules::{ArgSelector, TypeRule};
+pub use values::{Ranges, nearest, split_list};
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use values::{keyword, size, switch};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LogLevel {
+    Off,
+    Errors,
+    Calls,
+    Args,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum DumpWhen {
+    After,
+    Before,
+    Both,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Check {
+    Nan,
+    Inf,
+    Leaks,
+    Bounds,
+    Uninit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnError {
+    Continue,
+    Exit,
+    Abort,
+    Trap,
+}
+
+/// One row of the table of settings.
+pub struct Setting {
+    pub variable: &'static str,
+    /// The long flag, without its dashes.
+    pub flag: &'static str,
+    /// What to call the value in help; a switch has none.
+    pub value_name: Option<&'static str>,
+    pub help: &'static str,
+    apply: fn(&mut Settings, &OsStr) -> Result<(), String>,
+}
+
+macro_rules! settings {
+    ($($field:ident: $type:ty = $default:expr, $variable:literal, $flag:literal, $value_name:expr, $parse:expr, $help:literal;)*) => {
+        #[derive(Clone, Debug)]
+        pub struct Settings {
+            $(#[doc = $help] pub $field: $type,)*
+        }
+
+        impl Default for Settings {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+
+        pub static TABLE: &[Setting] = &[$(Setting {
+            variable: $variable,
+            flag: $flag,
+            value_name: $value_name,
+            help: $help,
+            apply: |settings, value| {
+                settings.$field = $parse(value)?;
+                Ok(())
+            },
+        },)*];
+    };
+}
+
+settings! {
+    log: LogLevel = LogLevel::Calls, "GPUTAP_LOG", "log", Some("LEVEL"), text(log_level),
+        "What the text log shows: off, errors, calls or args";
+    log_file: Option<PathBuf> = None, "GPUTAP_LOG_FILE", "log-file", Some("PATH"), path,
+        "Append the log to this file instead of stderr; %p is the pid, %r the rank";
+    filter: Option<Globs> = None, "GPUTAP_FILTER", "filter", Some("GLOBS"), text(globs),
+        "Log only these functions; ! excludes";
+    dir: Option<PathBuf> = None, "GPUTAP_DIR", "dir", Some("DIR"), path,
+        "Record the run in this folder";
+    dump: Option<Globs> = None, "GPUTAP_DUMP", "dump", Some("GLOBS"), text(globs),
+        "Dump the buffers of these kernels; ! excludes";
+    dump_when: DumpWhen = DumpWhen::After, "GPUTAP_DUMP_WHEN", "dump-when", Some("WHEN"), text(dump_when),
+        "Dump after the launch (the default), before it, or both";
+    launches: Ranges = Ranges::all(), "GPUTAP_LAUNCHES", "launches", Some("RANGES"), text(Ranges::parse),
+        "Dump, hash and capture only these launches: 7,10-20,100-";
+    dump_limit: u64 = 10 << 30, "GPUTAP_DUMP_LIMIT", "dump-limit", Some("SIZE"), text(size),
+        "Most bytes of dumps for each process (default 10GiB)";
+    journal_limit: u64 = 1 << 30, "GPUTAP_JOURNAL_LIMIT", "journal-limit", Some("SIZE"), text(size),
+        "Most bytes of recorded calls for each process; the newest are kept (default 1GiB)";
+    ranks: Ranges = Ranges::all(), "GPUTAP_RANKS", "ranks", Some("RANGES"), text(Ranges::parse),
+        "Dump only in these ranks of a job: 0, 0-3";
+    types: Vec<TypeRule> = Vec::new(), "GPUTAP_TYPES", "types", Some("RULES"), text(TypeRule::parse_list),
+        "Element types and shapes: kernel-glob:arg=f32[WxH]";
+    hash: bool = false, "GPUTAP_HASH", "hash", None, text(switch),
+        "Record a hash of each buffer after each launch";
+    check: Vec<Check> = Vec::new(), "GPUTAP_CHECK", "check", Some("CHECKS"), text(checks),
+        "Check as the program runs: nan, inf, leaks, bounds, uninit";
+    sync: bool = false, "GPUTAP_SYNC", "sync", None, text(switch),
+        "Wait after each launch, to pin a late fault on its kernel";
+    on_error: OnError = OnError::Continue, "GPUTAP_ON_ERROR", "on-error", Some("ACTION"), text(on_error),
+        "What to do when a call fails: continue, exit, abort or trap";
+    time: bool = false, "GPUTAP_TIME", "time", None, text(switch),
+        "Take device times of kernels and copies";
+    programs: bool = false, "GPUTAP_PROGRAMS", "programs", None, text(switch),
+        "Keep sources, options, build logs and binaries";
+    source_dir: Option<PathBuf> = None, "GPUTAP_SOURCE_DIR", "source-dir", Some("DIR"), path,
+        "Build the edited OpenCL sources in this folder instead of the originals";
+    capture: Option<Globs> = None, "GPUTAP_CAPTURE", "capture", Some("GLOBS"), text(globs),
+        "Keep all that `gputap replay` needs for these kernels";
+    info: bool = false, "GPUTAP_INFO", "info", None, text(switch),
+        "Print the devices at first use";
+    debug: Option<String> = None, "GPUTAP_DEBUG", "debug", Some("FILTER"), text(|filter| Ok(Some(filter.to_owned()))),
+        "Print gputap's own diagnostics: a tracing filter such as `debug`";
+}
+
+pub const PREFIX: &str = "GPUTAP_";
+
+impl Settings {
+    /// Reads the `GPUTAP_` variables among `variables`. Each complaint is one line, and leaves that setting at its default.
+    pub fn parse(variables: impl IntoIterator<Item = (OsString, OsString)>) -> (Self, Vec<String>) {
+        let mut settings = Self::default();
+        let mut complaints = Vec::new();
+        for (name, value) in variables {
+            let name = name.to_string_lossy();
+            if !name.starts_with(PREFIX) || value.as_encoded_bytes().trim_ascii().is_empty() {
+                continue;
+            }
+            let outcome = match TABLE.iter().find(|setting| setting.variable == name) {
+                Some(setting) => (setting.apply)(&mut settings, &value).map_err(|why| format!("{name}: {why}")),
+                None => {
+                    let nearest = nearest(&name, TABLE.iter().map(|setting| setting.variable));
+                    Err(format!("{name} is not a setting; the nearest is {nearest}"))
+                }
+            };
+            complaints.extend(outcome.err().map(|line| crate::text::printable(&line).into_owned()));
+        }
+        (settings, complaints)
+    }
+
+    pub fn checks(&self, check: Check) -> bool {
+        self.check.contains(&check)
+    }
+
+    /// Whether a run is recorded: a folder was named, or something was asked for that only a run can hold.
+    pub fn records(&self) -> bool {
+        self.dir.is_some() || self.dump.is_some() || self.capture.is_some() || self.hash || self.time || self.programs
+    }
+}
+
+fn text<T>(parse: fn(&str) -> Result<T, String>) -> impl Fn(&OsStr) -> Result<T, String> {
+    move |value| parse(value.to_string_lossy().trim())
+}
+
+fn path(value: &OsStr) -> Result<Option<PathBuf>, String> {
+    Ok(Some(value.into()))
+}
+
+fn globs(list: &str) -> Result<Option<Globs>, String> {
+    Globs::parse(list).map(Some)
+}
+
+fn log_level(word: &str) -> Result<LogLevel, String> {
+    use LogLevel::*;
+    keyword(word, &[("off", Off), ("errors", Errors), ("calls", Calls), ("args", Args)])
+}
+
+fn dump_when(word: &str) -> Result<DumpWhen, String> {
+    keyword(word, &[("after", DumpWhen::After), ("before", DumpWhen::Before), ("both", DumpWhen::Both)])
+}
+
+fn on_error(word: &str) -> Result<OnError, String> {
+    use OnError::*;
+    keyword(word, &[("continue", Continue), ("exit", Exit), ("abort", Abort), ("trap", Trap)])
+}
+
+fn checks(list: &str) -> Result<Vec<Check>, String> {
+    use Check::*;
+    let names = [("nan", Nan), ("inf", Inf), ("leaks", Leaks), ("bounds", Bounds), ("uninit", Uninit)];
+    split_list(list).into_iter().map(|word| keyword(word, &names)).collect()
+}

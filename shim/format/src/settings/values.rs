@@ -1,0 +1,82 @@
+//! The small value languages of settings: keywords, lists, sizes and ranges.
+
+use std::ops::RangeInclusive;
+
+/// The candidate that is spelled most like `given`.
+pub fn nearest<'a>(given: &str, candidates: impl Iterator<Item = &'a str>) -> &'a str {
+    let given: String = given.to_lowercase().chars().take(64).collect();
+    let likeness = |candidate: &str| strsim::jaro(&given, &candidate.to_lowercase());
+    candidates.min_by(|a, b| likeness(b).total_cmp(&likeness(a))).unwrap_or_default()
+}
+
+pub(super) fn keyword<T: Copy>(word: &str, choices: &[(&str, T)]) -> Result<T, String> {
+    let found = choices.iter().find(|choice| choice.0.eq_ignore_ascii_case(word));
+    found.map(|choice| choice.1).ok_or_else(|| {
+        let names: Vec<_> = choices.iter().map(|choice| choice.0).collect();
+        format!("{word:?} is not one of {}; the nearest is {}", names.join(", "), nearest(word, names.iter().copied()))
+    })
+}
+
+pub(super) fn switch(word: &str) -> Result<bool, String> {
+    let pairs = [("on", "off"), ("1", "0"), ("true", "false"), ("yes", "no")];
+    keyword(word, pairs.map(|(on, off)| [(on, true), (off, false)]).as_flattened())
+}
+
+/// Splits at commas, but not inside the `< >` or `( )` of a C++ name. Items are trimmed, and empty ones dropped.
+pub fn split_list(list: &str) -> Vec<&str> {
+    let mut depth = 0usize;
+    let at_separator = |character| {
+        match character {
+            '<' | '(' => depth += 1,
+            '>' | ')' => depth = depth.saturating_sub(1),
+            _ => {}
+        }
+        character == ',' && depth == 0
+    };
+    list.split(at_separator).map(str::trim).filter(|item| !item.is_empty()).collect()
+}
+
+pub(super) fn size(text: &str) -> Result<u64, String> {
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let unit = unit.trim().to_ascii_lowercase();
+    let scale = match "kmgt".chars().zip(1..).find_map(|(letter, power)| Some((unit.strip_prefix(letter)?, power))) {
+        Some(("" | "ib" | "i", power)) => Some(1024u64.pow(power)),
+        Some(("b", power)) => Some(1000u64.pow(power)),
+        None if unit.is_empty() || unit == "b" => Some(1),
+        _ => None,
+    };
+    let bytes = scale.zip(number.parse::<f64>().ok()).map(|(scale, number)| (number * scale as f64).round());
+    match bytes {
+        Some(bytes) if bytes < u64::MAX as f64 => Ok(bytes as u64),
+        _ => Err(format!("{text:?} is not a size such as 500M, 20GiB or 2GB")),
+    }
+}
+
+/// A set of numbers, written `7,10-20,100-`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ranges(Vec<RangeInclusive<u64>>);
+
+impl Ranges {
+    pub fn all() -> Self {
+        Self(vec![0..=u64::MAX])
+    }
+
+    pub fn parse(list: &str) -> Result<Self, String> {
+        let range = |item: &str| {
+            let bad = || format!("{item:?} is not a number or a range such as 7, 10-20 or 100-");
+            let number = |text: &str| text.trim().parse::<u64>().map_err(|_| bad());
+            let (first, last) = item.split_once('-').unwrap_or((item, item));
+            let (first, last) = (number(first)?, if last.is_empty() { u64::MAX } else { number(last)? });
+            if first > last {
+                return Err(format!("{item:?} runs backwards; the nearest valid range is {last}-{first}"));
+            }
+            Ok(first..=last)
+        };
+        let ranges: Vec<_> = split_list(list).into_iter().map(range).collect::<Result<_, _>>()?;
+        Ok(if ranges.is_empty() { Self::all() } else { Self(ranges) })
+    }
+
+    pub fn contains(&self, number: u64) -> bool {
+        self.0.iter().any(|range| range.contains(&number))
+    }
+}

@@ -1,0 +1,39 @@
+//! The command line: one module a command, each with its `Args` and a `run`.
+
+use clap::Parser;
+use gputap_format::text::printable;
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+/// The exit status of a command that found what it looks for.
+const FOUND: u8 = 1;
+/// The exit status of a command that could not do its job.
+const FAILED: u8 = 2;
+
+mod log;
+
+/// Traces OpenCL and CUDA programs, dumps their buffers and explains what went wrong.
+#[derive(Parser)]
+#[command(name = "gputap", version)]
+enum Command {
+    Log(log::Args),
+}
+
+impl Command {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Command::Log(args) => log::run(args),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    Command::parse().run().unwrap_or_else(|error| {
+        let closed_pipe = |cause: &std::io::Error| cause.kind() == ErrorKind::BrokenPipe;
+        if error.chain().filter_map(|cause| cause.downcast_ref()).any(closed_pipe) {
+            return ExitCode::SUCCESS;
+        }
+        crate::output::say(&printable(&format!("{error:#}")));
+        ExitCode::from(FAILED)
+    })
+}

@@ -1,0 +1,173 @@
+//! Reads a process's journal as one stream, holding one chunk of each thread at a time.
+
+use super::Process;
+use anyhow::Result;
+use gputap_format::index::Function;
+use gputap_format::journal::{ChunkHeader, Fields, LARGEST_RECORD, Launched, Note, Record};
+use gputap_format::{layout, line::Outcome};
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BinaryHeap, VecDeque};
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::PathBuf;
+
+/// No writer makes a larger chunk.
+const LARGEST_CHUNK: u64 = 2 * LARGEST_RECORD as u64;
+
+pub enum Item<'a> {
+    Call(Call<'a>),
+    Note { thread: u32, note: Note },
+}
+
+pub struct Call<'a> {
+    pub thread: u32,
+    pub function: &'a Function,
+    pub start_ns: u64,
+    /// `None` if it never returned.
+    pub end_ns: Option<u64>,
+    pub outcome: Outcome,
+    /// One for a kernel launch, many for a graph.
+    pub launches: Vec<Launched>,
+    pub copied_bytes: Option<u64>,
+    words: Vec<u8>,
+    details: Vec<u8>,
+}
+
+impl Call<'_> {
+    pub fn args(&self, process: &Process) -> Fields {
+        let kernel = |id| process.kernels.get(&id).map(|kernel| kernel.demangled.clone());
+        Fields::of_call(self.function, &self.words, &self.details, &kernel)
+    }
+
+    pub fn is_error(&self) -> bool {
+        self.outcome.is_error(self.function.api.into())
+    }
+}
+
+/// Yields calls in the order in which they returned, then those that never did.
+pub struct Journal<'a> {
+    /// Calls that went with the oldest chunks, at the journal's size limit.
+    pub dropped_calls: u64,
+    threads: Vec<Thread<'a>>,
+    /// The time of each thread's next item, with the thread's position.
+    order: BinaryHeap<Reverse<(u64, usize)>>,
+}
+
+impl<'a> Journal<'a> {
+    pub(super) fn open(process: &'a Process) -> Result<Self> {
+        let folder = process.path.join(layout::JOURNAL);
+        let mut chunks = Vec::new();
+        if folder.symlink_metadata().is_ok_and(|folder| folder.is_dir()) {
+            for entry in fs::read_dir(folder)?.flatten() {
+                chunks.extend(entry.file_type().is_ok_and(|kind| kind.is_file()).then(|| entry.path()));
+            }
+        }
+        chunks.sort();
+        let mut threads = BTreeMap::new();
+        let mut dropped_calls = 0u64;
+        for path in chunks {
+            let Some(header) = ChunkHeader::from_bytes(&read_start(&path, ChunkHeader::SIZE as u64)) else { continue };
+            let thread = threads.entry(header.thread).or_insert_with(|| {
+                dropped_calls = dropped_calls.saturating_add(header.calls_before);
+                Thread::new(process, header.thread)
+            });
+            thread.chunks.push_back(path);
+        }
+        let mut journal = Self { dropped_calls, threads: threads.into_values().collect(), order: BinaryHeap::new() };
+        (0..journal.threads.len()).for_each(|position| journal.advance(position));
+        Ok(journal)
+    }
+
+    fn advance(&mut self, position: usize) {
+        let thread = &mut self.threads[position];
+        thread.next = thread.read_item();
+        if thread.next.is_some() {
+            self.order.push(Reverse((thread.time_ns, position)));
+        }
+    }
+}
+
+impl<'a> Iterator for Journal<'a> {
+    type Item = Item<'a>;
+
+    fn next(&mut self) -> Option<Item<'a>> {
+        let Reverse((_, position)) = self.order.pop()?;
+        let item = self.threads[position].next.take();
+        self.advance(position);
+        item
+    }
+}
+
+/// A chunk that a running program has dropped meanwhile reads as empty.
+fn read_start(path: &PathBuf, most: u64) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    let _ = File::open(path).and_then(|file| file.take(most).read_to_end(&mut bytes));
+    bytes
+}
+
+struct Thread<'a> {
+    process: &'a Process,
+    number: u32,
+    chunks: VecDeque<PathBuf>,
+    chunk: Vec<u8>,
+    at: usize,
+    /// Calls begun and not yet returned. `None` stands for one whose function is newer than our copy of the index.
+    open: Vec<Option<Call<'a>>>,
+    time_ns: u64,
+    next: Option<Item<'a>>,
+}
+
+impl<'a> Thread<'a> {
+    fn new(process: &'a Process, number: u32) -> Self {
+        let (chunks, chunk, open) = Default::default();
+        Self { process, number, chunks, chunk, at: 0, open, time_ns: 0, next: None }
+    }
+
+    fn read_item(&mut self) -> Option<Item<'a>> {
+        loop {
+            let mut rest = self.chunk.get(self.at..).unwrap_or_default();
+            let Some(record) = Record::take(&mut rest) else {
+                let Some(path) = self.chunks.pop_front() else {
+                    (self.time_ns, self.chunk) = (u64::MAX, Vec::new());
+                    return std::iter::from_fn(|| self.open.pop()).flatten().next().map(Item::Call);
+                };
+                (self.chunk, self.at) = (read_start(&path, LARGEST_CHUNK), ChunkHeader::SIZE);
+                continue;
+            };
+            self.at = self.chunk.len() - rest.len();
+            let innermost = self.open.last_mut().and_then(Option::as_mut);
+            match (record, innermost) {
+                (Record::Enter { function, time_ns, words }, _) => {
+                    self.time_ns = time_ns;
+                    self.open.push(self.process.functions.get(&function).map(|function| Call {
+                        thread: self.number,
+                        function,
+                        start_ns: time_ns,
+                        end_ns: None,
+                        outcome: Outcome::NeverReturned,
+                        launches: Vec::new(),
+                        copied_bytes: None,
+                        words: words.to_vec(),
+                        details: Vec::new(),
+                    }));
+                }
+                (Record::Leave { result, time_ns, details }, _) => {
+                    self.time_ns = time_ns;
+                    if let Some(call) = self.open.pop().flatten() {
+                        let outcome = if call.function.opaque { Outcome::Unknown } else { Outcome::Code(result) };
+                        return Some(Item::Call(Call {
+                            end_ns: Some(time_ns),
+                            outcome,
+                            details: details.to_vec(),
+                            ..call
+                        }));
+                    }
+                }
+                (Record::Launched(launched), Some(call)) => call.launches.push(launched),
+                (Record::Copied { bytes }, Some(call)) => call.copied_bytes = Some(bytes),
+                (Record::Note(note), _) => return Some(Item::Note { thread: self.number, note }),
+                _ => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! One process of a run, as its index describes it.
+
+use super::{Journal, LARGEST_JSON, file_inside};
+use anyhow::{Context, Result, ensure};
+use gputap_format::index::{self, Buffer, Coverage, Device, Event, Finding, Function, Kernel, Program};
+use gputap_format::layout;
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
+use std::path::PathBuf;
+
+#[derive(Default)]
+pub struct Process {
+    /// From 1, in order of start.
+    pub number: u32,
+    pub path: PathBuf,
+    pub info: index::Process,
+    pub functions: HashMap<u32, Function>,
+    pub kernels: HashMap<u32, Kernel>,
+    /// The devices that it used.
+    pub devices: Vec<Device>,
+    /// By number. Only launches whose buffers were asked for; the journal has them all.
+    pub launches: BTreeMap<u64, Launch>,
+    pub programs: Vec<Program>,
+    /// By id, which is the order in which they were found.
+    pub findings: BTreeMap<u32, Counted>,
+    pub coverage: Option<Coverage>,
+    /// The program's own names for objects, by stable name.
+    pub labels: HashMap<String, String>,
+    /// What was not recorded or cannot be read, and why.
+    pub gaps: Vec<String>,
+    /// It reached its exit handlers: it is not running, and was not killed.
+    pub exited: bool,
+}
+
+pub struct Launch {
+    pub info: index::Launch,
+    /// By argument, with `before` ahead of `after`. A crash can leave some out.
+    pub buffers: Vec<Buffer>,
+}
+
+pub struct Counted {
+    pub finding: Finding,
+    /// After a crash, a lower bound.
+    pub count: u64,
+}
+
+impl Process {
+    /// `None` for a process that had not finished its first line.
+    pub(super) fn read(path: PathBuf) -> Result<Option<Self>> {
+        let index = file_inside(&path, layout::INDEX)?;
+        let mut reader =
+            BufReader::new(File::open(&index).with_context(|| format!("cannot read {}", index.display()))?);
+        let mut process = Self { path, ..Self::default() };
+        let (mut line, mut lines, mut damaged) = (Vec::new(), 0u64, Vec::new());
+        loop {
+            line.clear();
+            let length = reader.by_ref().take(LARGEST_JSON).read_until(b'\n', &mut line)? as u64;
+            ensure!(length < LARGEST_JSON, "{} has a line of over {} MiB", index.display(), LARGEST_JSON >> 20);
+            if !line.ends_with(b"\n") {
+                break;
+            }
+            lines += 1;
+            let event = serde_json::from_slice(&line);
+            ensure!(lines > 1 || matches!(event, Ok(Event::Process(_))), "{} is not an index", index.display());
+            match event {
+                Ok(event) => process.apply(event),
+                Err(_) => damaged.push(lines),
+            }
+        }
+        if let Some(first) = damaged.first() {
+            process.gaps.push(format!(
+                "{} damaged lines in {}, the first being line {first}",
+                damaged.len(),
+                index.display()
+            ));
+        }
+        for launch in process.launches.values_mut() {
+            launch.buffers.sort_by_key(|buffer| (buffer.arg, buffer.arg_offset, buffer.when));
+            launch.buffers.shrink_to_fit();
+        }
+        Ok((lines > 0).then_some(process))
+    }
+
+    fn apply(&mut self, event: Event) {
+        match event {
+            Event::Process(info) => self.info = info,
+            Event::Function(function) => drop(self.functions.insert(function.id, function)),
+            Event::Kernel(kernel) => drop(self.kernels.insert(kernel.id, kernel)),
+            Event::Device(device) => self.devices.push(device),
+            Event::Launch(info) => drop(self.launches.insert(info.number, Launch { info, buffers: Vec::new() })),
+            Event::Buffer(buffer) => {
+                if let Some(launch) = self.launches.get_mut(&buffer.launch) {
+                    launch.buffers.push(buffer);
+                }
+            }
+            Event::Program(program) => self.programs.push(program),
+            Event::Finding(finding) => drop(self.findings.insert(finding.id, Counted { finding, count: 1 })),
+            Event::Repeated { finding, count } => {
+                self.findings.entry(finding).and_modify(|counted| counted.count = counted.count.max(count));
+            }
+            Event::Coverage(coverage) => self.coverage = Some(coverage),
+            Event::Label { object, label } => drop(self.labels.insert(object, label)),
+            Event::Gap { message } => self.gaps.push(message),
+            Event::Exited => self.exited = true,
+            Event::Unknown => {}
+        }
+    }
+
+    /// The calls and notes of all threads, in order of time.
+    pub fn journal(&self) -> Result<Journal<'_>> {
+        Journal::open(self)
+    }
+
+    /// The path of a file that the index names, checked to be inside this process's folder.
+    pub fn file(&self, name: &str) -> Result<PathBuf> {
+        file_inside(&self.path, name)
+    }
+
+    /// The kernel's short name.
+    pub fn kernel_name(&self, id: u32) -> &str {
+        self.kernels.get(&id).map_or("unknown", |kernel| &kernel.name)
+    }
+
+    /// `process 2 (rank 1, pid 77 on node3)`.
+    pub fn title(&self) -> String {
+        let rank = self.info.rank.map_or_else(String::new, |rank| format!("rank {rank}, "));
+        let host = gputap_format::text::printable(&self.info.host);
+        format!("process {} ({rank}pid {} on {host})", self.number, self.info.pid)
+    }
+}
