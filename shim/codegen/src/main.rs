@@ -28,10 +28,11 @@ fn main() -> ExitCode {
     opencl_files.sort();
     let opencl = Bindings::read(&opencl_files);
     let cuda = Bindings::read(&[source_folder(&packages, "cudarc").join("driver/sys/mod.rs")]);
+    let cuda_runtime = Bindings::read(&[source_folder(&packages, "cudarc").join("runtime/sys/mod.rs")]);
 
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("../specs/src/generated");
     let mut status = ExitCode::SUCCESS;
-    for (name, text) in emit::files(&opencl, &cuda) {
+    for (name, text) in emit::files(&opencl, &cuda, &cuda_runtime) {
         let path = folder.join(name);
         if fs::read_to_string(&path).is_ok_and(|old| old == text) {
             continue;

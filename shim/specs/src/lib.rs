@@ -8,6 +8,8 @@ use generated::answers::{ANSWERS, PROPERTY_VALUES};
 use generated::constants::{CUDA_RESULTS, FAMILIES, OPENCL_RESULTS};
 use generated::exports::NOT_EXPORTED;
 
+/// The CUDA runtime's result codes, by value. A number that the driver has too means the same there.
+pub use generated::constants::CUDA_RUNTIME_RESULTS;
 /// The length of [`FUNCTIONS`].
 pub use generated::exports::FUNCTION_COUNT;
 /// The members of `cl_icd_dispatch`, in order.
@@ -38,6 +40,11 @@ pub fn results(api: Api) -> &'static [(i32, &'static str)] {
 /// The name of a result code: `CL_SUCCESS`, `CUDA_ERROR_OUT_OF_MEMORY`.
 pub fn result_name(api: Api, code: i32) -> Option<&'static str> {
     look_up(results(api), &code)
+}
+
+/// The CUDA runtime's name for a result code: `cudaErrorMemoryAllocation`.
+pub fn cuda_runtime_result_name(code: i32) -> Option<&'static str> {
+    look_up(CUDA_RUNTIME_RESULTS, &code)
 }
 
 /// The constants of a family, by value. A family has the name of its C type, where it has one.
