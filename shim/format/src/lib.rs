@@ -1,5 +1,7 @@
 //! Settings and on-disk formats. The preloaded library writes and the command reads through these same definitions.
 
+pub mod devices;
+pub mod driver;
 pub mod dump;
 pub mod element;
 pub mod hash;
