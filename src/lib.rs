@@ -1,7 +1,9 @@
 //! Reads the runs and dumps that gputap records, and lets a program talk to gputap while it runs.
 
+mod cache;
 /// The command's own code. It is no part of the library's API and changes without notice.
 #[doc(hidden)]
 pub mod commands;
+mod launcher;
 mod output;
 mod run;

@@ -10,19 +10,28 @@ const FOUND: u8 = 1;
 /// The exit status of a command that could not do its job.
 const FAILED: u8 = 2;
 
+mod dumps;
+mod lib;
 mod log;
+mod run;
 
 /// Traces OpenCL and CUDA programs, dumps their buffers and explains what went wrong.
 #[derive(Parser)]
 #[command(name = "gputap", version)]
 enum Command {
+    Run(run::Args),
+    Lib(lib::Args),
     Log(log::Args),
+    Dumps(dumps::Args),
 }
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Command::Run(args) => run::run(args),
+            Command::Lib(args) => lib::run(args),
             Command::Log(args) => log::run(args),
+            Command::Dumps(args) => dumps::run(args),
         }
     }
 }

@@ -122,6 +122,13 @@ impl Process {
         self.kernels.get(&id).map_or("unknown", |kernel| &kernel.name)
     }
 
+    /// Says on standard error what is missing from this process's record.
+    pub fn say_gaps(&self) {
+        for gap in &self.gaps {
+            crate::output::say(&format!("gap in process {}: {}", self.number, gputap_format::text::printable(gap)));
+        }
+    }
+
     /// `process 2 (rank 1, pid 77 on node3)`.
     pub fn title(&self) -> String {
         let rank = self.info.rank.map_or_else(String::new, |rank| format!("rank {rank}, "));

@@ -15,6 +15,10 @@ pub const RUNS: &str = "gputap-runs";
 pub const MANIFEST: &str = "run.json";
 /// In a run: its [`Ending`], once `gputap run` has seen the program end.
 pub const ENDING: &str = "ending.json";
+/// In a run: a folder for each `gputap run` that writes to it.
+pub const CLAIMS: &str = "claims";
+/// How `gputap run` tells its processes which claim they belong to. It is no setting.
+pub const CLAIM_VARIABLE: &str = "_GPUTAP_CLAIM";
 /// In a process's folder.
 pub const INDEX: &str = "index.jsonl";
 pub const JOURNAL: &str = "journal";

@@ -1,0 +1,154 @@
+//! `gputap dumps`: the dumps of a run, and those that were skipped.
+
+use crate::output::{json_line, say, stdout};
+use crate::run::{Launch, Process, Run, RunArgs};
+use gputap_format::index::Buffer;
+use gputap_format::settings::{Globs, Ranges};
+use gputap_format::text::{counted, printable, size};
+use std::io::Write;
+use std::path::Path;
+use std::process::ExitCode;
+
+/// List the dumps, and those that were skipped
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunArgs,
+    /// Only these kernels; ! excludes
+    #[arg(long, value_name = "GLOBS", value_parser = Globs::parse)]
+    kernel: Option<Globs>,
+    /// Only these launches: 7,10-20,100-
+    #[arg(long, visible_alias = "launch", value_name = "RANGES", value_parser = Ranges::parse)]
+    launches: Option<Ranges>,
+    /// Also list the buffers that were only hashed
+    #[arg(long)]
+    hashes: bool,
+    /// One JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+struct Row<'a> {
+    process: &'a Process,
+    launch: &'a Launch,
+    buffer: &'a Buffer,
+    /// From the run's folder.
+    parts: Vec<String>,
+    skipped: Option<String>,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let run = args.run.open()?;
+    let mut out = stdout();
+    let rows = run.processes.iter().flat_map(|process| {
+        let launches = process.launches.values().filter(|launch| args.selects(process, launch));
+        launches.flat_map(move |launch| launch.buffers.iter().map(move |buffer| Row::new(process, launch, buffer)))
+    });
+    let mut rows = rows.filter(|row| args.hashes || !row.parts.is_empty() || row.skipped.is_some());
+    if args.json {
+        rows.try_for_each(|row| json_line(&mut out, &row.json()))?;
+    } else {
+        write_table(&mut out, &run, rows)?;
+    }
+    out.flush()?;
+    run.processes.iter().for_each(Process::say_gaps);
+    Ok(ExitCode::SUCCESS)
+}
+
+impl Args {
+    fn selects(&self, process: &Process, launch: &Launch) -> bool {
+        let named = |globs: &Globs| {
+            process.kernels.get(&launch.info.kernel).is_some_and(|kernel| globs.matches(&kernel.spellings()))
+        };
+        self.launches.as_ref().is_none_or(|ranges| ranges.contains(launch.info.number))
+            && self.kernel.as_ref().is_none_or(named)
+    }
+}
+
+impl<'a> Row<'a> {
+    fn new(process: &'a Process, launch: &'a Launch, buffer: &'a Buffer) -> Self {
+        let folder = Path::new(process.path.file_name().unwrap_or_default());
+        // Scripts open these paths, so none may lead out of the run.
+        let checked = |part: &String| process.file(part).map(|_| folder.join(part).to_string_lossy().into_owned());
+        let (parts, skipped) = match buffer.parts.iter().map(checked).collect() {
+            Ok(parts) => (parts, buffer.skipped.clone()),
+            Err(error) => (Vec::new(), Some(format!("{error:#}"))),
+        };
+        Self { process, launch, buffer, parts, skipped }
+    }
+
+    fn arg_name(&self) -> Option<&str> {
+        self.launch.info.args.get(self.buffer.arg as usize)?.name.as_deref()
+    }
+
+    fn label(&self) -> Option<&String> {
+        self.buffer.label.as_ref().or_else(|| self.process.labels.get(&self.buffer.memory))
+    }
+
+    fn json(&self) -> serde_json::Value {
+        let Self { process, launch, buffer, .. } = self;
+        serde_json::json!({
+            "process": process.number, "rank": process.info.rank, "api": launch.info.api,
+            "launch": launch.info.number, "kernel": process.kernel_name(launch.info.kernel),
+            "arg": buffer.arg, "arg_offset": buffer.arg_offset, "arg_name": self.arg_name(), "when": buffer.when,
+            "type": buffer.element, "type_source": buffer.type_source,
+            "width": buffer.width, "height": buffer.height, "elemsize": buffer.elemsize, "bytes": buffer.bytes,
+            "memory": buffer.memory, "parent": buffer.parent, "offset": buffer.offset, "label": self.label(),
+            "exact": !buffer.inexact, "read_only": buffer.read_only,
+            "graph": launch.info.graph, "after_graph": buffer.after_graph, "hash": buffer.hash,
+            "path": self.parts.first(), "parts": self.parts, "skipped": self.skipped,
+        })
+    }
+
+    fn cells(&self, run: &Run) -> [String; 9] {
+        let buffer = self.buffer;
+        let beside = |text: String, name: Option<&str>| name.map_or(text.clone(), |name| format!("{text} {name}"));
+        let guess = if buffer.type_source.is_some_and(|source| source.is_guess()) { "?" } else { "" };
+        let element = buffer.element.map_or_else(|| "?".into(), |element| format!("{element}{guess}"));
+        let height = if buffer.height > 1 { format!("x{}", buffer.height) } else { String::new() };
+        let files: Vec<_> = self.parts.iter().map(|part| run.path.join(part).display().to_string()).collect();
+        let place = match (&self.skipped, buffer.hash) {
+            (Some(why), _) => format!("skipped: {why}"),
+            (None, Some(hash)) if files.is_empty() => format!("hash {hash}"),
+            _ => files.join(" "),
+        };
+        let cells = [
+            self.process.number.to_string(),
+            self.launch.info.number.to_string(),
+            self.process.kernel_name(self.launch.info.kernel).to_owned(),
+            beside(buffer.arg_text(), self.arg_name()),
+            if buffer.after_graph { "after graph" } else { buffer.when.name() }.to_owned(),
+            beside(buffer.memory.clone(), self.label().map(String::as_str)),
+            format!("{element}[{}{height}]", buffer.width),
+            format!("{}{}", if buffer.inexact { "~" } else { "" }, size(buffer.bytes)),
+            place,
+        ];
+        cells.map(|cell| printable(&cell).into_owned())
+    }
+}
+
+fn write_table<'a>(out: &mut impl Write, run: &Run, rows: impl Iterator<Item = Row<'a>>) -> anyhow::Result<()> {
+    /// One long name must not push every other row off the screen.
+    const WIDEST: usize = 40;
+    let head = ["process", "launch", "kernel", "arg", "when", "memory", "elements", "size", "file"].map(String::from);
+    let (mut lines, mut dumps, mut skipped) = (vec![head], 0, 0);
+    for row in rows {
+        dumps += u64::from(!row.parts.is_empty());
+        skipped += u64::from(row.skipped.is_some());
+        lines.push(row.cells(run));
+    }
+    if lines.len() == 1 {
+        say("no dumps to list; `gputap run --dump '*' -- PROGRAM` dumps the buffers of every kernel");
+        return Ok(());
+    }
+    let widths: [usize; 8] = std::array::from_fn(|column| {
+        lines.iter().map(|line| line[column].chars().count().min(WIDEST)).max().unwrap_or(0)
+    });
+    for [cells @ .., place] in &lines {
+        for (cell, width) in cells.iter().zip(widths).skip(usize::from(run.processes.len() == 1)) {
+            write!(out, "{cell:width$}  ")?;
+        }
+        writeln!(out, "{place}")?;
+    }
+    Ok(writeln!(out, "{}, {skipped} skipped", counted(dumps, "dump"))?)
+}
