@@ -11,6 +11,7 @@ const FOUND: u8 = 1;
 const FAILED: u8 = 2;
 
 mod dumps;
+mod findings;
 mod lib;
 mod log;
 mod run;
@@ -22,6 +23,7 @@ enum Command {
     Run(run::Args),
     Lib(lib::Args),
     Log(log::Args),
+    Findings(findings::Args),
     Dumps(dumps::Args),
 }
 
@@ -31,6 +33,7 @@ impl Command {
             Command::Run(args) => run::run(args),
             Command::Lib(args) => lib::run(args),
             Command::Log(args) => log::run(args),
+            Command::Findings(args) => findings::run(args),
             Command::Dumps(args) => dumps::run(args),
         }
     }

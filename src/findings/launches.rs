@@ -1,0 +1,77 @@
+//! Which launches nothing has shown to be finished.
+
+use gputap_format::journal::{Launched, Name};
+use std::collections::BTreeMap;
+
+/// Finished launches are swept out whenever the list has doubled, but not while it is shorter than this.
+const SMALLEST_SWEEP: usize = 4096;
+
+/// A launch and the wait that covers it may come in either order, since they can be on different threads.
+#[derive(Default)]
+pub(super) struct OpenLaunches {
+    launches: Vec<(Launched, u64)>,
+    left_by_last_sweep: usize,
+    /// For each queue, ranges that neither touch nor overlap: the last number by the first.
+    finished: BTreeMap<Name, BTreeMap<u64, u64>>,
+}
+
+impl OpenLaunches {
+    pub fn launched(&mut self, launch: Launched, time_ns: u64) {
+        self.launches.push((launch, time_ns));
+        if self.launches.len() >= SMALLEST_SWEEP.max(2 * self.left_by_last_sweep) {
+            self.sweep();
+        }
+    }
+
+    pub fn finished(&mut self, queue: Name, mut first: u64, mut last: u64) {
+        if first > last {
+            return;
+        }
+        let ranges = self.finished.entry(queue).or_default();
+        while let Some((&start, &end)) = ranges.range(..=last.saturating_add(1)).next_back()
+            && end.saturating_add(1) >= first
+        {
+            ranges.remove(&start);
+            (first, last) = (first.min(start), last.max(end));
+        }
+        ranges.insert(first, last);
+    }
+
+    fn sweep(&mut self) {
+        self.launches.retain(|(launch, _)| {
+            let range = self.finished.get(&launch.queue).and_then(|ranges| ranges.range(..=launch.number).next_back());
+            range.is_none_or(|(_, &last)| last < launch.number)
+        });
+        self.left_by_last_sweep = self.launches.len();
+    }
+
+    /// What is left, with the time of each launch, by queue and number.
+    pub fn into_sorted(mut self) -> Vec<(Launched, u64)> {
+        self.sweep();
+        self.launches.sort_unstable_by_key(|(launch, _)| (launch.queue, launch.number));
+        self.launches
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(5), ..ProptestConfig::default() })]
+        #[test]
+        fn a_launch_is_open_unless_a_range_of_its_queue_holds_it(
+            ranges in prop::collection::vec((0..2u32, 0..60u64, 0..6u64), 0..20),
+        ) {
+            let queue = |serial| Name { serial, ..Name::DEFAULT_STREAM };
+            let mut open = OpenLaunches::default();
+            ranges.iter().for_each(|&(serial, first, more)| open.finished(queue(serial), first, first + more));
+            (1..60).for_each(|number| open.launched(Launched { number, kernel: 0, queue: queue(1), held_by: None }, 0));
+            let covered = |n: &u64| ranges.iter().any(|&(serial, first, more)| serial == 1 && (first..=first + more).contains(n));
+            let left: Vec<_> = open.into_sorted().iter().map(|(launch, _)| launch.number).collect();
+            prop_assert_eq!(left, (1..60).filter(|n| !covered(n)).collect::<Vec<_>>());
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! Derives one process's findings from its journal, an item at a time, so that other work can share the pass.
+
+use super::launches::OpenLaunches;
+use super::{Findings, Found};
+use crate::run::{Call, Item, Process, Run};
+use gputap_format::index::{Finding, FindingKind, When};
+use gputap_format::journal::{Launched, Name, Note, Timed, Value, Work};
+use gputap_format::text::counted;
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+/// How many launches of one queue get a finding each, and how long a list in a reason gets.
+const LISTED: usize = 8;
+
+pub struct Scan<'a> {
+    process: &'a Process,
+    /// Otherwise it may still be running.
+    ended: bool,
+    calls: u64,
+    last_launch: u64,
+    /// The first time and the count, by function and result.
+    errors: BTreeMap<(&'a str, String), (u64, u64)>,
+    unfinished_calls: Vec<Found>,
+    open_launches: OpenLaunches,
+    created_user_events: BTreeSet<Name>,
+    set_user_events: HashSet<Name>,
+}
+
+impl<'a> Scan<'a> {
+    pub fn new(run: &Run, process: &'a Process) -> Self {
+        Self {
+            process,
+            ended: process.exited || run.ending.is_some(),
+            calls: 0,
+            last_launch: 0,
+            errors: BTreeMap::new(),
+            unfinished_calls: Vec::new(),
+            open_launches: OpenLaunches::default(),
+            created_user_events: BTreeSet::new(),
+            set_user_events: HashSet::new(),
+        }
+    }
+
+    pub fn see(&mut self, item: &Item<'a>) {
+        match *item {
+            Item::Call(ref call) => self.see_call(call),
+            Item::Note { .. } if self.process.exited => {}
+            Item::Note { note: Note::Finished { queue, first, last }, .. } => {
+                self.open_launches.finished(queue, first, last);
+            }
+            Item::Note { note: Note::Timed(Timed { work: Work::Kernel { launch, .. }, queue, .. }), .. } => {
+                self.open_launches.finished(queue, launch, launch);
+            }
+            Item::Note { .. } => {}
+        }
+    }
+
+    fn see_call(&mut self, call: &Call<'a>) {
+        self.calls += 1;
+        for &launch in &call.launches {
+            self.last_launch = self.last_launch.max(launch.number);
+            // A program that exits in good order may leave work behind on purpose.
+            if !self.process.exited && !self.was_read_after(launch.number) {
+                self.open_launches.launched(launch, call.start_ns);
+            }
+        }
+        if call.is_error() {
+            let result = call.outcome.name(call.function.api.into()).unwrap_or_default();
+            self.errors.entry((&call.function.name, result.into())).or_insert((call.start_ns, 0)).1 += 1;
+            return;
+        }
+        if call.end_ns.is_none() {
+            self.unfinished_calls.push(self.unfinished_call(call));
+        }
+        let object = |field| match call.args(self.process).get(field) {
+            Some(&Value::Name(name)) => Some(name),
+            _ => None,
+        };
+        match call.function.name.as_str() {
+            "clCreateUserEvent" => self.created_user_events.extend(object("returns")),
+            "clSetUserEventStatus" => self.set_user_events.extend(object("event")),
+            _ => {}
+        }
+    }
+
+    /// A buffer's content after a launch can only have been read once the launch was done.
+    fn was_read_after(&self, launch: u64) -> bool {
+        let mut buffers = self.process.launches.get(&launch).into_iter().flat_map(|launch| &launch.buffers);
+        buffers.any(|buffer| buffer.when == When::After && (buffer.hash.is_some() || !buffer.parts.is_empty()))
+    }
+
+    fn unfinished_call(&self, call: &Call) -> Found {
+        let state = if self.ended { "never returned" } else { "has not returned" };
+        let args = call.args(self.process);
+        let finding = Finding {
+            kind: FindingKind::Unfinished,
+            time_ns: call.start_ns,
+            message: format!("{} {state} on thread {}", call.function.name, call.thread),
+            reasons: (!args.0.is_empty()).then(|| format!("arguments: {args}")).into_iter().collect(),
+            function: Some(call.function.name.clone()),
+            ..Finding::default()
+        };
+        Found { thread: Some(call.thread), ..Found::in_process(self.process, finding, 1) }
+    }
+
+    pub fn finish(mut self, dropped_calls: u64, findings: &mut Findings) {
+        let process = self.process;
+        let totals = &mut findings.totals;
+        totals.calls = totals.calls.saturating_add(self.calls).saturating_add(dropped_calls);
+        totals.launches = totals.launches.saturating_add(self.last_launch);
+        totals.errors += self.errors.values().map(|&(_, count)| count).sum::<u64>();
+
+        findings.found.extend(self.reported());
+        let unset_events = self.unset_user_events();
+        self.unfinished_calls.sort_by_key(|found| (found.thread, found.finding.time_ns));
+        for mut found in std::mem::take(&mut self.unfinished_calls) {
+            found.finding.reasons.extend(unset_events.clone());
+            findings.found.push(found);
+        }
+        let open = std::mem::take(&mut self.open_launches).into_sorted();
+        for queue in open.chunk_by(|a, b| a.0.queue == b.0.queue) {
+            let (single, rest) = queue.split_at(if queue.len() > LISTED + 1 { LISTED } else { queue.len() });
+            let of_queue = single.iter().map(|launch| self.open_launch(launch)).chain(self.further_launches(rest));
+            findings.found.extend(of_queue.map(|finding| Found::in_process(process, finding, 1)));
+        }
+
+        let dropped = (dropped_calls > 0).then(|| {
+            format!("the journal reached its size limit and lost its oldest {}", counted(dropped_calls, "call"))
+        });
+        findings.gaps.extend(process.gaps.iter().cloned().chain(dropped).map(|gap| (process.number, gap)));
+        findings.coverage.extend(process.coverage.map(|coverage| (process.number, coverage)));
+    }
+
+    /// The index's findings, and the journal's errors that the index lacks, as it does when the disk was full.
+    fn reported(&self) -> Vec<Found> {
+        let indexed = self.process.findings.values();
+        let mut found: Vec<_> =
+            indexed.map(|it| Found::in_process(self.process, it.finding.clone(), it.count)).collect();
+        let mut positions = HashMap::<_, Vec<usize>>::new();
+        for (position, counted) in self.process.findings.values().enumerate() {
+            let key = (counted.finding.function.as_deref(), counted.finding.result.as_deref());
+            positions.entry(key).or_default().push(position);
+        }
+        for (&(function, ref result), &(time_ns, count)) in &self.errors {
+            match positions.get(&(Some(function), Some(result))).map(Vec::as_slice) {
+                // After a crash the index's count lags behind.
+                Some(&[only]) => found[only].count = found[only].count.max(count),
+                Some(_) => {}
+                None => {
+                    let message = format!("{function} failed with {result}");
+                    let (function, result) = (Some(function.into()), Some(result.clone()));
+                    let finding = Finding { time_ns, message, function, result, ..Finding::default() };
+                    found.push(Found::in_process(self.process, finding, count));
+                }
+            }
+        }
+        found.sort_by_key(|found| found.finding.time_ns);
+        found
+    }
+
+    fn unset_user_events(&self) -> Option<String> {
+        let unset = self.created_user_events.iter().filter(|event| !self.set_user_events.contains(event));
+        let mut names: Vec<_> = unset.take(LISTED + 1).map(|event| self.object(*event)).collect();
+        if let Some(more) = names.get_mut(LISTED) {
+            *more = "and more".into();
+        }
+        (!names.is_empty()).then(|| format!("user events that nothing has set: {}", names.join(", ")))
+    }
+
+    /// The stable name, with the program's own name for it.
+    fn object(&self, name: Name) -> String {
+        let name = name.to_string();
+        self.process.labels.get(&name).map(|label| format!("{name} {label:?}")).unwrap_or(name)
+    }
+
+    fn holder(&self, launch: &Launched) -> Option<String> {
+        let event = launch.held_by.filter(|event| !self.set_user_events.contains(event))?;
+        Some(format!("waits for user event {}, which no clSetUserEventStatus has set", self.object(event)))
+    }
+
+    fn open_launch(&self, &(launch, time_ns): &(Launched, u64)) -> Finding {
+        let (number, kernel) = (launch.number, self.process.kernel_name(launch.kernel));
+        let state = self.holder(&launch).unwrap_or_else(|| "is not known to have finished".into());
+        Finding {
+            kind: FindingKind::Unfinished,
+            time_ns,
+            message: format!("launch {number} ({kernel}) on {} {state}", self.object(launch.queue)),
+            launch: Some(number),
+            kernel: Some(kernel.into()),
+            ..Finding::default()
+        }
+    }
+
+    /// One finding for the rest of a long queue, which names the first launch that is held and the last few.
+    fn further_launches(&self, launches: &[(Launched, u64)]) -> Option<Finding> {
+        let first = launches.first()?;
+        let (middle, last) = launches.split_at(launches.len().saturating_sub(LISTED));
+        let held = middle.iter().find(|(launch, _)| self.holder(launch).is_some());
+        let (count, queue) = (launches.len(), self.object(first.0.queue));
+        Some(Finding {
+            message: format!("{count} more launches on {queue} are not known to have finished; among them:"),
+            reasons: held.into_iter().chain(last).map(|launch| self.open_launch(launch).message).collect(),
+            ..self.open_launch(first)
+        })
+    }
+}
