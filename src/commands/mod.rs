@@ -11,7 +11,9 @@ const FOUND: u8 = 1;
 const FAILED: u8 = 2;
 
 mod dumps;
+mod error;
 mod findings;
+mod info;
 mod lib;
 mod log;
 mod run;
@@ -22,6 +24,8 @@ mod run;
 enum Command {
     Run(run::Args),
     Lib(lib::Args),
+    Info(info::Args),
+    Error(error::Args),
     Log(log::Args),
     Findings(findings::Args),
     Dumps(dumps::Args),
@@ -32,6 +36,8 @@ impl Command {
         match self {
             Command::Run(args) => run::run(args),
             Command::Lib(args) => lib::run(args),
+            Command::Info(args) => info::run(args),
+            Command::Error(args) => error::run(args),
             Command::Log(args) => log::run(args),
             Command::Findings(args) => findings::run(args),
             Command::Dumps(args) => dumps::run(args),

@@ -2,6 +2,8 @@
 
 use std::ffi::c_void;
 
+use crate::line::code_name;
+
 pub use gputap_specs::Api;
 
 /// Finds a driver's function by its exported name.
@@ -17,10 +19,6 @@ pub enum Error {
 
 fn api_of(function: &str) -> Api {
     if function.starts_with("cl") { Api::OpenCl } else { Api::Cuda }
-}
-
-fn code_name(api: Api, code: i32) -> String {
-    gputap_specs::result_name(api, code).map_or_else(|| code.to_string(), str::to_owned)
 }
 
 pub fn check(function: &'static str, code: i32) -> Result<(), Error> {

@@ -1,0 +1,6 @@
+//! The library that programs link, the Rust library, and the commands `info` and `error`.
+
+mod error;
+mod info;
+#[path = "../support/mod.rs"]
+mod support;
