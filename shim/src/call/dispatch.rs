@@ -1,0 +1,138 @@
+//! The path of every call: journal it, forward it, journal its result, log it.
+
+use super::{Call, describe::describe, failure};
+use crate::interpose::{self, Binding};
+use crate::launch::kernels;
+use crate::record::journal::{Writer, with_writer};
+use crate::session::{Session, session};
+use crate::system::{KeptErrno, now_ns};
+use gputap_format::journal::{ENTER, Fields, LEAVE, call_prefix};
+use gputap_format::line::{self, Outcome};
+use gputap_format::processor::{self, Frame};
+use gputap_format::{index, settings::LogLevel};
+use gputap_specs::{Api, Function, Returns, SLOTS};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+/// # Safety
+/// Only the entry code calls this, with the frame that it has just filled.
+pub unsafe extern "C-unwind" fn dispatch(entry: u32, frame: &mut Frame) -> u64 {
+    let errno = KeptErrno::new();
+    let binding = match interpose::binding(entry as usize) {
+        Ok(binding) => binding,
+        // SAFETY: the caller's promise.
+        Err(row) => return unsafe { answer_without_driver(row, frame) },
+    };
+    // SAFETY: the caller's promise.
+    unsafe { frame.load(binding.row.words.into()) };
+    if interpose::is_echo(binding.id, frame.words[0]) {
+        drop(errno);
+        // SAFETY: the function that was called, with the arguments that it was called with.
+        return unsafe { processor::forward(binding.real, &frame.words, binding.row.words.into()) };
+    }
+    let session = session();
+    let in_log = session.introduce(binding.id, binding.row);
+    let recorded = session.recording.is_some();
+    if recorded {
+        guarded(|| {
+            with_writer(|writer| {
+                writer.append(ENTER, &call_prefix(binding.id, now_ns()), words(binding, frame, &mut [[0; 8]; SLOTS]))
+            })
+        });
+    }
+    let mut call = Call::new(binding, frame, errno);
+    if let Some(hook) = binding.hook {
+        guarded(|| hook(&mut call));
+    }
+    if !call.answered {
+        call.restore();
+        call.forward();
+    }
+    let failed = call.outcome().is_error(binding.row.api);
+    if recorded || failed || (in_log && session.settings.log >= LogLevel::Calls) {
+        guarded(|| conclude(session, &call, in_log, failed));
+    }
+    call.value
+}
+
+/// A bug of ours must not take the program down.
+#[inline(always)]
+fn guarded(work: impl FnOnce()) {
+    if catch_unwind(AssertUnwindSafe(work)).is_err() {
+        session()
+            .gap("panic", || "gputap failed inside (see above); the program goes on, and the run may have gaps".into());
+    }
+}
+
+/// The call's raw arguments in the order of its parameters.
+#[inline(always)]
+fn words<'a>(binding: &Binding, frame: &Frame, room: &'a mut [[u8; 8]; SLOTS]) -> &'a [u8] {
+    let params = binding.row.params;
+    room.iter_mut().zip(params).for_each(|(word, param)| *word = frame.words[usize::from(param.slot)].to_le_bytes());
+    room[..params.len()].as_flattened()
+}
+
+#[inline]
+fn conclude(session: &Session, call: &Call, in_log: bool, failed: bool) {
+    let level = session.settings.log;
+    let logged = in_log && (failed || level >= LogLevel::Calls);
+    let error_line = with_writer(|writer| {
+        let with_args = logged && level == LogLevel::Args;
+        if session.recording.is_some() || with_args {
+            let prefix = call_prefix(call.code as u32, now_ns());
+            let mut details = std::mem::take(&mut writer.details);
+            describe(call, &mut details);
+            if session.recording.is_some() {
+                writer.append(LEAVE, &prefix, &details.0);
+            }
+            writer.details = details;
+        }
+        if !logged {
+            return None;
+        }
+        compose_line(writer, call, with_args);
+        if failed {
+            return Some(writer.line.clone());
+        }
+        session.log.write(&writer.line);
+        None
+    });
+    if failed {
+        failure::report(call, error_line);
+    }
+}
+
+fn compose_line(writer: &mut Writer, call: &Call, with_args: bool) {
+    let row = call.row();
+    let args = with_args.then(|| {
+        let kernel_name = |id| kernels::by_id(id).map(|kernel| kernel.demangled.clone());
+        let mut room = [[0; 8]; SLOTS];
+        let words = words(call.binding, call.frame, &mut room);
+        Fields::of_call(&index::Function::describe(call.id(), row), words, &writer.details.0, &kernel_name)
+    });
+    writer.line.clear();
+    line::write_call(&mut writer.line, row.api, row.name, args.as_ref(), call.outcome());
+}
+
+/// A weak reference finds our export even when no driver is loaded. It gets the error of a missing driver.
+#[cold]
+unsafe fn answer_without_driver(row: &Function, frame: &mut Frame) -> u64 {
+    const CL_PLATFORM_NOT_FOUND_KHR: i32 = -1001;
+    const CUDA_ERROR_NO_DEVICE: i32 = 100;
+    let code = if row.api == Api::Cuda { CUDA_ERROR_NO_DEVICE } else { CL_PLATFORM_NOT_FOUND_KHR };
+    session()
+        .gap("driver", || format!("{} was called, but no {} driver that has it is loaded", row.name, row.api.name()));
+    if session().settings.log > LogLevel::Off {
+        let mut text = String::new();
+        line::write_call(&mut text, row.api, row.name, None, Outcome::Code(code));
+        session().log.write(&text);
+    }
+    let Returns::Value { errcode_slot, .. } = row.returns else { return code as u32 as u64 };
+    // SAFETY: the frame is that of a running call, whose `errcode_ret` is null or a place for the code.
+    unsafe {
+        frame.load(row.words.into());
+        if let Some(place) = errcode_slot.and_then(|slot| (frame.words[usize::from(slot)] as *mut i32).as_mut()) {
+            *place = code;
+        }
+    }
+    0
+}

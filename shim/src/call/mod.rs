@@ -1,0 +1,193 @@
+//! One call on its way through us.
+
+mod describe;
+mod dispatch;
+mod failure;
+mod memory;
+
+pub use dispatch::dispatch;
+pub use failure::Explanation;
+
+use crate::interpose::{Binding, forwarding};
+use crate::system::KeptErrno;
+use crate::track::names;
+use gputap_format::journal::{Details, Record};
+use gputap_format::line::Outcome;
+use gputap_format::processor::{self, Frame};
+use gputap_specs::{Function, Lifetime, Returns, SLOTS, Scalar, Shape};
+use memory::Memory;
+
+/// Hand-written handling of a function. It calls [`Call::forward`] or [`Call::answer`]; if it does neither, or panics
+/// first, the call is forwarded as the program made it.
+pub type Hook = fn(&mut Call);
+
+/// No driver reports this, so it tells that `errcode_ret` was not written.
+const UNTOUCHED: i32 = i32::MIN;
+
+pub struct Call<'a> {
+    binding: &'static Binding,
+    frame: &'a Frame,
+    /// The arguments for the driver, where a hook has changed any.
+    replaced: Option<Box<[u64; SLOTS]>>,
+    errno: KeptErrno,
+    answered: bool,
+    /// The result code.
+    pub code: i32,
+    /// What the program gets in its return register.
+    pub value: u64,
+    /// The id of the kernel that the call launches or tries to, and the launch's number. The log shows both.
+    pub kernel: Option<u32>,
+    pub launch: Option<u64>,
+    /// Further values for the log's arguments.
+    pub extra: Details,
+}
+
+impl<'a> Call<'a> {
+    #[inline]
+    fn new(binding: &'static Binding, frame: &'a Frame, errno: KeptErrno) -> Self {
+        let (kernel, launch, extra) = Default::default();
+        Self { binding, frame, replaced: None, errno, answered: false, code: 0, value: 0, kernel, launch, extra }
+    }
+
+    pub fn row(&self) -> &'static Function {
+        self.binding.row
+    }
+
+    /// The function's id in the run.
+    pub fn id(&self) -> u32 {
+        self.binding.id
+    }
+
+    /// An argument as the program gave it. The slot is the parameter's position, unless floats or large structures precede.
+    #[inline]
+    pub fn word(&self, slot: usize) -> u64 {
+        self.frame.words[slot]
+    }
+
+    #[inline]
+    pub fn u32(&self, slot: usize) -> u32 {
+        self.word(slot) as u32
+    }
+
+    #[inline]
+    pub fn pointer<T>(&self, slot: usize) -> *mut T {
+        self.word(slot) as _
+    }
+
+    /// The slot of the parameter with this name.
+    pub fn slot(&self, name: &str) -> Option<usize> {
+        self.row().params.iter().find(|param| param.name == name).map(|param| param.slot.into())
+    }
+
+    pub fn return_address(&self) -> usize {
+        self.frame.return_address()
+    }
+
+    /// Gives the driver another argument. The log keeps the program's.
+    pub fn replace(&mut self, slot: usize, word: u64) {
+        self.replaced.get_or_insert_with(|| Box::new(self.frame.words))[slot] = word;
+    }
+
+    /// Undoes every [`Call::replace`], to forward once more as the program asked.
+    pub fn restore(&mut self) {
+        self.replaced = None;
+    }
+
+    #[inline]
+    pub fn outcome(&self) -> Outcome {
+        if self.row().returns == Returns::Unknown { Outcome::Unknown } else { Outcome::Code(self.code) }
+    }
+
+    /// Calls the driver, names the objects that come out, and returns whether it succeeded.
+    #[inline(always)]
+    pub fn forward(&mut self) -> bool {
+        let row = self.row();
+        // Before the call, because another thread can be given the same handle as soon as the driver has freed it.
+        let dropped =
+            (row.lifetime == Lifetime::Releases).then(|| names::release(self.subject()?, self.id())).flatten();
+        self.answered = true;
+        match row.returns {
+            Returns::Value { errcode_slot: Some(slot), .. } => self.invoke_for_error_code(slot.into()),
+            returns => {
+                let words = self.replaced.as_deref().unwrap_or(&self.frame.words);
+                self.value = invoke(self.binding, words, &mut self.errno);
+                self.code = if returns == Returns::Code { self.value as i32 } else { 0 };
+            }
+        }
+        if let Some(identity) = dropped.filter(|_| self.code != 0) {
+            identity.retain();
+        }
+        if self.binding.yields_handles || row.lifetime != Lifetime::Finds || row.returns != Returns::Code {
+            self.name_objects();
+        }
+        self.code == 0
+    }
+
+    /// Answers a function that returns its code, in place of the driver.
+    pub fn answer(&mut self, code: i32) {
+        (self.answered, self.code, self.value) = (true, code, code as u32 as u64);
+    }
+
+    /// Notes the size of the copy that this call enqueued.
+    pub fn copied(&self, bytes: u64) {
+        crate::record::journal::record(&Record::Copied { bytes });
+    }
+
+    /// The driver always gets an `errcode_ret`, so that the result is known when the program passes NULL.
+    fn invoke_for_error_code(&mut self, slot: usize) {
+        let mut words = *self.replaced.as_deref().unwrap_or(&self.frame.words);
+        let mut code = UNTOUCHED;
+        let programs = std::mem::replace(&mut words[slot], &raw mut code as u64) as *mut i32;
+        self.value = invoke(self.binding, &words, &mut self.errno);
+        self.code = if code == UNTOUCHED { 0 } else { code };
+        if code != UNTOUCHED && !programs.is_null() {
+            // SAFETY: the driver would have made this very write.
+            unsafe { programs.write_unaligned(code) };
+        }
+    }
+
+    /// The object that a retain or release is about.
+    fn subject(&self) -> Option<&'static names::Identity> {
+        match self.row().params.first()?.shape {
+            Shape::Value(Scalar::Handle(kind)) => names::find(kind, self.word(0)),
+            _ => None,
+        }
+    }
+
+    fn name_objects(&self) {
+        let row = self.row();
+        let adopt = |kind, handle| match row.lifetime {
+            Lifetime::Creates => names::create(kind, handle, self),
+            _ => names::meet(kind, handle),
+        };
+        // A failed link still returns a program, which holds the log.
+        if let Returns::Value { scalar: Scalar::Handle(kind), .. } = row.returns {
+            adopt(kind, self.value);
+        }
+        if self.code != 0 {
+            return;
+        }
+        if let Some(identity) = (row.lifetime == Lifetime::Retains).then(|| self.subject()).flatten() {
+            identity.retain();
+        }
+        if self.binding.yields_handles {
+            let memory = Memory::of(self);
+            for param in row.params {
+                if let Shape::Out(Scalar::Handle(kind), count) = param.shape {
+                    let handles =
+                        memory.count(count).and_then(|count| memory.read(self.word(param.slot.into()), count * 8));
+                    for handle in handles.as_deref().unwrap_or_default().as_chunks().0 {
+                        adopt(kind, u64::from_ne_bytes(*handle));
+                    }
+                }
+            }
+        }
+    }
+}
+
+#[inline(always)]
+fn invoke(binding: &Binding, words: &[u64; SLOTS], errno: &mut KeptErrno) -> u64 {
+    // SAFETY: this is the function that the program called, with its arguments or a hook's stand-ins for them.
+    let call = || unsafe { processor::forward(binding.real, words, binding.row.words.into()) };
+    forwarding(binding.id, words[0], || errno.lend(call))
+}

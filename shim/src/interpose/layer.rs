@@ -1,0 +1,78 @@
+//! Serves as a layer of the OpenCL loader (`OPENCL_LAYERS`), which sees calls that `RTLD_DEEPBIND` hides from a preload.
+
+use gputap_specs::{Api, ICD_DISPATCH};
+use std::ffi::c_void;
+use std::sync::OnceLock;
+
+const CL_INVALID_VALUE: i32 = -30;
+const CL_LAYER_API_VERSION: u32 = 0x4240;
+const CL_LAYER_NAME: u32 = 0x4241;
+const CL_LAYER_API_VERSION_100: u32 = 100;
+
+/// The dispatch table below ours.
+static BELOW: OnceLock<Vec<usize>> = OnceLock::new();
+
+/// The function that lies below our layer, if we are one.
+pub fn next(name: &str) -> Option<usize> {
+    let below = BELOW.get()?;
+    below.get(ICD_DISPATCH.iter().position(|&member| member == name)?).copied().filter(|&address| address != 0)
+}
+
+/// # Safety
+/// The pointers are null or valid, as for any OpenCL query.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clGetLayerInfo(name: u32, room: usize, value: *mut c_void, size: *mut usize) -> i32 {
+    let answer: &[u8] = match name {
+        CL_LAYER_API_VERSION => &CL_LAYER_API_VERSION_100.to_ne_bytes(),
+        CL_LAYER_NAME => b"gputap\0",
+        _ => return CL_INVALID_VALUE,
+    };
+    if !value.is_null() {
+        if room < answer.len() {
+            return CL_INVALID_VALUE;
+        }
+        // SAFETY: the caller has room for the answer there.
+        unsafe { value.cast::<u8>().copy_from_nonoverlapping(answer.as_ptr(), answer.len()) };
+    }
+    // SAFETY: the caller's promise.
+    if let Some(size) = unsafe { size.as_mut() } {
+        *size = answer.len();
+    }
+    0
+}
+
+/// # Safety
+/// `below` holds `count` function pointers, and the other two point to places for the answer.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clInitLayer(count: u32, below: *const usize, our_count: *mut u32, ours: *mut *const usize) -> i32 {
+    if below.is_null() || our_count.is_null() || ours.is_null() {
+        return CL_INVALID_VALUE;
+    }
+    // SAFETY: the caller's promise.
+    let below = unsafe { std::slice::from_raw_parts(below, count as usize) };
+    BELOW.get_or_init(|| below.to_vec());
+    let table: Vec<_> =
+        ICD_DISPATCH.iter().zip(below).map(|(name, &real)| super::wrap(Api::OpenCl, name, real)).collect();
+    // SAFETY: the caller's promise.
+    unsafe { (*our_count, *ours) = (table.len() as u32, table.leak().as_ptr()) };
+    0
+}
+
+/// # Safety
+/// As for `clInitLayer`.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn clInitLayerWithProperties(
+    count: u32,
+    below: *const usize,
+    our_count: *mut u32,
+    ours: *mut *const usize,
+    _properties: *const u64,
+) -> i32 {
+    // SAFETY: the caller's promise.
+    unsafe { clInitLayer(count, below, our_count, ours) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn clDeinitLayer() -> i32 {
+    0
+}

@@ -1,0 +1,87 @@
+//! Numbers the launches, and decides what is to be done around each.
+
+pub mod kernels;
+pub mod progress;
+mod short_name;
+
+use crate::record::journal;
+use crate::session::session;
+use crate::system::PerProcess;
+use gputap_format::index::{Event, Kernel, Launch};
+use gputap_format::journal::{Launched, Name, Record};
+use gputap_format::settings::{Check, DumpWhen, Globs};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+static ACCEPTED: PerProcess<AtomicU64> = PerProcess::new();
+static DUMPS_ENABLED: AtomicBool = AtomicBool::new(true);
+
+pub fn enable_dumps(on: bool) {
+    DUMPS_ENABLED.store(on, Relaxed);
+}
+
+/// Whether any setting makes us look at memory around launches. If none does, writes need not be tracked.
+#[inline]
+pub fn watches_memory() -> bool {
+    let settings = &session().settings;
+    let checks = settings.check.iter().any(|&check| check != Check::Leaks);
+    settings.dump.is_some() || settings.capture.is_some() || settings.hash || settings.sync || checks
+}
+
+/// Numbers a launch that the driver has accepted.
+pub fn accept(kernel: &'static Kernel, queue: Name, held_by: Option<Name>) -> u64 {
+    let number = ACCEPTED.fetch_add(1, Relaxed) + 1;
+    progress::launched(queue, number, kernel);
+    journal::record(&Record::Launched(Launched { number, kernel: kernel.id, queue, held_by }));
+    number
+}
+
+/// What the settings ask for one launch.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Plan {
+    pub dump_before: bool,
+    pub dump_after: bool,
+    /// Hash the buffers afterwards. Dumps have their hash anyway.
+    pub hash: bool,
+    pub capture: bool,
+    /// Look for new NaNs or infinities.
+    pub scan: bool,
+}
+
+impl Plan {
+    /// The plan for the next launch. Another thread may take that number first, so ask [`Plan::of`] again once the driver
+    /// has accepted the launch, and report a missing `before` dump as skipped.
+    pub fn next(kernel: &Kernel) -> Self {
+        Self::of(kernel, ACCEPTED.load(Relaxed) + 1)
+    }
+
+    pub fn of(kernel: &Kernel, number: u64) -> Self {
+        let (session, settings) = (session(), &session().settings);
+        let chosen = session.recording.is_some() && settings.launches.contains(number);
+        let dumps = chosen && DUMPS_ENABLED.load(Relaxed) && settings.ranks.contains(session.rank.unwrap_or(0).into());
+        let selects =
+            |globs: &Option<Globs>| dumps && globs.as_ref().is_some_and(|globs| globs.matches(&kernel.spellings()));
+        let (dump, capture) = (selects(&settings.dump), selects(&settings.capture));
+        Self {
+            // After a fault nothing can be read back, so a hunt for one saves the inputs first.
+            dump_before: capture || (dump && (settings.dump_when != DumpWhen::After || settings.sync)),
+            dump_after: capture || (dump && settings.dump_when != DumpWhen::Before),
+            hash: chosen && settings.hash,
+            capture,
+            scan: crate::observe::check::is_looking(),
+        }
+    }
+
+    /// Whether the run is to list the launch's buffers.
+    pub fn is_recorded(self) -> bool {
+        self.dump_before || self.dump_after || self.hash
+    }
+
+    pub fn is_idle(self) -> bool {
+        self == Self::default()
+    }
+}
+
+/// Enters a launch in the index. Its buffers must follow, not precede.
+pub fn record(launch: Launch) {
+    session().index(&[Event::Launch(launch)]);
+}

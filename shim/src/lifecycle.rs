@@ -1,0 +1,61 @@
+//! What happens when the library is loaded, when the process forks and when it exits.
+
+use crate::system::{self, now_ns};
+use crate::{findings, observe, session};
+use gputap_format::index::Event;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static ON_LOAD: extern "C" fn() = on_load;
+
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static ON_EXIT: extern "C" fn() = on_exit;
+
+static STARTED_NS: AtomicU64 = AtomicU64::new(0);
+
+/// What the process started with. It may clear its environment or change directory before its first GPU call.
+pub struct Inheritance {
+    pub variables: Vec<(OsString, OsString)>,
+    pub directory: PathBuf,
+}
+
+/// Another library's constructor may make a GPU call before ours has run, so this does not depend on it.
+pub fn inheritance() -> &'static Inheritance {
+    static INHERITANCE: OnceLock<Inheritance> = OnceLock::new();
+    INHERITANCE.get_or_init(|| {
+        STARTED_NS.store(now_ns(), Ordering::Relaxed);
+        // SAFETY: the handler only changes atomics and reads the clock, which is allowed in a forked child.
+        unsafe { libc::pthread_atfork(None, None, Some(on_fork)) };
+        Inheritance { variables: std::env::vars_os().collect(), directory: std::env::current_dir().unwrap_or_default() }
+    })
+}
+
+pub fn started_ns() -> u64 {
+    STARTED_NS.load(Ordering::Relaxed)
+}
+
+extern "C" fn on_load() {
+    let _errno = system::KeptErrno::new();
+    inheritance();
+}
+
+extern "C" fn on_fork() {
+    system::forget_parent();
+    STARTED_NS.store(now_ns(), Ordering::Relaxed);
+}
+
+/// Only closing remarks are made here. The run is valid without them.
+extern "C" fn on_exit() {
+    let Some(session) = session::existing() else { return };
+    let _ = std::panic::catch_unwind(|| {
+        observe::worker::abandon();
+        observe::check::conclude();
+        findings::conclude();
+    });
+    session.index(&[Event::Exited]);
+}

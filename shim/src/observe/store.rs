@@ -1,0 +1,152 @@
+//! The dump files: written under a temporary name, kept within the disk limit, and each content stored once.
+
+use crate::record::private_file;
+use crate::session::session;
+use crate::system::{Lock, PerProcess, without_write_signals};
+use gputap_format::{dump::Header, hash::Hash, index::Buffer, layout, text};
+use std::collections::{HashMap, HashSet};
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+/// What makes two dumps the same files.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Content {
+    pub hash: Hash,
+    shape: Shape,
+}
+
+type Shape = (u64, u64, u32);
+
+fn shape(buffer: &Buffer) -> Shape {
+    (buffer.width, buffer.height, buffer.elemsize)
+}
+
+impl Content {
+    pub fn new(hash: Hash, buffer: &Buffer) -> Self {
+        Self { hash, shape: shape(buffer) }
+    }
+}
+
+#[derive(Default)]
+struct Store {
+    /// The paths of each content's parts, from the process's folder.
+    files: HashMap<Content, Vec<String>>,
+    shapes: HashSet<Shape>,
+    bytes: u64,
+    drafts: u64,
+}
+
+static STORE: PerProcess<Lock<Store>> = PerProcess::new();
+
+fn folder() -> &'static Path {
+    session().recording.as_ref().map_or(Path::new(""), |recording| &recording.folder)
+}
+
+pub fn holds(content: Content) -> bool {
+    STORE.lock().files.contains_key(&content)
+}
+
+/// Refuses a dump that is not worth copying from the device: it is over the limit, and cannot be a repeat.
+pub fn admit(buffer: &Buffer) -> Result<(), String> {
+    let store = STORE.lock();
+    if buffer.hash.is_none() && store.shapes.contains(&shape(buffer)) { Ok(()) } else { store.fit(buffer).map(drop) }
+}
+
+impl Store {
+    /// The bytes that the dump would take, if they fit.
+    fn fit(&self, buffer: &Buffer) -> Result<u64, String> {
+        let limit = session().settings.dump_limit;
+        let bytes =
+            buffer.bytes + (Header::SIZE * Header::parts(buffer.width, buffer.height, buffer.elemsize).len()) as u64;
+        if self.bytes + bytes <= limit {
+            return Ok(bytes);
+        }
+        let reason = format!("over the dump limit of {} (GPUTAP_DUMP_LIMIT)", text::size(limit));
+        session().gap("dump limit", || format!("dumps that would go {reason} are skipped"));
+        Err(reason)
+    }
+}
+
+fn write_failed(error: io::Error) -> String {
+    session().gap("dump write", || format!("cannot write a dump: {error}; those that fail are skipped"));
+    format!("it could not be written: {error}")
+}
+
+/// A dump that is being written. Its files go when it is dropped, unless it was published.
+pub struct Draft {
+    headers: Vec<Header>,
+    paths: Vec<PathBuf>,
+    number: u64,
+    /// What the newest part still lacks.
+    missing: u64,
+    reserved: u64,
+}
+
+impl Draft {
+    pub fn new(buffer: &Buffer) -> Result<Self, String> {
+        let mut store = STORE.lock();
+        let reserved = store.fit(buffer)?;
+        if store.files.is_empty() {
+            layout::create_private_folder(&folder().join(layout::DUMPS)).map_err(write_failed)?;
+        }
+        (store.bytes, store.drafts) = (store.bytes + reserved, store.drafts + 1);
+        let headers = Header::parts(buffer.width, buffer.height, buffer.elemsize);
+        Ok(Self { headers, paths: Vec::new(), number: store.drafts, missing: 0, reserved })
+    }
+
+    pub fn append(&mut self, mut bytes: &[u8]) -> Result<(), String> {
+        let written = without_write_signals(|| {
+            loop {
+                let header = (self.missing == 0).then(|| self.headers[self.paths.len()]);
+                if let Some(header) = header {
+                    self.paths.push(folder().join(format!(".dump{}-{}.tmp", self.number, self.paths.len())));
+                    self.missing = header.data_bytes() as u64;
+                }
+                let mut file = private_file().append(true).open(&self.paths[self.paths.len() - 1])?;
+                header.map_or(Ok(()), |header| file.write_all(&header.to_bytes()))?;
+                let (now, rest) = bytes.split_at(bytes.len().min(self.missing as usize));
+                file.write_all(now)?;
+                (self.missing, bytes) = (self.missing - now.len() as u64, rest);
+                if bytes.is_empty() {
+                    return Ok(());
+                }
+            }
+        });
+        written.map_err(write_failed)
+    }
+}
+
+impl Drop for Draft {
+    fn drop(&mut self) {
+        self.paths.iter().for_each(|path| drop(fs::remove_file(path)));
+        STORE.lock().bytes -= self.reserved;
+    }
+}
+
+/// Gives a dump its name, and returns its parts' paths. `draft` is needed only if the content is new.
+pub fn publish(content: Content, draft: Option<&mut Draft>, stem: &str) -> Result<Vec<String>, String> {
+    let path = |part: usize, parts: usize| match parts {
+        1 => format!("{}/{stem}.dump", layout::DUMPS),
+        _ => format!("{}/{stem}.part{part}.dump", layout::DUMPS),
+    };
+    let mut store = STORE.lock();
+    if let Some(originals) = store.files.get(&content) {
+        // Where the filesystem has no hard links, or no more for this file, the index names the first copy.
+        let link = |(part, original): (usize, &String)| {
+            let repeat = path(part, originals.len());
+            fs::hard_link(folder().join(original), folder().join(&repeat))
+                .map_or_else(|_| original.clone(), |()| repeat)
+        };
+        return Ok(originals.iter().enumerate().map(link).collect());
+    }
+    let draft = draft.ok_or("its bytes were not copied")?;
+    let parts: Vec<_> = (0..draft.paths.len()).map(|part| path(part, draft.paths.len())).collect();
+    for (temporary, part) in draft.paths.iter().zip(&parts) {
+        fs::rename(temporary, folder().join(part)).map_err(write_failed)?;
+    }
+    (draft.paths, draft.reserved) = (Vec::new(), 0);
+    store.shapes.insert(content.shape);
+    store.files.insert(content, parts.clone());
+    Ok(parts)
+}

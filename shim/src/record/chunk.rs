@@ -1,0 +1,85 @@
+//! One file of the journal. It is mapped, so a record costs no system call and is in the file as soon as it is stored.
+
+use super::private_file;
+use crate::system::without_write_signals;
+use gputap_format::journal::{ChunkHeader, RECORD_HEAD, record_head, record_size};
+use std::io;
+use std::os::{fd::AsRawFd, unix::fs::FileExt};
+use std::path::PathBuf;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicU32, Ordering};
+
+pub struct Chunk {
+    pub path: PathBuf,
+    pub size: usize,
+    used: usize,
+    /// `None` where the filesystem cannot map files or reserve room for them. Each record is then written.
+    mapping: Option<NonNull<u8>>,
+}
+
+impl Chunk {
+    pub fn create(path: PathBuf, size: usize, header: ChunkHeader) -> io::Result<Self> {
+        let mapped = without_write_signals(|| {
+            let file = private_file().open(&path)?;
+            // Writing the zeros reserves the room, without which a full disk would be a SIGBUS, and it fills the page
+            // cache in large pieces, which costs far less than a fault for each page.
+            static ZEROS: [u8; 1 << 20] = [0; 1 << 20];
+            (0..size)
+                .step_by(ZEROS.len())
+                .try_for_each(|at| file.write_all_at(&ZEROS[..ZEROS.len().min(size - at)], at as u64))?;
+            file.write_all_at(&header.to_bytes(), 0)?;
+            let access = libc::PROT_READ | libc::PROT_WRITE;
+            // SAFETY: this makes a new mapping of our own file, which has `size` bytes.
+            Ok(unsafe { libc::mmap(ptr::null_mut(), size, access, libc::MAP_SHARED, file.as_raw_fd(), 0) })
+        });
+        let address = mapped.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
+        let mapping = NonNull::new(address.cast()).filter(|_| address != libc::MAP_FAILED);
+        if mapping.is_some() {
+            // SAFETY: the range is the new mapping. This is only advice, which older kernels refuse.
+            unsafe { libc::madvise(address, size, libc::MADV_POPULATE_WRITE) };
+        }
+        Ok(Self { path, size, used: ChunkHeader::SIZE, mapping })
+    }
+
+    #[inline]
+    pub fn has_room(&self, body_bytes: usize) -> bool {
+        record_size(body_bytes) <= self.size - self.used
+    }
+
+    #[inline]
+    pub fn append(&mut self, kind: u8, start: &[u8], rest: &[u8]) -> io::Result<()> {
+        let body_bytes = start.len() + rest.len();
+        assert!(self.has_room(body_bytes));
+        let head = record_head(kind, body_bytes);
+        match self.mapping {
+            // SAFETY: the record fits in the mapping, which only this thread writes, at a multiple of four.
+            Some(mapping) => unsafe {
+                let record = mapping.as_ptr().add(self.used);
+                ptr::copy_nonoverlapping(start.as_ptr(), record.add(RECORD_HEAD), start.len());
+                ptr::copy_nonoverlapping(rest.as_ptr(), record.add(RECORD_HEAD + start.len()), rest.len());
+                AtomicU32::from_ptr(record.cast()).store(head.to_le(), Ordering::Release);
+            },
+            None => self.write(head, start, rest)?,
+        }
+        self.used += record_size(body_bytes);
+        Ok(())
+    }
+
+    #[cold]
+    fn write(&self, head: u32, start: &[u8], rest: &[u8]) -> io::Result<()> {
+        without_write_signals(|| {
+            let file = private_file().open(&self.path)?;
+            file.write_all_at(&[start, rest].concat(), (self.used + RECORD_HEAD) as u64)?;
+            file.write_all_at(&head.to_le_bytes(), self.used as u64)
+        })
+    }
+}
+
+impl Drop for Chunk {
+    fn drop(&mut self) {
+        if let Some(mapping) = self.mapping {
+            // SAFETY: this is our mapping, and nothing points into it.
+            unsafe { libc::munmap(mapping.as_ptr().cast(), self.size) };
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! Writes the journal: each thread fills chunks of its own, and the oldest full ones go when the size limit is reached.
+
+use super::chunk::Chunk;
+use crate::session::session;
+use crate::system::{Lock, PerProcess, forks, now_ns};
+use gputap_format::journal::{ChunkHeader, Details, ENTER, LARGEST_RECORD, Note, Record, record_size};
+use gputap_format::{layout, text};
+use std::cell::Cell;
+use std::collections::VecDeque;
+use std::ffi::c_void;
+use std::io;
+use std::mem::ManuallyDrop;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+/// Chunks double from the first size to the last, so a short thread wastes little.
+const FIRST_CHUNK: usize = 4 << 10;
+const FULL_CHUNK: usize = 1 << 20;
+/// How long a thread leaves the journal alone after it could not get a chunk.
+const RETRY_NS: u64 = 100_000_000;
+
+#[derive(Default)]
+struct Chunks {
+    made: u64,
+    bytes: u64,
+    /// Oldest first.
+    closed: VecDeque<(PathBuf, u64)>,
+}
+
+static CHUNKS: PerProcess<Lock<Chunks>> = PerProcess::new();
+static THREADS: PerProcess<AtomicU32> = PerProcess::new();
+
+/// What a thread keeps between calls.
+pub struct Writer {
+    pub thread: u32,
+    /// Scratch space, kept to spare each call its allocations.
+    pub details: Details,
+    pub line: String,
+    body: Vec<u8>,
+    forks: u32,
+    calls: u64,
+    chunk: Option<Chunk>,
+    retry_ns: u64,
+}
+
+thread_local! {
+    // No Rust destructor, which would make it unusable in exit handlers; a pthread key frees it instead.
+    static WRITER: ManuallyDrop<Cell<Option<Box<Writer>>>> = const { ManuallyDrop::new(Cell::new(None)) };
+}
+
+/// Lends this thread's writer. `work` must not call the driver, whose callbacks would need it too.
+#[inline]
+pub fn with_writer<T>(work: impl FnOnce(&mut Writer) -> T) -> T {
+    WRITER.with(|place| {
+        let mut writer = match place.take() {
+            Some(writer) if writer.forks == forks() => writer,
+            _ => Writer::new(THREADS.fetch_add(1, Ordering::Relaxed) + 1),
+        };
+        let result = work(&mut writer);
+        place.set(Some(writer));
+        result
+    })
+}
+
+/// Makes this thread's records gputap's own.
+pub fn claim_own_thread() {
+    WRITER.with(|place| place.set(Some(Writer::new(0))));
+}
+
+/// Adds a record to this thread's journal, if a run is recorded.
+pub fn record(record: &Record) {
+    if session().recording.is_some() {
+        with_writer(|writer| {
+            let mut body = std::mem::take(&mut writer.body);
+            body.clear();
+            let kind = record.encode(&mut body);
+            writer.append(kind, &[], &body);
+            writer.body = body;
+        });
+    }
+}
+
+pub fn note(note: Note) {
+    record(&Record::Note(note));
+}
+
+impl Writer {
+    #[cold]
+    fn new(thread: u32) -> Box<Self> {
+        static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
+        let key = KEY.get_or_init(|| {
+            let mut key = 0;
+            // SAFETY: `key` is a valid place, and this library is never unloaded.
+            (unsafe { libc::pthread_key_create(&mut key, Some(on_thread_exit)) } == 0).then_some(key)
+        });
+        if let Some(key) = *key {
+            // SAFETY: the key exists. Any value but null makes its destructor run.
+            unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
+        }
+        let (details, line, body) = Default::default();
+        Box::new(Self { thread, details, line, body, forks: forks(), calls: 0, chunk: None, retry_ns: 0 })
+    }
+
+    #[inline]
+    pub fn append(&mut self, kind: u8, start: &[u8], rest: &[u8]) {
+        let body_bytes = start.len() + rest.len();
+        if !self.chunk.as_ref().is_some_and(|chunk| chunk.has_room(body_bytes)) {
+            self.next_chunk(body_bytes);
+        }
+        self.calls += u64::from(kind == ENTER);
+        if let Some(Err(error)) = self.chunk.as_mut().map(|chunk| chunk.append(kind, start, rest)) {
+            self.close_chunk();
+            self.fail(&error);
+        }
+    }
+
+    #[cold]
+    fn next_chunk(&mut self, body_bytes: usize) {
+        let Some(recording) = &session().recording else { return };
+        let limit = session().settings.journal_limit;
+        let last_size = self.close_chunk();
+        if now_ns() < self.retry_ns || record_size(body_bytes) > LARGEST_RECORD {
+            return;
+        }
+        let largest = (limit / 8).min(crate::system::limit(libc::RLIMIT_FSIZE)).min(FULL_CHUNK as u64) as usize;
+        let size = (2 * last_size).min(largest).max(ChunkHeader::SIZE + record_size(body_bytes));
+        let size = size.next_multiple_of(FIRST_CHUNK);
+        let number = CHUNKS.lock().admit(size as u64, limit);
+        let path = recording.folder.join(layout::JOURNAL).join(format!("{number:012}"));
+        // SAFETY: `gettid` has no preconditions.
+        let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
+        match Chunk::create(path, size, ChunkHeader { thread: self.thread, tid, calls_before: self.calls }) {
+            Ok(chunk) => self.chunk = Some(chunk),
+            Err(error) => {
+                CHUNKS.lock().bytes -= size as u64;
+                self.fail(&error);
+            }
+        }
+    }
+
+    /// Returns the size that the chunk had.
+    fn close_chunk(&mut self) -> usize {
+        let Some(chunk) = self.chunk.take() else { return 0 };
+        CHUNKS.lock().closed.push_back((chunk.path.clone(), chunk.size as u64));
+        chunk.size
+    }
+
+    #[cold]
+    fn fail(&mut self, error: &io::Error) {
+        self.retry_ns = now_ns() + RETRY_NS;
+        session().gap("journal", || format!("cannot write the journal: {error}; calls go unrecorded while that lasts"));
+    }
+}
+
+impl Chunks {
+    /// Makes room for a new chunk, and numbers it.
+    fn admit(&mut self, size: u64, limit: u64) -> u64 {
+        self.bytes += size;
+        while self.bytes > limit
+            && let Some((oldest, size)) = self.closed.pop_front()
+        {
+            let _ = std::fs::remove_file(oldest);
+            self.bytes -= size;
+            session().gap("journal limit", || {
+                format!(
+                    "the journal reached GPUTAP_JOURNAL_LIMIT ({}); the oldest calls are dropped",
+                    text::size(limit)
+                )
+            });
+        }
+        self.made += 1;
+        self.made
+    }
+}
+
+extern "C" fn on_thread_exit(_: *mut c_void) {
+    if let Some(mut writer) = WRITER.with(|place| place.take()).filter(|writer| writer.forks == forks()) {
+        writer.close_chunk();
+    }
+}

@@ -1,0 +1,124 @@
+//! The text log. Each entry is one `write`, so it is whole, in order, and there after a crash.
+
+use crate::system::{Lock, limit, without_write_signals};
+use gputap_format::text::printable;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::mem::ManuallyDrop;
+use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+
+pub struct Log {
+    /// `None` for standard error.
+    path: Option<PathBuf>,
+    descriptor: AtomicI32,
+    /// A regular file with no size limit: a write to it cannot raise a signal, or be split by another thread's.
+    plain_file: bool,
+    writing: Lock<()>,
+    failed: AtomicBool,
+}
+
+impl Log {
+    pub fn open(pattern: Option<&Path>, rank: Option<u32>) -> Self {
+        let Some(pattern) = pattern else { return Self::new(None, libc::STDERR_FILENO) };
+        let path = crate::lifecycle::inheritance().directory.join(expand(pattern, rank));
+        match open_out_of_the_way(&path) {
+            Ok(descriptor) => Self::new(Some(path), descriptor),
+            Err(error) => {
+                let log = Self::open(None, rank);
+                log.say(&format!("cannot open the log file {}: {error}; logging to stderr", path.display()));
+                log
+            }
+        }
+    }
+
+    fn new(path: Option<PathBuf>, descriptor: RawFd) -> Self {
+        let plain_file = path.as_ref().is_some_and(|path| path.is_file()) && limit(libc::RLIMIT_FSIZE) == u64::MAX;
+        Self { path, descriptor: descriptor.into(), plain_file, writing: Lock::default(), failed: false.into() }
+    }
+
+    /// One of gputap's own messages. These go to standard error, where the user is looking, and to the log's file too.
+    pub fn say(&self, message: &str) {
+        self.announce(&format!("[gputap] {}\n", printable(message)));
+    }
+
+    /// Whole lines for standard error and the log's file.
+    pub fn announce(&self, lines: &str) {
+        self.write(lines);
+        if self.path.is_some() {
+            let _ = without_write_signals(|| write_to(libc::STDERR_FILENO, lines));
+        }
+    }
+
+    /// Whole lines for the log.
+    #[inline]
+    pub fn write(&self, lines: &str) {
+        if let Err(error) = self.write_once(lines) {
+            self.recover(error, lines);
+        }
+    }
+
+    #[inline]
+    fn write_once(&self, lines: &str) -> io::Result<()> {
+        let descriptor = self.descriptor.load(Ordering::Relaxed);
+        if self.plain_file {
+            return write_to(descriptor, lines);
+        }
+        let _alone = self.writing.lock();
+        without_write_signals(|| write_to(descriptor, lines))
+    }
+
+    #[cold]
+    fn recover(&self, error: io::Error, lines: &str) {
+        let Some(path) = &self.path else { return };
+        let retried = match error.raw_os_error() {
+            // The program closed all its descriptors.
+            Some(libc::EBADF) => open_out_of_the_way(path).and_then(|descriptor| {
+                self.descriptor.store(descriptor, Ordering::Relaxed);
+                self.write_once(lines)
+            }),
+            _ => Err(error),
+        };
+        if let Err(error) = retried
+            && !self.failed.swap(true, Ordering::Relaxed)
+        {
+            Self::open(None, None)
+                .say(&format!("cannot write the log file {}: {error}; lines are lost", path.display()));
+        }
+    }
+}
+
+fn write_to(descriptor: RawFd, lines: &str) -> io::Result<()> {
+    // SAFETY: the file is never dropped, so it only borrows the number; a closed one gives an error.
+    ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) }).write_all(lines.as_bytes())
+}
+
+/// Takes a high number. A program that closes everything and opens its own files would otherwise get ours, and our lines.
+fn open_out_of_the_way(path: &Path) -> io::Result<RawFd> {
+    let file = File::options().append(true).create(true).open(path)?;
+    let lowest = limit(libc::RLIMIT_NOFILE).min(1024) * 15 / 16;
+    // SAFETY: the descriptor is open.
+    match unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, lowest as i32) } {
+        -1 => Ok(file.into_raw_fd()),
+        high => Ok(high),
+    }
+}
+
+fn expand(pattern: &Path, rank: Option<u32>) -> PathBuf {
+    let mut path = Vec::new();
+    let mut rest = pattern.as_os_str().as_encoded_bytes();
+    while let [first, after_first @ ..] = rest {
+        let (text, after) = match rest {
+            [b'%', b'p', after @ ..] => (std::process::id().to_string().into_bytes(), after),
+            [b'%', b'r', after @ ..] => (rank.unwrap_or(0).to_string().into_bytes(), after),
+            [b'%', b'%', after @ ..] => (vec![b'%'], after),
+            _ => (vec![*first], after_first),
+        };
+        path.extend(text);
+        rest = after;
+    }
+    OsString::from_vec(path).into()
+}

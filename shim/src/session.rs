@@ -1,0 +1,126 @@
+//! This process's settings, log and recording. It begins with the first GPU call.
+
+use crate::record::{Log, Recording};
+use crate::system::{Lock, PerProcess};
+use crate::{interpose, lifecycle};
+use gputap_format::index::{self, Event};
+use gputap_format::settings::{self, LogLevel, Settings};
+use gputap_format::{layout, text::printable};
+use gputap_specs::Function;
+use std::collections::{BTreeMap, HashSet};
+use std::ffi::OsString;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, Ordering};
+use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+
+static SESSION: PerProcess<OnceLock<Session>> = PerProcess::new();
+
+pub struct Session {
+    pub settings: Settings,
+    pub rank: Option<u32>,
+    pub log: Log,
+    pub recording: Option<Recording>,
+    /// By function id: `INTRODUCED` and `IN_LOG`.
+    functions: Box<[AtomicU8]>,
+    introducing: Lock<()>,
+    said: Lock<HashSet<&'static str>>,
+}
+
+const INTRODUCED: u8 = 1;
+const IN_LOG: u8 = 2;
+
+#[inline]
+pub fn session() -> &'static Session {
+    SESSION.get_or_init(Session::begin)
+}
+
+#[inline]
+pub fn settings() -> &'static Settings {
+    &session().settings
+}
+
+/// The session, if this process has made a GPU call.
+pub fn existing() -> Option<&'static Session> {
+    SESSION.existing()?.get()
+}
+
+impl Session {
+    #[cold]
+    fn begin() -> Self {
+        // Variables that the program has set since its start count too: a script may set them before it imports a library.
+        let inherited = lifecycle::inheritance().variables.iter().cloned();
+        let mut variables: BTreeMap<OsString, OsString> = inherited.chain(std::env::vars_os()).collect();
+        // SAFETY: `getauxval` has no preconditions.
+        if unsafe { libc::getauxval(libc::AT_SECURE) } != 0 {
+            // A setuid program must not write where, or show what, its caller chooses.
+            variables = [("GPUTAP_LOG".into(), "off".into())].into();
+        }
+        let rank = layout::rank(|name| variables.get(&OsString::from(name))?.to_str().map(String::from));
+        variables.retain(|name, _| name.as_encoded_bytes().starts_with(settings::PREFIX.as_bytes()));
+        let (settings, mut complaints) = Settings::parse(variables.clone());
+        complaints.extend(start_diagnostics(&settings).err());
+        let log = Log::open(settings.log_file.as_deref(), rank);
+        complaints.iter().for_each(|complaint| log.say(&format!("{complaint}; going on with the default")));
+        let recording = settings.records().then(|| Recording::begin(&settings, &variables, rank, &log)).flatten();
+        tracing::debug!(?settings, "session begins");
+        let functions = (0..interpose::ENTRIES).map(|_| AtomicU8::new(0)).collect();
+        Self { settings, rank, log, recording, functions, introducing: Lock::default(), said: Lock::default() }
+    }
+
+    /// Whether the log's filter lets this function through. The first time, it also describes the function in the index.
+    #[inline]
+    pub fn introduce(&self, id: u32, row: &Function) -> bool {
+        match self.functions[id as usize].load(Ordering::Acquire) {
+            0 => self.introduce_first(id, row),
+            state => state & IN_LOG != 0,
+        }
+    }
+
+    #[cold]
+    fn introduce_first(&self, id: u32, row: &Function) -> bool {
+        let filter = self.settings.filter.as_ref();
+        let in_log =
+            self.settings.log > LogLevel::Off && filter.is_none_or(|globs| globs.matches(&[row.name, row.base]));
+        let _alone = self.introducing.lock();
+        let state = &self.functions[id as usize];
+        if state.load(Ordering::Acquire) == 0 {
+            self.index(&[Event::Function(index::Function::describe(id, row))]);
+            state.store(INTRODUCED | if in_log { IN_LOG } else { 0 }, Ordering::Release);
+        }
+        in_log
+    }
+
+    /// Appends events to the index, if a run is recorded.
+    pub fn index(&self, events: &[Event]) {
+        if let Some(Err(error)) = self.recording.as_ref().map(|recording| recording.index.append(events))
+            && self.first_time("index")
+        {
+            self.log.say(&format!("cannot write the run's index: {error}; the run will have gaps"));
+        }
+    }
+
+    /// Says, once for each `topic`, that something is not recorded, and notes that in the run.
+    pub fn gap(&self, topic: &'static str, message: impl FnOnce() -> String) {
+        if self.first_time(topic) {
+            let message = message();
+            self.log.say(&message);
+            self.index(&[Event::Gap { message }]);
+        }
+    }
+
+    pub fn first_time(&self, topic: &'static str) -> bool {
+        self.said.lock().insert(topic)
+    }
+}
+
+fn start_diagnostics(settings: &Settings) -> Result<(), String> {
+    let Some(filter) = &settings.debug else { return Ok(()) };
+    let targets: Targets = filter.parse().map_err(|error| format!("GPUTAP_DEBUG: {:?}: {error}", printable(filter)))?;
+    let lines = tracing_subscriber::fmt::layer().with_writer(|| {
+        eprint!("[gputap] ");
+        std::io::stderr()
+    });
+    // A forked child keeps its parent's subscriber.
+    let _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
+    Ok(())
+}

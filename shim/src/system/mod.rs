@@ -1,0 +1,62 @@
+//! What a guest in someone else's process needs from the system.
+
+mod peek;
+mod per_process;
+mod signals;
+
+pub use peek::{peek, peek_bytes, peek_text};
+pub use per_process::{Lock, PerProcess, forget_parent, forks};
+pub use signals::{spawn_unsignalled, without_write_signals};
+
+/// Nanoseconds on the monotonic clock.
+#[inline]
+pub fn now_ns() -> u64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is a valid place for the answer.
+    unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC, &mut time) };
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}
+
+/// The soft limit of a resource.
+pub fn limit(resource: libc::__rlimit_resource_t) -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: u64::MAX, rlim_max: u64::MAX };
+    // SAFETY: `limit` is a valid place for the answer.
+    unsafe { libc::getrlimit(resource, &mut limit) };
+    limit.rlim_cur
+}
+
+/// Puts `errno` back when dropped, so that our own system calls do not show.
+pub struct KeptErrno {
+    place: *mut i32,
+    value: i32,
+}
+
+impl KeptErrno {
+    #[inline]
+    pub fn new() -> Self {
+        // SAFETY: the thread's `errno` is valid for the thread's life, and the raw pointer keeps `Self` on this thread.
+        unsafe {
+            let place = libc::__errno_location();
+            Self { place, value: *place }
+        }
+    }
+
+    /// Runs the program's own work with its `errno`, and keeps what that leaves.
+    #[inline]
+    pub fn lend<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        // SAFETY: see `new`.
+        unsafe { *self.place = self.value };
+        let result = work();
+        // SAFETY: see `new`.
+        self.value = unsafe { *self.place };
+        result
+    }
+}
+
+impl Drop for KeptErrno {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: see `new`.
+        unsafe { *self.place = self.value };
+    }
+}

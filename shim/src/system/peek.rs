@@ -1,0 +1,40 @@
+//! Reads memory that may not be there: the arguments of a call that the driver has not accepted.
+
+use std::mem::MaybeUninit;
+
+const PAGE: u64 = 4096;
+
+/// Fills `bytes` from `address`, or returns false where that would fault.
+pub fn peek_bytes(address: u64, bytes: &mut [u8]) -> bool {
+    let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
+    let remote = libc::iovec { iov_base: address as _, iov_len: bytes.len() };
+    // SAFETY: `local` is our own slice, and the kernel checks `remote`.
+    unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) == bytes.len() as isize }
+}
+
+/// Reads plain data: integers, raw pointers, and arrays and `repr(C)` structures of those. Never a reference or an enum.
+pub fn peek<T: Copy>(address: u64) -> Option<T> {
+    let mut value = MaybeUninit::<T>::zeroed();
+    // SAFETY: the bytes are initialised and ours.
+    let bytes = unsafe { std::slice::from_raw_parts_mut(value.as_mut_ptr().cast(), size_of::<T>()) };
+    // SAFETY: any bytes are a valid value of the plain types that this is used with.
+    peek_bytes(address, bytes).then(|| unsafe { value.assume_init() })
+}
+
+/// The bytes before the NUL, or the first `most` of them.
+pub fn peek_text(address: u64, most: usize) -> Option<Vec<u8>> {
+    let mut text = Vec::new();
+    while text.len() < most {
+        let (start, at) = (text.len(), address.checked_add(text.len() as u64)?);
+        // Page by page, because the text may end just before a page that is not mapped.
+        text.resize(most.min(start + (PAGE - at % PAGE) as usize), 0);
+        if !peek_bytes(at, &mut text[start..]) {
+            return None;
+        }
+        if let Some(end) = text[start..].iter().position(|&byte| byte == 0) {
+            text.truncate(start + end);
+            break;
+        }
+    }
+    Some(text)
+}

@@ -1,0 +1,132 @@
+//! Memory that is known by its address: CUDA allocations and OpenCL's SVM.
+
+use super::{names, usage};
+use crate::call::Call;
+use crate::system::{Lock, PerProcess};
+use gputap_format::{index::LastWrite, journal::Name};
+use gputap_specs::Kind;
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::{Arc, PoisonError, RwLock};
+
+/// How many freed allocations are remembered, to explain a pointer into one.
+const REMEMBERED: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// Only calls and kernels change it.
+    Device,
+    /// Device memory that the program mapped to addresses of its choice.
+    Mapped,
+    /// Device memory that belongs to someone else: a module's variable, another process's allocation.
+    Borrowed,
+    /// The host can write it without a call: managed memory and SVM.
+    Shared,
+    /// Pinned or registered host memory.
+    Host,
+}
+
+pub struct Allocation {
+    pub name: Name,
+    pub base: u64,
+    pub size: u64,
+    pub space: Space,
+    /// The handle of the context that it dies with; 0 if none.
+    pub context: u64,
+    pub last_write: Lock<LastWrite>,
+}
+
+#[derive(Default)]
+struct Allocations {
+    live: RwLock<BTreeMap<u64, Arc<Allocation>>>,
+    /// With the function that freed each.
+    freed: Lock<VecDeque<(Arc<Allocation>, &'static str)>>,
+}
+
+static ALLOCATIONS: PerProcess<Allocations> = PerProcess::new();
+
+fn read<T>(look: impl FnOnce(&BTreeMap<u64, Arc<Allocation>>) -> T) -> T {
+    look(&ALLOCATIONS.live.read().unwrap_or_else(PoisonError::into_inner))
+}
+
+fn write<T>(change: impl FnOnce(&mut BTreeMap<u64, Arc<Allocation>>) -> T) -> T {
+    change(&mut ALLOCATIONS.live.write().unwrap_or_else(PoisonError::into_inner))
+}
+
+fn containing(live: &BTreeMap<u64, Arc<Allocation>>, address: u64) -> Option<&Arc<Allocation>> {
+    live.range(..=address).next_back().map(|entry| entry.1).filter(|allocation| address < allocation.end())
+}
+
+impl Allocation {
+    pub fn end(&self) -> u64 {
+        self.base.saturating_add(self.size)
+    }
+
+    /// Notes a write, and returns the one before it. Of memory that others can write we never know the last.
+    pub fn written(&self, write: LastWrite) -> LastWrite {
+        if self.is_tracked() { std::mem::replace(&mut self.last_write.lock(), write) } else { LastWrite::Unknown }
+    }
+
+    fn is_tracked(&self) -> bool {
+        matches!(self.space, Space::Device | Space::Mapped)
+    }
+}
+
+pub fn insert(_call: &Call, base: u64, size: u64, space: Space, context: u64) -> Arc<Allocation> {
+    let name = names::next(Kind::Mem);
+    let allocation = Arc::new(Allocation { name, base, size, space, context, last_write: Lock::default() });
+    allocation.written(LastWrite::Nothing);
+    if !matches!(space, Space::Host | Space::Borrowed) {
+        usage::allocated(name, size);
+    }
+    // What still stands at these addresses went in a way that we did not see.
+    write(|live| {
+        while let Some((&start, _)) = live.range(..allocation.end()).next_back().filter(|entry| entry.1.end() > base) {
+            live.remove(&start).inspect(|gone| usage::freed(gone.name));
+        }
+        live.insert(base, allocation.clone());
+    });
+    allocation
+}
+
+/// Notes that `function` has freed an allocation. Its address may belong to another thread's new one by now.
+pub fn remove(allocation: &Arc<Allocation>, function: &'static str) {
+    write(|live| {
+        if live.get(&allocation.base).is_some_and(|current| Arc::ptr_eq(current, allocation)) {
+            live.remove(&allocation.base);
+        }
+    });
+    usage::freed(allocation.name);
+    let mut freed = ALLOCATIONS.freed.lock();
+    freed.truncate(REMEMBERED - 1);
+    freed.push_front((allocation.clone(), function));
+}
+
+pub fn at(address: u64) -> Option<Arc<Allocation>> {
+    read(|live| containing(live, address).cloned())
+}
+
+/// The live allocations that `keep` accepts, by address.
+pub fn select(keep: impl Fn(&Allocation) -> bool) -> Vec<Arc<Allocation>> {
+    read(|live| live.values().filter(|allocation| keep(allocation)).cloned().collect())
+}
+
+/// The most recently freed allocation that held `address`, and the function that freed it.
+pub fn freed_at(address: u64) -> Option<(Arc<Allocation>, &'static str)> {
+    ALLOCATIONS.freed.lock().iter().find(|freed| (freed.0.base..freed.0.end()).contains(&address)).cloned()
+}
+
+/// An address as a name and an offset, for the log. The call that frees an allocation still shows its name.
+pub fn name_at(address: u64) -> Option<(Name, u64)> {
+    let place = |allocation: &Allocation| (allocation.name, address - allocation.base);
+    let just_freed =
+        || ALLOCATIONS.freed.lock().iter().take(4).find(|freed| freed.0.base == address).map(|freed| place(&freed.0));
+    read(|live| containing(live, address).map(|allocation| place(allocation))).or_else(just_freed)
+}
+
+/// What is known about an address that is in no live allocation.
+pub fn explain_stray(address: u64) -> String {
+    if let Some((allocation, function)) = freed_at(address) {
+        return format!("{address:#x} is in {}, which {function} has freed", names::labelled(allocation.name));
+    }
+    if address == 0 { "NULL is in no live allocation".into() } else { format!("{address:#x} is in no live allocation") }
+}
