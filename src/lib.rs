@@ -7,4 +7,6 @@ pub mod commands;
 mod findings;
 mod launcher;
 mod output;
+mod ranges;
 mod run;
+mod timing;

@@ -1,7 +1,11 @@
 //! What commands print.
 
+use anyhow::{Context, Result};
 use serde::Serialize;
+use std::fs::{File, Permissions};
 use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 /// Buffered standard output. A closed pipe comes back as an error, which ends the command quietly.
 pub fn stdout() -> impl Write {
@@ -16,4 +20,25 @@ pub fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()>
 /// One of gputap's own messages, on standard error.
 pub fn say(message: &str) {
     let _ = io::stderr().write_all(format!("[gputap] {message}\n").as_bytes());
+}
+
+/// Writes the file that the user asked for, whole or not at all. A device or a pipe, such as `/dev/stdout`, is written
+/// in place.
+pub fn write_file<T>(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> Result<T>) -> Result<T> {
+    let cannot = || format!("cannot write {}", path.display());
+    let fill = |file: &File| -> Result<T> {
+        let mut out = BufWriter::with_capacity(1 << 16, file);
+        let written = write(&mut out).with_context(cannot)?;
+        out.flush().with_context(cannot)?;
+        Ok(written)
+    };
+    if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
+        return fill(&File::create(path).with_context(cannot)?);
+    }
+    let folder = path.parent().unwrap_or(path);
+    let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
+    let draft = draft.map_err(|error| io::Error::from(error.kind())).with_context(cannot)?;
+    let written = fill(draft.as_file())?;
+    draft.persist(path).map_err(io::Error::from).with_context(cannot)?;
+    Ok(written)
 }

@@ -17,6 +17,8 @@ mod info;
 mod lib;
 mod log;
 mod run;
+mod stats;
+mod timeline;
 
 /// Traces OpenCL and CUDA programs, dumps their buffers and explains what went wrong.
 #[derive(Parser)]
@@ -27,6 +29,8 @@ enum Command {
     Info(info::Args),
     Error(error::Args),
     Log(log::Args),
+    Stats(stats::Args),
+    Timeline(timeline::Args),
     Findings(findings::Args),
     Dumps(dumps::Args),
 }
@@ -39,6 +43,8 @@ impl Command {
             Command::Info(args) => info::run(args),
             Command::Error(args) => error::run(args),
             Command::Log(args) => log::run(args),
+            Command::Stats(args) => stats::run(args),
+            Command::Timeline(args) => timeline::run(args),
             Command::Findings(args) => findings::run(args),
             Command::Dumps(args) => dumps::run(args),
         }

@@ -1,5 +1,6 @@
 //! Which launches nothing has shown to be finished.
 
+use crate::ranges::Ranges;
 use gputap_format::journal::{Launched, Name};
 use std::collections::BTreeMap;
 
@@ -11,8 +12,7 @@ const SMALLEST_SWEEP: usize = 4096;
 pub(super) struct OpenLaunches {
     launches: Vec<(Launched, u64)>,
     left_by_last_sweep: usize,
-    /// For each queue, ranges that neither touch nor overlap: the last number by the first.
-    finished: BTreeMap<Name, BTreeMap<u64, u64>>,
+    finished: BTreeMap<Name, Ranges>,
 }
 
 impl OpenLaunches {
@@ -23,25 +23,14 @@ impl OpenLaunches {
         }
     }
 
-    pub fn finished(&mut self, queue: Name, mut first: u64, mut last: u64) {
-        if first > last {
-            return;
-        }
-        let ranges = self.finished.entry(queue).or_default();
-        while let Some((&start, &end)) = ranges.range(..=last.saturating_add(1)).next_back()
-            && end.saturating_add(1) >= first
-        {
-            ranges.remove(&start);
-            (first, last) = (first.min(start), last.max(end));
-        }
-        ranges.insert(first, last);
+    pub fn finished(&mut self, queue: Name, first: u64, last: u64) {
+        self.finished.entry(queue).or_default().insert(first, last);
     }
 
     fn sweep(&mut self) {
-        self.launches.retain(|(launch, _)| {
-            let range = self.finished.get(&launch.queue).and_then(|ranges| ranges.range(..=launch.number).next_back());
-            range.is_none_or(|(_, &last)| last < launch.number)
-        });
+        let finished =
+            |launch: &Launched| self.finished.get(&launch.queue).is_some_and(|it| it.contains(launch.number));
+        self.launches.retain(|(launch, _)| !finished(launch));
         self.left_by_last_sweep = self.launches.len();
     }
 

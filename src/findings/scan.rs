@@ -159,22 +159,19 @@ impl<'a> Scan<'a> {
 
     fn unset_user_events(&self) -> Option<String> {
         let unset = self.created_user_events.iter().filter(|event| !self.set_user_events.contains(event));
-        let mut names: Vec<_> = unset.take(LISTED + 1).map(|event| self.object(*event)).collect();
+        let mut names: Vec<_> = unset.take(LISTED + 1).map(|event| self.process.object_title(*event)).collect();
         if let Some(more) = names.get_mut(LISTED) {
             *more = "and more".into();
         }
         (!names.is_empty()).then(|| format!("user events that nothing has set: {}", names.join(", ")))
     }
 
-    /// The stable name, with the program's own name for it.
-    fn object(&self, name: Name) -> String {
-        let name = name.to_string();
-        self.process.labels.get(&name).map(|label| format!("{name} {label:?}")).unwrap_or(name)
-    }
-
     fn holder(&self, launch: &Launched) -> Option<String> {
         let event = launch.held_by.filter(|event| !self.set_user_events.contains(event))?;
-        Some(format!("waits for user event {}, which no clSetUserEventStatus has set", self.object(event)))
+        Some(format!(
+            "waits for user event {}, which no clSetUserEventStatus has set",
+            self.process.object_title(event)
+        ))
     }
 
     fn open_launch(&self, &(launch, time_ns): &(Launched, u64)) -> Finding {
@@ -183,7 +180,7 @@ impl<'a> Scan<'a> {
         Finding {
             kind: FindingKind::Unfinished,
             time_ns,
-            message: format!("launch {number} ({kernel}) on {} {state}", self.object(launch.queue)),
+            message: format!("launch {number} ({kernel}) on {} {state}", self.process.object_title(launch.queue)),
             launch: Some(number),
             kernel: Some(kernel.into()),
             ..Finding::default()
@@ -195,7 +192,7 @@ impl<'a> Scan<'a> {
         let first = launches.first()?;
         let (middle, last) = launches.split_at(launches.len().saturating_sub(LISTED));
         let held = middle.iter().find(|(launch, _)| self.holder(launch).is_some());
-        let (count, queue) = (launches.len(), self.object(first.0.queue));
+        let (count, queue) = (launches.len(), self.process.object_title(first.0.queue));
         Some(Finding {
             message: format!("{count} more launches on {queue} are not known to have finished; among them:"),
             reasons: held.into_iter().chain(last).map(|launch| self.open_launch(launch).message).collect(),

@@ -129,6 +129,12 @@ impl Process {
         }
     }
 
+    /// An object's stable name, and the program's own name for it: `queue2 "uploads"`.
+    pub fn object_title(&self, name: gputap_format::journal::Name) -> String {
+        let name = name.to_string();
+        self.labels.get(&name).map(|label| format!("{name} {label:?}")).unwrap_or(name)
+    }
+
     /// `process 2 (rank 1, pid 77 on node3)`.
     pub fn title(&self) -> String {
         let rank = self.info.rank.map_or_else(String::new, |rank| format!("rank {rank}, "));

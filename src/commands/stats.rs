@@ -1,0 +1,91 @@
+//! `gputap stats`: time for each function, kernel and copy.
+
+use crate::output::{json_line, say, stdout};
+use crate::run::RunArgs;
+use crate::timing::{Loops, Row, RowKind, Table, duration_text};
+use comfy_table::CellAlignment;
+use gputap_format::text::{counted, printable, size};
+use std::io::Write;
+use std::process::ExitCode;
+
+/// Sum up the time of each function, kernel and copy
+///
+/// Kernels and copies have times in a run that was recorded with --time.
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    loops: Loops,
+    /// One JSON object a line
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let table = Table::of(&args.run.open()?, &args.loops)?;
+    if table.dropped_calls > 0 {
+        say(&format!(
+            "the journal reached its size limit: its oldest {} are not here",
+            counted(table.dropped_calls, "call")
+        ));
+    }
+    let rows = table.into_rows();
+    let mut out = stdout();
+    if args.json {
+        rows.iter().try_for_each(|row| json_line(&mut out, row))?;
+    } else if rows.is_empty() {
+        writeln!(out, "No calls to sum up.")?;
+    } else {
+        let sections: Vec<_> = rows.chunk_by(|a, b| a.kind == b.kind).map(section).collect();
+        writeln!(out, "{}", sections.join("\n\n"))?;
+    }
+    out.flush()?;
+    let on_device = || rows.iter().filter(|row| matches!(row.kind, RowKind::Kernel | RowKind::Copy));
+    let (count, timed) = on_device().fold((0, 0), |(count, timed), row| (count + row.count, timed + row.timed));
+    if timed == 0 && count > 0 {
+        say("the run has no device times; record them with `gputap run --time`");
+    } else if timed < count {
+        say(&format!(
+            "{} of {count} kernels and copies have no device time; the times cover the others",
+            count - timed
+        ));
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Rows of one kind as a table.
+fn section(rows: &[Row]) -> String {
+    let title = match rows[0].kind {
+        RowKind::Call => "function (host time)",
+        RowKind::Kernel => "kernel (device time)",
+        RowKind::Copy => "copy (device time)",
+        RowKind::Loop => "loop (host time)",
+        RowKind::Memory => {
+            let line = |row: &Row| format!("peak device memory: {} in {}", size(row.bytes.unwrap_or(0)), row.name);
+            return rows.iter().map(line).collect::<Vec<_>>().join("\n");
+        }
+    };
+    type Column<'a> = (&'a str, fn(&Row) -> Option<String>);
+    let columns: [Column; 10] = [
+        (title, |row| Some(printable(&row.name).into())),
+        ("count", |row| Some(row.count.to_string())),
+        ("total", |row| row.total_ns.map(|ns| duration_text(ns as f64))),
+        ("mean", |row| row.mean_ns.map(duration_text)),
+        ("median", |row| row.median_ns.map(duration_text)),
+        ("min", |row| row.min_ns.map(|ns| duration_text(ns as f64))),
+        ("max", |row| row.max_ns.map(|ns| duration_text(ns as f64))),
+        ("bytes", |row| row.bytes.map(size)),
+        ("GB/s", |row| row.gb_per_s.map(|rate| format!("{rate:.2}"))),
+        ("first error", |row| row.first_error.as_deref().map(|name| printable(name).into())),
+    ];
+    let used: Vec<_> = columns.iter().filter(|(_, cell)| rows.iter().any(|row| cell(row).is_some())).collect();
+    let mut table = comfy_table::Table::new();
+    table.load_preset(comfy_table::presets::NOTHING).set_header(used.iter().map(|(heading, _)| heading));
+    table.add_rows(rows.iter().map(|row| used.iter().map(|(_, cell)| cell(row).unwrap_or_default())));
+    for (column, (heading, _)) in table.column_iter_mut().zip(&used) {
+        let is_text = [title, "first error"].contains(heading);
+        column.set_padding((0, 2)).set_cell_alignment(if is_text { CellAlignment::Left } else { CellAlignment::Right });
+    }
+    table.trim_fmt()
+}
