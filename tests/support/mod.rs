@@ -2,10 +2,12 @@
 #![allow(dead_code, unused_imports, reason = "each test crate uses a part")]
 
 mod compile;
+mod cuda;
 mod dump;
 mod process;
 
 pub use compile::{compile, opencl_program};
+pub use cuda::stand_in_driver;
 pub use dump::Dump;
 pub use process::{Finish, Output, Running, json_lines};
 

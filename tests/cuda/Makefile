@@ -1,0 +1,36 @@
+# `make OUT=DIR` builds the stand-in driver as DIR/libcuda.so.1, and the programs that run on it.
+# `make OUT=DIR gpu` builds the same programs for a real driver, with nvcc.
+OUT ?= ../../target/cuda
+FLAGS = -g -O1 -Wall -Werror -fPIC -pthread
+HEADERS = $(wildcard driver/*.h driver/*.def programs/*.h) programs/kernels.cu
+objects = $(patsubst %,$(OUT)/%.o,$(wildcard $(1)/*.c $(1)/*.cpp))
+
+standin: $(OUT)/libcuda.so.1 $(OUT)/scenarios
+	printf '.version 7.0\n.target sm_52\n' > $(OUT)/kernels.image
+	printf '.version 8.6\n.target sm_100\n' > $(OUT)/foreign.image
+gpu: $(OUT)/scenarios $(OUT)/kernels.image $(OUT)/foreign.image
+driver: $(OUT)/libcuda.so.1
+.PHONY: standin gpu driver
+
+# -Bsymbolic: like the real driver's, its calls to itself do not pass through a preload.
+$(OUT)/libcuda.so.1: $(call objects,driver)
+	$(CC) $(FLAGS) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic,-z,nodelete -o $@ $^ -ldl -lm
+	ln -sf libcuda.so.1 $(OUT)/libcuda.so
+
+$(OUT)/scenarios: $(call objects,programs) $(if $(filter gpu,$(MAKECMDGOALS)),,| $(OUT)/libcuda.so.1)
+	$(CXX) $(FLAGS) -o $@ $^ -L$(OUT) $(LDFLAGS) -lcuda -ldl
+
+$(OUT)/kernels.image: programs/kernels.cu
+	nvcc -fatbin -arch=$(or $(ARCH),native) -o $@ $<
+
+# Machine code for an older family of GPUs, with no PTX to fall back on.
+$(OUT)/foreign.image: programs/kernels.cu
+	nvcc -cubin -arch=sm_75 -o $@ $<
+
+$(OUT)/%.c.o: %.c $(HEADERS)
+	@mkdir -p $(@D)
+	$(CC) $(FLAGS) -c -o $@ $<
+
+$(OUT)/%.cpp.o: %.cpp $(HEADERS)
+	@mkdir -p $(@D)
+	$(CXX) $(FLAGS) -std=c++17 -fno-exceptions -fno-optimize-sibling-calls -c -o $@ $<

@@ -1,0 +1,111 @@
+// What the stand-in's files share. One lock guards everything, and is dropped only to wait or to run work.
+#pragma once
+#define _GNU_SOURCE
+#include "kernels.h"
+#include <pthread.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#pragma GCC visibility push(hidden)
+
+#define DEVICE_BYTES (8ull << 30)
+enum { MAX_BLOCK = 1024, DEFAULT_SHARED = 48 << 10, MAX_SHARED = 227 << 10, MAX_EDGES = 32 };
+
+extern pthread_mutex_t lock;
+extern pthread_cond_t changed;
+// Once a kernel has faulted, what every call that needs a context returns.
+extern CUresult sticky_error;
+// Set during a _ptsz or _ptds call.
+extern __thread bool per_thread_default;
+
+void unlock_at_return(int *unused);
+#define TRY(call) do { CUresult tried = (call); if (tried) return tried; } while (0)
+#define REQUIRE(condition, error) do { if (!(condition)) return CUDA_ERROR_##error; } while (0)
+#define LOCKED __attribute__((cleanup(unlock_at_return))) int held = pthread_mutex_lock(&lock)
+#define IN_CONTEXT LOCKED; TRY(context_state())
+
+// Objects are never freed, so that a stale handle is refused and work in flight stays valid.
+typedef enum { DESTROYED, CONTEXT, STREAM, EVENT, MODULE, FUNCTION, KERNEL, GRAPH, EXEC, NODE, POOL, PHYSICAL } Kind;
+void *create(Kind kind, size_t size);
+bool is(Kind kind, const void *handle);
+CUresult destroy(Kind kind, void *handle);
+
+struct Context { Kind kind; unsigned long long id; CUstream legacy; };
+CUcontext current_context(void);
+CUresult context_state(void);
+
+typedef enum { PLAIN, MANAGED, PINNED, REGISTERED, POOLED, MAPPED, RESERVED } MemoryKind;
+typedef struct Allocation {
+    struct Allocation *next;
+    MemoryKind kind;
+    CUdeviceptr start;
+    size_t size;
+    CUcontext context;
+    unsigned long long id;
+} Allocation;
+Allocation *allocation_at(CUdeviceptr address);
+void free_memory_of(CUcontext context);
+
+struct Function {
+    Kind kind;
+    const HostKernel *code;
+    CUmodule module;
+    // For a CUkernel, its function.
+    CUfunction function;
+    int max_dynamic_shared;
+};
+// The end of the parameter, or 0 if there is none with this index.
+size_t param_place(const HostKernel *code, size_t index, size_t *offset);
+
+// One piece of work in a stream or a graph. Nothing that it points to changes.
+enum { WORK_STAMP = 100, WORK_WAIT_VALUE };
+typedef struct {
+    int type;
+    union {
+        KernelNodeParams kernel;
+        Copy3D copy;
+        MemsetParams fill;
+        HostParams host;
+        CUgraph child;
+        double *stamp;
+        struct { volatile unsigned *address; unsigned value; } wait;
+    };
+} Work;
+// Checks a launch and copies its arguments into one block, which `work->kernel.params` owns.
+CUresult kernel_work(Work *work, const KernelNodeParams *params);
+CUresult run_kernel(const KernelNodeParams *params);
+void run_copy(const Copy3D *copy);
+void run_fill(const MemsetParams *fill);
+
+typedef struct { CUgraphNode nodes[MAX_EDGES]; size_t count; } Nodes;
+struct Node { Kind kind; Work work; Nodes after; CUgraphNode next, original; bool disabled, submitted; };
+struct Graph { Kind kind; CUgraphNode first, last; };
+CUgraphNode add_node(CUgraph graph, Work work, const CUgraphNode *after, size_t count);
+
+typedef struct Capture { CUgraph graph; CUstream origin; pthread_t thread; int mode; bool broken; } Capture;
+struct Stream {
+    Kind kind;
+    CUstream next;
+    CUcontext context;
+    unsigned flags;
+    unsigned long long id, submitted, finished;
+    struct Queued *first, *last;
+    bool has_worker;
+    Capture *capture;
+    // The nodes that the next captured one comes after.
+    Nodes frontier;
+};
+extern CUstream streams;
+CUresult find_stream(CUstream *stream);
+// Queues the work, or adds it to the stream's capture.
+CUresult submit(CUstream stream, Work work);
+CUresult wait_for_stream(CUstream stream);
+CUresult wait_for_device(void);
+
+// Each of these breaks the captures that forbid what is being done, and then fails.
+CUresult unsafe_during_capture(void);
+CUresult never_during_capture(CUstream stream_or_all);
+CUresult implicit_during_capture(CUstream stream);
+
+#pragma GCC visibility pop

@@ -1,0 +1,64 @@
+// The test programs' kernels. nvcc compiles them for a GPU, and the stand-in driver for the host.
+#ifdef __CUDACC__
+static __device__ unsigned long long nanoseconds() {
+    unsigned long long now;
+    asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+    return now;
+}
+#endif
+
+#define FOR_EACH(i, count) for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < (count); i += gridDim.x * blockDim.x)
+
+struct Pair {
+    int count;
+    const float *in;
+    float factor;
+    float *out;
+};
+
+__global__ void ramp(float *out, float start, int count) {
+    FOR_EACH(i, count) out[i] = start + i;
+}
+__global__ void scale(const float *in, float *out, float factor, int count) {
+    FOR_EACH(i, count) out[i] = in[i] * factor;
+}
+__global__ void add(float *data, float amount, int count) {
+    FOR_EACH(i, count) data[i] += amount;
+}
+__global__ void scale_pair(Pair pair) {
+    FOR_EACH(i, pair.count) pair.out[i] = pair.in[i] * pair.factor;
+}
+__global__ void poke(float *data, long long index, float value) {
+    FOR_EACH(i, 1) data[index] = value;
+}
+__global__ void __launch_bounds__(128) narrow(float *out, int count) {
+    FOR_EACH(i, count) out[i] = 1;
+}
+extern "C" __global__ void untyped(float *out, int count) {
+    FOR_EACH(i, count) out[i] = i;
+}
+
+__global__ void divide(const float *top, const float *bottom, float *out, int count) {
+    FOR_EACH(i, count) out[i] = top[i] / bottom[i];
+}
+
+// An int of -1 has the bits of a NaN.
+__global__ void typed(int *ints, double *doubles, unsigned char *bytes, int count) {
+    FOR_EACH(i, count) ints[i] = -1 - i, doubles[i] = i / 2.0, bytes[i] = i;
+}
+
+__global__ void delay(int milliseconds) {
+    FOR_EACH(i, 1)
+        for (unsigned long long end = nanoseconds() + milliseconds * 1000000ull; nanoseconds() < end;) {
+        }
+}
+
+// Waits for the host as a collective waits for its peer. It sets flags[1] if it gave up, so that no GPU is left
+// hanging.
+__global__ void await_host(volatile int *flags, int milliseconds) {
+    FOR_EACH(i, 1) {
+        for (unsigned long long end = nanoseconds() + milliseconds * 1000000ull; !flags[0] && nanoseconds() < end;) {
+        }
+        flags[1] = !flags[0];
+    }
+}

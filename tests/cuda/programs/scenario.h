@@ -1,0 +1,84 @@
+// A scenario is a small program that prints what gputap should make of it, one JSON object a line:
+//   {"in": COMMAND, "row": FIELDS, "facts": [...], "ramp": [first, step, count]}
+// `gputap COMMAND --json` must print a row with these fields, whose text holds each fact (`a|b` for either), and whose
+// dump holds the floats first, first + step, ... Any finding of a kind that was not announced is a failure.
+#pragma once
+#include "../driver/api.h"
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct Scenario {
+    Scenario(const char *name, const char *variant, const char *flags, void (*run)(bool bug));
+    const char *name, *variant, *flags;
+    void (*run)(bool bug);
+    Scenario *next;
+};
+
+#define TWO_VARIANTS(name, first, first_flags, second, second_flags)                                                   \
+    static void name(bool bug);                                                                                        \
+    static Scenario name##_variants[] = {{#name, first, first_flags, name}, {#name, second, second_flags, name}};      \
+    static void name(bool bug)
+// A correct program, run with dumps, and again with every check on as well.
+#define DUMPS(name)                                                                                                    \
+    TWO_VARIANTS(name, "dumps", "--dump * --dump-when both", "checks",                                                 \
+                 "--dump * --dump-when both --check nan,inf,bounds,uninit --hash --time")
+// A program with a bug, and its correct twin.
+#define BUG(name, flags) TWO_VARIANTS(name, "bug", flags, "fixed", flags)
+
+[[noreturn]] void fail(const char *file, int line, const char *what, int value);
+#define OK(call)                                                                                                       \
+    do {                                                                                                               \
+        if (CUresult result = (call)) fail(__FILE__, __LINE__, #call, result);                                         \
+    } while (0)
+#define ASSERT(condition)                                                                                              \
+    do {                                                                                                               \
+        if (!(condition)) fail(__FILE__, __LINE__, #condition, 0);                                                     \
+    } while (0)
+
+constexpr int N = 1000;
+constexpr size_t BYTES = N * sizeof(float);
+struct Pair {
+    int count;
+    CUdeviceptr in;
+    float factor;
+    CUdeviceptr out;
+};
+
+extern CUcontext context;
+extern CUmodule module;
+extern CUfunction ramp, scale, add, scale_pair, poke, narrow, untyped, divide, typed, delay, await_host;
+// A file beside the program.
+const char *read_image(const char *name);
+
+// Holds a launch's arguments until the end of the statement.
+template <class... Types> struct Arguments {
+    void *pointers[sizeof...(Types)];
+    Arguments(const Types &...values) : pointers{const_cast<Types *>(&values)...} {}
+    operator void **() { return pointers; }
+};
+#define LAUNCH(kernel, stream, ...)                                                                                    \
+    cuLaunchKernel(kernel, 4, 1, 1, 128, 1, 1, 0, stream, Arguments(__VA_ARGS__), nullptr)
+
+CUdeviceptr floats(size_t count = N);
+CUdeviceptr uploaded_ramp(float first);
+CUstream new_stream(unsigned flags = STREAM_NON_BLOCKING);
+void order(CUstream first, CUstream then);
+// Checks the program's own result.
+void assert_ramp(CUdeviceptr data, float first, float step, int count = N);
+
+// The format gives the row's fields without braces. In it and in `facts`, ' stands for ".
+void expect(const char *command, const char *facts, const char *fields, ...) __attribute__((format(printf, 3, 4)));
+// Launch 0 stands for any.
+void expect_dump(int launch, const char *kernel, int arg, const char *when, float first, float step, int count = N,
+                 int arg_offset = -1);
+void expect_launches(int count);
+// Announces that the process is about to die by SIGKILL.
+void expect_kill();
+void expect_error(CUresult result, const char *call, const char *file, int line, const char *facts);
+// The call fails, with these facts in its reasons, exactly if the scenario has its bug.
+#define FAILS_IF_BUG(call, facts)                                                                                      \
+    do {                                                                                                               \
+        if (bug) expect_error(call, #call, __FILE__, __LINE__, facts);                                                 \
+        else OK(call);                                                                                                 \
+    } while (0)
