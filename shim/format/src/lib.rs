@@ -5,6 +5,7 @@ pub mod driver;
 pub mod dump;
 pub mod element;
 pub mod hash;
+pub mod image;
 pub mod index;
 pub mod journal;
 pub mod layout;
