@@ -1,47 +1,171 @@
 //! `gputap log`: the recorded calls.
 
-use crate::output::{json_line, stdout};
-use crate::run::{Item, RunArgs};
-use gputap_format::{line, text::printable};
+use crate::output::{json_line, say, stdout};
+use crate::run::{Call, Item, Process, RunArgs};
+use anyhow::Result;
+use gputap_format::index::Finding;
+use gputap_format::journal::Note;
+use gputap_format::line::{self, Outcome};
+use gputap_format::settings::{Globs, Ranges};
+use gputap_format::text::{counted, printable};
+use std::collections::{BTreeMap, VecDeque};
 use std::io::Write;
 use std::process::ExitCode;
 
-/// Print the recorded calls
+/// Print the recorded calls, in the order in which they returned
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     run: RunArgs,
+    /// Only these functions; ! excludes
+    #[arg(long, value_name = "GLOBS", value_parser = Globs::parse)]
+    filter: Option<Globs>,
+    /// Only calls that failed or never returned
+    #[arg(long)]
+    errors: bool,
+    /// Only the calls that made these launches: 7,10-20,100-
+    #[arg(long, value_name = "RANGES", value_parser = Ranges::parse)]
+    launches: Option<Ranges>,
+    /// Only these threads, counted from 1 in order of their first call
+    #[arg(long, value_name = "RANGES", value_parser = Ranges::parse)]
+    thread: Option<Ranges>,
+    /// Only the last N of the chosen calls of each process
+    #[arg(long, value_name = "N")]
+    tail: Option<usize>,
+    /// Start each line with the time since the process's first call, the call's duration and its thread
+    #[arg(long)]
+    times: bool,
+    /// Leave the arguments out of the text
+    #[arg(long)]
+    no_args: bool,
     /// One JSON object a line
     #[arg(long)]
     json: bool,
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+pub fn run(args: Args) -> Result<ExitCode> {
     let run = args.run.open()?;
     let mut out = stdout();
+    if run.processes.is_empty() {
+        say("the run holds no GPU call");
+    }
     for process in &run.processes {
-        for item in process.journal()? {
-            let Item::Call(call) = item else { continue };
-            let (function, fields) = (call.function, call.args(process));
-            if args.json {
-                let row = serde_json::json!({
-                    "process": process.number, "thread": call.thread, "api": function.api, "function": function.name,
-                    "args": fields, "result": call.outcome.name(function.api.into()),
-                });
-                json_line(&mut out, &row)?;
-            } else {
-                let mut text = String::new();
-                line::write_call(
-                    &mut text,
-                    function.api.into(),
-                    &printable(&function.name),
-                    Some(&fields),
-                    call.outcome,
-                );
-                out.write_all(text.as_bytes())?;
+        if run.processes.len() > 1 && !args.json {
+            writeln!(out, "[gputap] {}: {}", process.title(), printable(&process.info.command.join(" ")))?;
+        }
+        let journal = process.journal()?;
+        out.flush()?;
+        if journal.dropped_calls > 0 {
+            let (number, calls) = (process.number, counted(journal.dropped_calls, "call"));
+            say(&format!("process {number} dropped its oldest {calls} at the journal's limit (--journal-limit)"));
+        }
+        let mut printer = Printer::new(&args, process);
+        let mut chosen = journal.filter(|item| args.selects(item));
+        match args.tail {
+            Some(count) => last(chosen, count).into_iter().try_for_each(|item| printer.print(&mut out, item))?,
+            None => chosen.try_for_each(|item| printer.print(&mut out, item))?,
+        }
+        out.flush()?;
+        process.say_gaps();
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn last<T>(items: impl Iterator<Item = T>, count: usize) -> VecDeque<T> {
+    items.fold(VecDeque::new(), |mut kept, item| {
+        kept.push_back(item);
+        if kept.len() > count {
+            kept.pop_front();
+        }
+        kept
+    })
+}
+
+impl Args {
+    fn selects(&self, item: &Item) -> bool {
+        let on_thread = |thread: u32| self.thread.as_ref().is_none_or(|ranges| ranges.contains(thread.into()));
+        match item {
+            Item::Call(call) => {
+                let launched = |ranges: &Ranges| call.launches.iter().any(|launch| ranges.contains(launch.number));
+                on_thread(call.thread)
+                    && (!self.errors || call.is_error() || call.outcome == Outcome::NeverReturned)
+                    && self.filter.as_ref().is_none_or(|globs| globs.matches(&[&call.function.name]))
+                    && self.launches.as_ref().is_none_or(launched)
             }
+            Item::Note { thread, note: Note::Mark { .. } } => {
+                !self.json && !self.errors && self.tail.is_none() && on_thread(*thread)
+            }
+            Item::Note { .. } => false,
         }
     }
-    out.flush()?;
-    Ok(ExitCode::SUCCESS)
+}
+
+struct Printer<'a> {
+    args: &'a Args,
+    process: &'a Process,
+    /// The findings about failed calls, by their time.
+    explanations: BTreeMap<u64, &'a Finding>,
+}
+
+impl<'a> Printer<'a> {
+    fn new(args: &'a Args, process: &'a Process) -> Self {
+        let findings = process.findings.values().map(|counted| &counted.finding);
+        let explanations = findings.filter(|finding| finding.result.is_some()).map(|found| (found.time_ns, found));
+        Self { args, process, explanations: explanations.collect() }
+    }
+
+    fn print(&mut self, out: &mut impl Write, item: Item) -> std::io::Result<()> {
+        match item {
+            Item::Call(call) if self.args.json => json_line(out, &self.json(&call)),
+            Item::Call(call) => out.write_all(self.text(&call).as_bytes()),
+            Item::Note { thread, note: Note::Mark { time_ns, name } } => {
+                writeln!(out, "{}[gputap] mark {}", self.times(time_ns, None, thread), printable(&name))
+            }
+            Item::Note { .. } => Ok(()),
+        }
+    }
+
+    fn json(&self, call: &Call) -> serde_json::Value {
+        let Self { process, .. } = self;
+        let launches = call.launches.iter().map(|launch| {
+            let kernel = process.kernel_name(launch.kernel);
+            serde_json::json!({"launch": launch.number, "kernel": kernel, "queue": launch.queue.to_string()})
+        });
+        serde_json::json!({
+            "process": process.number, "rank": process.info.rank, "thread": call.thread,
+            "api": call.function.api, "function": call.function.name, "args": call.args(process),
+            "result": call.outcome.name(call.function.api.into()), "error": call.is_error(),
+            "start_ns": call.start_ns.saturating_sub(process.info.started_ns), "duration_ns": duration_ns(call),
+            "launches": launches.collect::<Vec<_>>(),
+        })
+    }
+
+    fn text(&mut self, call: &Call) -> String {
+        let mut text = self.times(call.start_ns, duration_ns(call), call.thread);
+        let (function, fields) = (call.function, (!self.args.no_args).then(|| call.args(self.process)));
+        line::write_call(&mut text, function.api.into(), &printable(&function.name), fields.as_ref(), call.outcome);
+        text.extend(self.explanation(call).map(Finding::details));
+        text
+    }
+
+    /// Repeats of an error are only counted, so just the first call has one.
+    fn explanation(&mut self, call: &Call) -> Option<&'a Finding> {
+        let during = call.start_ns..=call.end_ns.filter(|&end| call.is_error() && end >= call.start_ns)?;
+        let about_it = |finding: &Finding| finding.function.as_ref() == Some(&call.function.name);
+        let time = *self.explanations.range(during).find(|entry| about_it(entry.1))?.0;
+        self.explanations.remove(&time)
+    }
+
+    fn times(&self, time_ns: u64, duration_ns: Option<u64>, thread: u32) -> String {
+        if !self.args.times {
+            return String::new();
+        }
+        let seconds = time_ns.saturating_sub(self.process.info.started_ns) as f64 / 1e9;
+        let duration = duration_ns.map_or_else(String::new, |ns| format!("{:.1} us", ns as f64 / 1e3));
+        format!("{seconds:11.6} s {duration:>13}  thread {thread}  ")
+    }
+}
+
+fn duration_ns(call: &Call) -> Option<u64> {
+    call.end_ns.map(|end| end.saturating_sub(call.start_ns))
 }

@@ -10,12 +10,14 @@ const FOUND: u8 = 1;
 /// The exit status of a command that could not do its job.
 const FAILED: u8 = 2;
 
+mod completions;
 mod dumps;
 mod error;
 mod findings;
 mod info;
 mod lib;
 mod log;
+mod man;
 mod run;
 mod stats;
 mod timeline;
@@ -33,6 +35,8 @@ enum Command {
     Timeline(timeline::Args),
     Findings(findings::Args),
     Dumps(dumps::Args),
+    Completions(completions::Args),
+    Man(man::Args),
 }
 
 impl Command {
@@ -47,6 +51,8 @@ impl Command {
             Command::Timeline(args) => timeline::run(args),
             Command::Findings(args) => findings::run(args),
             Command::Dumps(args) => dumps::run(args),
+            Command::Completions(args) => completions::run(args),
+            Command::Man(args) => man::run(args),
         }
     }
 }

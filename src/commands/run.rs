@@ -1,33 +1,85 @@
 //! `gputap run`: runs a program under the preloaded library, and says what was recorded.
 
-use crate::launcher::{Environment, SettingFlags, child, folder};
+use super::{FAILED, FOUND};
+use crate::launcher::folder::{self, Claim, Refusal};
+use crate::launcher::{Environment, FailOn, SettingFlags, Summary, child, exact_extents, program};
 use crate::output::say;
+use gputap_format::text::printable;
 use std::ffi::OsString;
-use std::process::ExitCode;
+use std::process::{ExitCode, ExitStatus};
 
 /// Run a program, record its GPU calls and dump its buffers
 #[derive(clap::Args)]
 pub struct Args {
+    /// Exit with 1 if the program succeeds with such a finding, and turn on the checks that look for it: error, fault,
+    /// unfinished, leak, nan, inf, bounds, uninit. `any` stands for every kind, and turns on no check
+    #[arg(long, value_name = "KINDS", value_parser = FailOn::parse)]
+    fail_on: Vec<FailOn>,
+    /// Turn off the memory pools of JAX, CuPy and PyTorch, so that each array is an allocation of its own
+    #[arg(long)]
+    exact_extents: bool,
+    /// Leave out the closing lines
+    #[arg(short, long)]
+    quiet: bool,
     #[command(flatten)]
     settings: SettingFlags,
     /// The program and its arguments
-    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM")]
+    #[arg(required = true, trailing_var_arg = true, value_name = "PROGRAM", help_heading = "Arguments")]
+    #[arg(value_hint = clap::ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut environment = match Environment::new(args.settings) {
+    let mut environment = match Environment::new(&args.settings) {
         Ok(environment) => environment,
         Err(complaints) => {
             complaints.iter().for_each(|line| say(line));
-            return Ok(ExitCode::from(super::FAILED));
+            return Ok(ExitCode::from(FAILED));
         }
     };
+    let fail_on: FailOn = args.fail_on.iter().collect();
+    fail_on.turn_on_checks(&mut environment);
     environment.preload(&crate::cache::PRELOAD.unpack()?);
-    let claim = folder::claim(environment.settings.dir.as_deref(), &args.command)?;
-    environment.record_in(Some(&claim))?;
-    let status = child::run(environment.command(&args.command))?;
-    claim.record_ending(status);
-    say(&format!("recorded in {}", claim.run.display()));
-    Ok(child::pass_on(status))
+    if args.exact_extents {
+        exact_extents::turn_on(&mut environment)?;
+    }
+    let claim = match folder::claim(environment.settings.dir.as_deref(), &args.command) {
+        Ok(claim) => Some(claim),
+        Err(refusal @ Refusal::Taken(_)) => return Err(refusal.into()),
+        Err(refusal @ Refusal::Unwritable(..)) => {
+            say(&printable(&format!("{refusal}; the program runs on, and nothing is recorded")));
+            None
+        }
+    };
+    environment.record_in(claim.as_ref())?;
+    let status = match child::run(environment.command(&args.command)) {
+        Ok(status) => status,
+        Err(error) => {
+            if let Some(claim) = claim {
+                claim.withdraw();
+            }
+            let (code, message) = program::why_not_started(&args.command[0], &error);
+            say(&message);
+            return Ok(ExitCode::from(code));
+        }
+    };
+    let summary = claim.and_then(|claim| close(&args, &claim, status));
+    if fail_on.is_empty() || !status.success() {
+        return Ok(child::pass_on(status));
+    }
+    let summary = summary.ok_or_else(|| anyhow::anyhow!("--fail-on cannot be judged without a record of the run"))?;
+    Ok(ExitCode::from(if fail_on.reports(&summary.findings) { FOUND } else { 0 }))
+}
+
+/// A run that cannot be read must not hide the program's own status, so that is no error.
+fn close(args: &Args, claim: &Claim, status: ExitStatus) -> Option<Summary> {
+    claim.finish(status);
+    if args.quiet && args.fail_on.is_empty() {
+        return None;
+    }
+    let summary = Summary::read(claim, status).inspect_err(|error| say(&printable(&format!("{error:#}")))).ok()?;
+    if !args.quiet {
+        summary.lines(&args.command[0]).iter().for_each(|line| say(&printable(line)));
+    }
+    Some(summary)
 }

@@ -22,11 +22,11 @@ pub struct Environment {
 
 impl Environment {
     /// A flag replaces its variable. Fails with one line for each bad setting.
-    pub fn new(SettingFlags(flags): SettingFlags) -> Result<Self, Vec<String>> {
+    pub fn new(SettingFlags(flags): &SettingFlags) -> Result<Self, Vec<String>> {
         let inherited = std::env::vars_os().filter(|(name, _)| flags.iter().all(|flag| name != flag.0.variable));
         let given = flags.iter().map(|(setting, value)| (setting.variable.into(), value.clone()));
         let (settings, mut complaints) = Settings::parse(inherited.chain(given));
-        for (setting, _) in &flags {
+        for (setting, _) in flags {
             let start = format!("{}:", setting.variable);
             for line in complaints.iter_mut().filter(|line| line.starts_with(&start)) {
                 *line = line.replacen(setting.variable, &format!("--{} ({})", setting.flag, setting.variable), 1);
@@ -38,7 +38,7 @@ impl Environment {
         if !complaints.is_empty() {
             return Err(complaints);
         }
-        let changes = flags.into_iter().map(|(setting, value)| (setting.variable, Some(value))).collect();
+        let changes = flags.iter().map(|(setting, value)| (setting.variable, Some(value.clone()))).collect();
         let mut environment = Self { settings, changes };
         if environment.get("GPUTAP_LOG").is_none() {
             environment.set("GPUTAP_LOG", "errors");
@@ -63,7 +63,7 @@ impl Environment {
     }
 
     /// Puts `item` at the front of the list in a variable.
-    pub fn prepend(&mut self, name: &'static str, item: &str, separator: &str) {
+    pub fn prepend(&mut self, name: &'static str, item: impl Into<OsString>, separator: &str) {
         let items: Vec<OsString> = [item.into()].into_iter().chain(self.get(name)).collect();
         self.set(name, items.join(OsStr::new(separator)));
     }

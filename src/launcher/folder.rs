@@ -16,8 +16,8 @@ pub struct Claim {
     pub run: PathBuf,
     /// Tells this launcher's processes from those of the other ranks.
     pub name: String,
-    /// Other ranks may be using the folder.
-    pub shared: bool,
+    /// With a rank, other launchers may be using the folder.
+    pub rank: Option<u32>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -38,12 +38,12 @@ pub fn claim(named: Option<&Path>, command: &[OsString]) -> Result<Claim, Refusa
         None => ("alone".into(), "launcher"),
     };
     let attempt = |run: PathBuf| match enter(&run, &key, member, &manifest) {
-        Ok(true) => Ok(Claim { run, name: member.into(), shared: job.is_some() }),
+        Ok(true) => Ok(Claim { run, name: member.into(), rank: job.as_ref().map(|job| job.rank) }),
         Ok(false) => Err(Refusal::Taken(run)),
         Err(error) => Err(Refusal::Unwritable(run, error)),
     };
     if let Some(run) = named {
-        return attempt(run.into());
+        return attempt(run.into()).inspect(|claim| crate::run::remember(&claim.run));
     }
     if job.is_none() {
         let run = layout::create_numbered_run(Path::new(""), &manifest.command[0]);
@@ -86,15 +86,18 @@ fn enter(run: &Path, job: &str, member: &str, manifest: &Manifest) -> io::Result
     }
 }
 
+pub fn ending_of(status: ExitStatus) -> Ending {
+    Ending { exit_code: status.code(), signal: status.signal() }
+}
+
 impl Claim {
-    /// Of a job's ranks, one that failed has the last word.
-    pub fn record_ending(&self, status: ExitStatus) {
-        let ending = Ending { exit_code: status.code(), signal: status.signal() };
+    /// Records how the program ended. Of a job's ranks, one that failed has the last word.
+    pub fn finish(&self, status: ExitStatus) {
         let write = || -> anyhow::Result<()> {
             let mut draft = tempfile::NamedTempFile::new_in(&self.run)?;
-            serde_json::to_writer(&mut draft, &ending)?;
+            serde_json::to_writer(&mut draft, &ending_of(status))?;
             let path = self.run.join(layout::ENDING);
-            if self.shared && status.success() { draft.persist_noclobber(path) } else { draft.persist(path) }?;
+            if self.rank.is_some() && status.success() { draft.persist_noclobber(path) } else { draft.persist(path) }?;
             Ok(())
         };
         // A run opens without it, and the library has already reported a full disk.
@@ -103,7 +106,7 @@ impl Claim {
 
     /// Leaves no run behind for a program that never started.
     pub fn withdraw(self) {
-        if !self.shared {
+        if self.rank.is_none() {
             let _ = fs::remove_file(self.run.join(layout::MANIFEST));
             let _ = fs::remove_dir_all(self.run.join(layout::CLAIMS));
             let _ = fs::remove_dir(&self.run);

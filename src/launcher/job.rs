@@ -5,6 +5,7 @@ use gputap_format::layout;
 pub struct Job {
     /// The same in every rank. Two jobs can have the same one too: by default, torchrun names none.
     pub identity: String,
+    pub rank: u32,
     /// The rank, and how often it was restarted.
     pub member: String,
 }
@@ -31,6 +32,6 @@ impl Job {
         let restarts = |name| variable(name).and_then(|count| count.parse::<u32>().ok()).unwrap_or(0);
         let member =
             format!("rank{rank}.{}.{}", restarts("SLURM_RESTART_COUNT"), restarts("TORCHELASTIC_RESTART_COUNT"));
-        Some(Self { identity, member })
+        Some(Self { identity, rank, member })
     }
 }

@@ -2,9 +2,15 @@
 
 pub mod child;
 mod environment;
+pub mod exact_extents;
+mod fail_on;
 mod flags;
 pub mod folder;
 mod job;
+pub mod program;
+mod summary;
 
 pub use environment::Environment;
+pub use fail_on::FailOn;
 pub use flags::SettingFlags;
+pub use summary::Summary;

@@ -1,9 +1,12 @@
 //! Which run, and which of its processes, the user means.
 
 use super::Run;
+use crate::cache;
 use anyhow::{Context, Result, ensure};
-use gputap_format::layout;
-use std::path::PathBuf;
+use gputap_format::{hash::Hash, layout};
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -43,11 +46,22 @@ impl Run {
     }
 }
 
+/// Lets a run in a folder of the user's choice count as the latest from this directory, without leaving a file here.
+pub fn remember(run: &Path) {
+    // Without it the user only has to name the run.
+    let _ = memo_name().and_then(|name| cache::store(&name, run.as_os_str().as_bytes()));
+}
+
+fn memo_name() -> Result<String> {
+    Ok(format!("latest/{}", Hash::of(std::env::current_dir()?.as_os_str().as_bytes())))
+}
+
 fn latest() -> Result<PathBuf> {
     let started = |run: PathBuf| Some((run.join(layout::MANIFEST).metadata().ok()?.modified().ok()?, run));
-    let runs =
-        std::fs::read_dir(layout::RUNS).into_iter().flatten().flatten().filter_map(|entry| started(entry.path()));
-    let newest = runs.max().map(|(_, run)| run);
+    let numbered = std::fs::read_dir(layout::RUNS).into_iter().flatten().flatten().map(|entry| entry.path());
+    let memo = memo_name()?;
+    let named = cache::load(&memo).map(|bytes| PathBuf::from(OsString::from_vec(bytes)));
+    let newest = numbered.chain(named).filter_map(started).max().map(|(_, run)| run);
     newest
         .with_context(|| format!("no run in ./{}; name one, or record one with `gputap run -- PROGRAM`", layout::RUNS))
 }

@@ -5,7 +5,7 @@ mod locate;
 mod process;
 
 pub use journal::{Call, Item, Journal};
-pub use locate::RunArgs;
+pub use locate::{RunArgs, remember};
 pub use process::{Counted, Launch, Process};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,6 +28,11 @@ pub struct Run {
 
 impl Run {
     pub fn open(path: &Path) -> Result<Self> {
+        Self::open_where(path, |_| true)
+    }
+
+    /// Reads only the wanted processes. They keep the numbers that they have in the whole run.
+    pub fn open_where(path: &Path, wanted: impl Fn(&gputap_format::index::Process) -> bool) -> Result<Self> {
         let shown = path.display();
         let entries = fs::read_dir(path).with_context(|| format!("cannot open the run {shown}"))?;
         ensure!(path.join(layout::MANIFEST).exists(), "{shown} is not a run: it has no {}", layout::MANIFEST);
@@ -44,11 +49,12 @@ impl Run {
         for entry in entries {
             let entry = entry?;
             if entry.file_type()?.is_dir() && entry.path().join(layout::INDEX).exists() {
-                processes.extend(Process::read(entry.path())?);
+                processes.extend(Process::read(entry.path(), &wanted)?);
             }
         }
         processes.sort_by(|a, b| (a.info.started_unix_ns, &a.path).cmp(&(b.info.started_unix_ns, &b.path)));
         processes.iter_mut().zip(1..).for_each(|(process, number)| process.number = number);
+        processes.retain(|process| wanted(&process.info));
         Ok(Self { path: path.to_owned(), manifest, ending: read_json(path, layout::ENDING).ok(), processes })
     }
 }

@@ -46,8 +46,8 @@ pub struct Counted {
 }
 
 impl Process {
-    /// `None` for a process that had not finished its first line.
-    pub(super) fn read(path: PathBuf) -> Result<Option<Self>> {
+    /// `None` for a process that had not finished its first line. Of one that is not wanted, only that line is read.
+    pub(super) fn read(path: PathBuf, wanted: impl Fn(&index::Process) -> bool) -> Result<Option<Self>> {
         let index = file_inside(&path, layout::INDEX)?;
         let mut reader =
             BufReader::new(File::open(&index).with_context(|| format!("cannot read {}", index.display()))?);
@@ -66,6 +66,9 @@ impl Process {
             match event {
                 Ok(event) => process.apply(event),
                 Err(_) => damaged.push(lines),
+            }
+            if lines == 1 && !wanted(&process.info) {
+                break;
             }
         }
         if let Some(first) = damaged.first() {

@@ -11,6 +11,8 @@ pub struct Process {
     pub host: String,
     pub pid: u32,
     pub rank: Option<u32>,
+    /// Which `gputap run` started it, where each rank of a job has its own.
+    pub claim: Option<String>,
     pub started_unix_ns: u64,
     /// The same instant on the monotonic clock, which all other times in the run use.
     pub started_ns: u64,

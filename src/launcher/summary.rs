@@ -1,0 +1,128 @@
+//! The lines that `gputap run` closes with.
+
+use super::folder::{Claim, ending_of};
+use super::program;
+use crate::findings::{self, Findings, signal_text};
+use crate::run::Run;
+use anyhow::Result;
+use gputap_format::index::{Buffer, Coverage, FindingKind};
+use gputap_format::text::{counted, shell_word, size};
+use std::ffi::OsStr;
+use std::process::ExitStatus;
+
+/// Many processes can have the same gap; `gputap findings` lists them all.
+const MOST_GAPS: usize = 3;
+
+pub struct Summary {
+    run: Run,
+    pub findings: Findings,
+    /// `rank 2: `, where each rank has its own launcher.
+    rank: String,
+}
+
+impl Summary {
+    /// Covers this launcher's processes: other ranks may still be running.
+    pub fn read(claim: &Claim, status: ExitStatus) -> Result<Self> {
+        let mut run = Run::open_where(&claim.run, |info| info.claim.as_ref().is_none_or(|name| *name == claim.name))?;
+        run.ending = Some(ending_of(status));
+        let rank = claim.rank.map_or_else(String::new, |rank| format!("rank {rank}: "));
+        Ok(Self { findings: findings::collect(&run)?, run, rank })
+    }
+
+    pub fn lines(&self, program: &OsStr) -> Vec<String> {
+        let signal = self.run.ending.as_ref().and_then(|ending| ending.signal);
+        let mut lines =
+            Vec::from_iter(signal.map(|signal| format!("the program was ended by {}", signal_text(signal))));
+        if self.run.processes.is_empty() {
+            lines.push(format!("no GPU call was seen in {}:", program.to_string_lossy()));
+            lines.extend(program::why_no_calls(program).into_iter().map(|why| format!("  {why}")));
+        } else {
+            lines.push(self.counts());
+            lines.extend(self.kinds().into_iter().chain(self.coverage()).chain(self.gaps()));
+            lines.push(format!("recorded in {}", self.run.path.display()));
+            lines.push(format!("next: {}", self.next_commands()));
+        }
+        lines.into_iter().map(|line| format!("{}{line}", self.rank)).collect()
+    }
+
+    fn buffers(&self) -> impl Iterator<Item = &Buffer> {
+        self.run.processes.iter().flat_map(|process| process.launches.values()).flat_map(|launch| &launch.buffers)
+    }
+
+    fn dumps(&self) -> impl Iterator<Item = &Buffer> {
+        self.buffers().filter(|buffer| !buffer.parts.is_empty())
+    }
+
+    fn hashes(&self) -> usize {
+        self.buffers().filter(|buffer| buffer.parts.is_empty() && buffer.hash.is_some()).count()
+    }
+
+    fn skipped(&self) -> impl Iterator<Item = &String> {
+        self.buffers().filter_map(|buffer| buffer.skipped.as_ref())
+    }
+
+    fn counts(&self) -> String {
+        let totals = self.findings.totals;
+        let dumps = self.dumps().count() as u64;
+        let counts = [(totals.calls, "call"), (totals.errors, "error"), (totals.launches, "launch"), (dumps, "dump")];
+        let mut line = counts.map(|(count, noun)| counted(count, noun)).join(", ");
+        if dumps > 0 {
+            line += &format!(" ({})", size(self.dumps().map(|buffer| buffer.bytes).fold(0, u64::saturating_add)));
+        }
+        if let hashes @ 1.. = self.hashes() {
+            line += &format!(", {hashes} hashed");
+        }
+        if let processes @ 2.. = self.run.processes.len() {
+            line += &format!(" in {processes} processes");
+        }
+        if let Some(why) = self.skipped().next() {
+            line += &format!("; {} skipped (the first: {why})", self.skipped().count());
+        }
+        line
+    }
+
+    fn kinds(&self) -> Option<String> {
+        let found = &self.findings.found;
+        let of_kind = |kind: FindingKind| {
+            let count = found.iter().filter(|found| found.finding.kind == kind).count();
+            (count > 0).then(|| format!("{count} {}", kind.name()))
+        };
+        let kinds: Vec<_> = FindingKind::ALL.into_iter().filter_map(of_kind).collect();
+        (!found.is_empty()).then(|| format!("{}: {}", counted(found.len() as u64, "finding"), kinds.join(", ")))
+    }
+
+    fn coverage(&self) -> Option<String> {
+        let total = self.findings.coverage.iter().map(|entry| entry.1).reduce(|a, b| Coverage {
+            checked_bytes: a.checked_bytes.saturating_add(b.checked_bytes),
+            integer_bytes: a.integer_bytes.saturating_add(b.integer_bytes),
+            unchecked_bytes: a.unchecked_bytes.saturating_add(b.unchecked_bytes),
+        });
+        total.map(|total| format!("check coverage: {total}"))
+    }
+
+    fn gaps(&self) -> impl Iterator<Item = String> {
+        let gaps = &self.findings.gaps;
+        let more = (gaps.len() > MOST_GAPS).then(|| format!("and {} more gaps", gaps.len() - MOST_GAPS));
+        gaps.iter().take(MOST_GAPS).map(|(process, gap)| format!("gap in process {process}: {gap}")).chain(more)
+    }
+
+    fn next_commands(&self) -> String {
+        let path = self.run.path.to_string_lossy();
+        let run = shell_word(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() });
+        let floats = self.dumps().any(|buffer| buffer.element.is_some_and(|element| element.number.is_float()));
+        let timed = self.run.processes.iter().any(|process| process.info.settings.contains_key("GPUTAP_TIME"));
+        let captured = self.run.processes.iter().flat_map(|process| process.launches.values());
+        let captured = captured.filter(|launch| launch.info.capture.is_some()).map(|launch| launch.info.number).next();
+        let offers = [
+            (!self.findings.found.is_empty(), format!("findings {run}")),
+            (captured.is_some(), format!("replay {run} --launch {}", captured.unwrap_or(0))),
+            (self.dumps().next().is_some() || self.skipped().next().is_some(), format!("dumps {run}")),
+            (floats, format!("nan {run}")),
+            (self.hashes() > 0, format!("diff OTHER-RUN {run}")),
+            (timed, format!("stats {run}")),
+            (true, format!("log {run}")),
+        ];
+        let chosen = offers.into_iter().filter(|offer| offer.0).take(3).map(|offer| format!("`gputap {}`", offer.1));
+        chosen.collect::<Vec<_>>().join(", ")
+    }
+}
