@@ -1,0 +1,82 @@
+"""A run, its launches and their dumps."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ._arrays import load
+from ._command import Error, rows
+
+
+@dataclass(frozen=True)
+class Dump:
+    """One buffer of one launch at one moment. The fields are those of `gputap dumps --json`."""
+
+    process: int
+    rank: int | None
+    launch: int
+    kernel: str
+    arg: int
+    arg_offset: int | None
+    arg_name: str | None
+    when: str
+    type: str | None
+    memory: str
+    exact: bool
+    skipped: str | None
+    parts: tuple[Path, ...]
+
+    def load(self, type: str | None = None) -> NDArray[Any]:
+        """The values, as the recorded type unless another is given."""
+        if not self.parts:
+            raise Error(f"argument {self.arg} of launch {self.launch} was not dumped: {self.skipped}")
+        arrays = [load(part, type or self.type) for part in self.parts]
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
+
+@dataclass(frozen=True)
+class Launch:
+    """One launch of a kernel. Its number counts from 1 in each process."""
+
+    process: int
+    rank: int | None
+    number: int
+    kernel: str
+    dumps: list[Dump] = field(default_factory=list)
+
+
+class Run:
+    """A run's folder. Each method reads it anew, so it may still be growing."""
+
+    def __init__(self, path: str | os.PathLike[str], process: int | str | None = None) -> None:
+        """`process` keeps one process: its number, or "rank0"."""
+        self.path = Path(path).absolute()
+        self._choice = [str(self.path)] + ([] if process is None else [f"--process={process}"])
+
+    def dumps(self) -> list[Dump]:
+        """All dumps in order, with those that were skipped."""
+        names = [each.name for each in fields(Dump) if each.name != "parts"]
+        return [
+            Dump(parts=tuple(self.path / part for part in row["parts"]), **{name: row[name] for name in names})
+            for row in rows("dumps", *self._choice)
+        ]
+
+    def launches(self) -> list[Launch]:
+        """All launches by process and number, whether or not they were dumped."""
+        found: dict[tuple[int, int], Launch] = {}
+
+        def launch(process: int, rank: int | None, number: int, kernel: str) -> Launch:
+            return found.setdefault((process, number), Launch(process, rank, number, kernel))
+
+        for call in rows("log", *self._choice, "--launches=1-"):
+            for made in call["launches"]:
+                launch(call["process"], call["rank"], made["launch"], made["kernel"])
+        for dump in self.dumps():
+            launch(dump.process, dump.rank, dump.launch, dump.kernel).dumps.append(dump)
+        return [found[key] for key in sorted(found)]
