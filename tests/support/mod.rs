@@ -5,6 +5,7 @@ mod compile;
 mod cuda;
 mod dump;
 mod process;
+pub mod written;
 
 pub use compile::{compile, opencl_program};
 pub use cuda::stand_in_driver;
