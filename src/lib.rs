@@ -4,6 +4,7 @@ mod cache;
 /// The command's own code. It is no part of the library's API and changes without notice.
 #[doc(hidden)]
 pub mod commands;
+mod data;
 mod findings;
 mod launcher;
 mod output;

@@ -182,3 +182,15 @@ fn sum_block_pairs(first: u64, pairs: &[[u8; 32]], seed: [u32; 4], multipliers: 
     // SAFETY: both types are 16 bytes of plain integers.
     unsafe { std::mem::transmute::<__m128i, [u32; 4]>(sum) }
 }
+
+/// Runs `work` compiled for the widest vectors that this processor is known to be fast with. Mark the closure, and what
+/// its loops call, `#[inline(always)]`: only inlined code is recompiled.
+#[inline(always)]
+pub fn with_wide_vectors<R>(work: impl FnOnce() -> R) -> R {
+    #[target_feature(enable = "avx2")]
+    fn wide<R>(work: impl FnOnce() -> R) -> R {
+        work()
+    }
+    // SAFETY: the processor has AVX2.
+    if is_x86_feature_detected!("avx2") { unsafe { wide(work) } } else { work() }
+}

@@ -1,0 +1,142 @@
+//! Compares two dumps value by value.
+
+use super::number::ordinals;
+use super::scan::{blocks, in_parallel};
+use super::{Dump, Matches, decode, rounded};
+use anyhow::{Result, ensure};
+use gputap_format::element::Number;
+use gputap_format::processor::with_wide_vectors;
+use serde::Serialize;
+
+/// Two finite values agree if `|a - b| <= atol + rtol * max(|a|, |b|)`, or if they are at most `ulp` steps apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::Args)]
+pub struct Tolerance {
+    /// Accept an absolute error up to this
+    #[arg(long, default_value_t, value_name = "X", value_parser = not_negative)]
+    pub atol: f64,
+    /// Accept an error up to this share of the larger value, on top of --atol
+    #[arg(long, default_value_t, value_name = "X", value_parser = not_negative)]
+    pub rtol: f64,
+    /// Accept values that are up to this many representable numbers apart
+    #[arg(long, default_value_t, value_name = "N")]
+    pub ulp: u64,
+}
+
+fn not_negative(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..f64::INFINITY).contains(value)).ok_or("it must be a finite number from 0 up")
+}
+
+/// The worst errors cover all pairs of finite values, within the tolerance or not.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Comparison {
+    pub elements: u64,
+    /// The elements with a lane beyond the tolerance, and the first of them.
+    pub count: u64,
+    #[serde(rename = "element")]
+    pub first: Option<u64>,
+    pub max_abs: f64,
+    pub max_rel: f64,
+    pub max_ulp: u64,
+    /// The values that differ because one side is a NaN or an infinity.
+    pub not_finite: u64,
+}
+
+impl Comparison {
+    fn merge(self, later: Self) -> Self {
+        Self {
+            elements: self.elements + later.elements,
+            count: self.count + later.count,
+            first: self.first.or(later.first),
+            max_abs: self.max_abs.max(later.max_abs),
+            max_rel: self.max_rel.max(later.max_rel),
+            max_ulp: self.max_ulp.max(later.max_ulp),
+            not_finite: self.not_finite + later.not_finite,
+        }
+    }
+
+    /// `absolute 0.5, relative 0.01, 3 ULP`.
+    pub fn worst(&self) -> String {
+        format!("absolute {}, relative {}, {} ULP", rounded(self.max_abs), rounded(self.max_rel), self.max_ulp)
+    }
+}
+
+/// Compares dumps of one size, both read as the type of `a`. NaN equals NaN, and 0 equals -0.
+pub fn compare(a: &Dump, b: &Dump, tolerance: Tolerance) -> Result<Comparison> {
+    ensure!(a.bytes() == b.bytes(), "{} has {} bytes, but {} has {}", a.name, a.bytes(), b.name, b.bytes());
+    let (number, lanes) = (a.element.number, a.element.used_lanes());
+    let task = |elements| {
+        let (mut total, mut judge) = (Comparison::default(), Judge::new(number, tolerance));
+        blocks([a, b], elements, |first, [a, b]| {
+            if a != b {
+                total = total.merge(with_wide_vectors(
+                    #[inline(always)]
+                    || {
+                        let errors = judge.block(a, b);
+                        let matches = Matches::of_flags(&judge.differs, lanes, first);
+                        Comparison { count: matches.count, first: matches.first, ..errors }
+                    },
+                ));
+            }
+            Ok(())
+        })?;
+        Ok(total)
+    };
+    Ok(Comparison { elements: a.elements(), ..in_parallel(a, task, Comparison::merge)? })
+}
+
+/// Judges one pair of blocks after another.
+pub(super) struct Judge {
+    number: Number,
+    tolerance: Tolerance,
+    /// The last blocks' values.
+    pub values: [Vec<f64>; 2],
+    ordinals: [Vec<i64>; 2],
+    /// Which of them are beyond the tolerance.
+    pub differs: Vec<bool>,
+}
+
+impl Judge {
+    pub fn new(number: Number, tolerance: Tolerance) -> Self {
+        Self { number, tolerance, values: Default::default(), ordinals: Default::default(), differs: Vec::new() }
+    }
+
+    /// Sets `values` and `differs`, and returns the worst errors.
+    #[inline(always)]
+    pub fn block(&mut self, a: &[u8], b: &[u8]) -> Comparison {
+        for (side, bytes) in [a, b].into_iter().enumerate() {
+            decode(self.number, bytes, &mut self.values[side]);
+            ordinals(self.number, bytes, &mut self.ordinals[side]);
+        }
+        self.differs.resize(self.values[0].len(), false);
+        match self.number {
+            // A double cannot tell large neighbours apart.
+            Number::I64 | Number::U64 => self.measure(|_, _, steps| steps as f64),
+            _ => self.measure(|a, b, _| (a - b).abs()),
+        }
+    }
+
+    /// Free of branches, and with maxima taken on the bits, so that it vectorises.
+    #[inline(always)]
+    fn measure(&mut self, distance: impl Fn(f64, f64, u64) -> f64) -> Comparison {
+        let (Tolerance { atol, rtol, ulp }, length) = (self.tolerance, self.differs.len());
+        let (values_a, values_b) = (&self.values[0][..length], &self.values[1][..length]);
+        let (ordinals_a, ordinals_b) = (&self.ordinals[0][..length], &self.ordinals[1][..length]);
+        let (mut max_abs, mut max_rel, mut max_ulp, mut not_finite) = (0i64, 0i64, 0u64, 0u64);
+        for (at, differs) in self.differs.iter_mut().enumerate() {
+            let (a, b, steps) = (values_a[at], values_b[at], ordinals_a[at].abs_diff(ordinals_b[at]));
+            let finite = (a.abs() < f64::INFINITY) & (b.abs() < f64::INFINITY);
+            let (error, larger) = (distance(a, b, steps), if a.abs() > b.abs() { a.abs() } else { b.abs() });
+            let mask = -i64::from(finite & (steps != 0));
+            max_abs = max_abs.max(error.to_bits() as i64 & mask);
+            max_rel = max_rel.max((error / larger).to_bits() as i64 & mask);
+            max_ulp = max_ulp.max(steps & mask as u64);
+            let odd = !finite & (a != b) & !(a.is_nan() & b.is_nan());
+            not_finite += u64::from(odd);
+            *differs = odd | (finite & (steps > ulp) & (error > atol + rtol * larger));
+        }
+        // The distance between two doubles can overflow.
+        let (max_abs, max_rel) =
+            (f64::from_bits(max_abs as u64).min(f64::MAX), f64::from_bits(max_rel as u64).min(2.0));
+        Comparison { max_abs, max_rel, max_ulp, not_finite, ..Comparison::default() }
+    }
+}

@@ -1,0 +1,241 @@
+//! An open dump: where its bytes are, and how to read them as elements.
+
+use super::Element;
+use crate::run::Process;
+use anyhow::{Context, Result, bail, ensure};
+use gputap_format::dump::Header;
+use gputap_format::element::{ElementType, Lanes, Number};
+use gputap_format::index::{Buffer, Image, TypeSource};
+use gputap_format::text::counted;
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub width: u64,
+    pub height: u64,
+    pub elemsize: u32,
+}
+
+impl Shape {
+    fn bytes(self) -> Option<u64> {
+        self.width.checked_mul(self.height)?.checked_mul(self.elemsize.into())
+    }
+
+    /// `element 70 (x 6, y 1)`.
+    pub fn place(self, element: u64) -> String {
+        match self.position(element) {
+            Some((x, y)) => format!("element {element} (x {x}, y {y})"),
+            None => format!("element {element}"),
+        }
+    }
+
+    /// The column and row of an element of 2D data.
+    pub fn position(self, element: u64) -> Option<(u64, u64)> {
+        (self.height > 1 && self.width > 0).then(|| (element % self.width, element / self.width))
+    }
+}
+
+#[derive(Clone, Debug)]
+enum Source {
+    /// The files in order.
+    Files(Arc<[Part]>),
+    Memory(Arc<Vec<u8>>),
+}
+
+#[derive(Debug)]
+struct Part {
+    file: File,
+    /// Where the data starts in the file, and its length.
+    start: u64,
+    bytes: u64,
+}
+
+/// A clone shares the files, and can be given another type or shape.
+#[derive(Clone, Debug)]
+pub struct Dump {
+    /// What to call it in a message.
+    pub name: String,
+    /// `elemsize` is the size of `element`, unless the type is unknown.
+    pub shape: Shape,
+    /// Plain bytes while the type is unknown.
+    pub element: ElementType,
+    /// `None` while the type is unknown.
+    pub type_source: Option<TypeSource>,
+    pub image: Option<Image>,
+    bytes: u64,
+    source: Source,
+}
+
+impl Dump {
+    /// Any file in the dump format. Its type is unknown.
+    pub fn open(path: &Path) -> Result<Self> {
+        let (part, header) = open_part(path)?;
+        let shape = Shape { width: header.width.into(), height: header.height.into(), elemsize: header.elemsize };
+        Ok(Self::untyped(path.display().to_string(), shape, part.bytes, Source::Files([part].into())))
+    }
+
+    /// A file without a header, as one row of bytes.
+    pub fn open_raw(path: &Path) -> Result<Self> {
+        let (file, bytes) = open_file(path)?;
+        let source = Source::Files([Part { file, start: 0, bytes }].into());
+        Ok(Self::untyped(path.display().to_string(), row_of_bytes(bytes), bytes, source))
+    }
+
+    /// Bytes in memory, as one row.
+    pub fn from_bytes(name: &str, data: Vec<u8>) -> Self {
+        let bytes = data.len() as u64;
+        Self::untyped(name.into(), row_of_bytes(bytes), bytes, Source::Memory(data.into()))
+    }
+
+    /// All the parts of a buffer's dump, with the type and shape that the index gives it.
+    pub fn of_buffer(process: &Process, buffer: &Buffer) -> Result<Self> {
+        let Some(first) = buffer.parts.first() else {
+            bail!("it was not dumped: {}", buffer.skipped.as_deref().unwrap_or("only its hash was recorded"));
+        };
+        let name = process.path.join(first).display().to_string();
+        let parts = buffer.parts.iter().map(|part| Ok(open_part(&process.file(part)?)?.0));
+        let parts: Arc<[Part]> = parts.collect::<Result<_>>()?;
+        let bytes = parts.iter().fold(0u64, |sum, part| sum.saturating_add(part.bytes));
+        ensure!(bytes == buffer.bytes, "{name} holds {bytes} bytes, but the run's index says {}", buffer.bytes);
+        Ok(Self::untyped(name, row_of_bytes(bytes), bytes, Source::Files(parts)).described_by(buffer))
+    }
+
+    fn untyped(name: String, shape: Shape, bytes: u64, source: Source) -> Self {
+        let lanes = Lanes::Packed(u8::try_from(shape.elemsize).unwrap_or(1).max(1));
+        let element = ElementType { number: Number::U8, lanes };
+        Self { name, shape, element, type_source: None, image: None, bytes, source }
+    }
+
+    /// Takes over a buffer's shape and type, as far as they fit these bytes.
+    pub fn described_by(self, buffer: &Buffer) -> Self {
+        let shape = Shape { width: buffer.width, height: buffer.height, elemsize: buffer.elemsize };
+        let shape = if shape.bytes() == Some(self.bytes) && shape.elemsize > 0 { shape } else { self.shape };
+        let plain = Self { image: buffer.image.clone(), ..Self::untyped(self.name, shape, self.bytes, self.source) };
+        let source = buffer.type_source.unwrap_or(TypeSource::Content);
+        buffer.element.and_then(|element| plain.clone().typed(element, source).ok()).unwrap_or(plain)
+    }
+
+    /// Reads it as the type that the user names. A scalar type fills a larger element with lanes: `f32` makes 16 bytes
+    /// an `f32x4`. Plain bytes, and elements whose size was a guess, are regrouped.
+    pub fn with_type(self, element: ElementType) -> Result<Self> {
+        self.typed(element, TypeSource::Rule)
+    }
+
+    pub(super) fn typed(mut self, mut element: ElementType, source: TypeSource) -> Result<Self> {
+        let (size, elemsize) = (element.size() as u64, u64::from(self.shape.elemsize));
+        let misfit = format!("the type {element} takes {} and does not fit {}", counted(size, "byte"), self.name);
+        let loose = elemsize == 1 || self.is_guess();
+        if size != elemsize {
+            ensure!(loose || elemsize % size == 0, "{misfit}, whose elements take {elemsize}");
+            match u8::try_from(elemsize / size) {
+                Ok(lanes) if !loose && element.lanes == Lanes::Packed(1) => element.lanes = Lanes::Packed(lanes),
+                _ => {
+                    let row = self.shape.width.saturating_mul(elemsize);
+                    ensure!(row % size == 0, "{misfit}, whose rows take {row}");
+                    self.shape = Shape { width: row / size, height: self.shape.height, elemsize: size as u32 };
+                }
+            }
+        }
+        Ok(Self { element, type_source: Some(source), ..self })
+    }
+
+    pub fn with_shape(self, width: u64, height: u64) -> Result<Self> {
+        let shape = Shape { width, height, elemsize: self.element.size() as u32 };
+        let elements = counted(self.elements(), "element");
+        ensure!(
+            shape.bytes() == Some(self.bytes),
+            "the shape {width}x{height} does not fit {elements} of {}",
+            self.name
+        );
+        Ok(Self { shape, ..self })
+    }
+
+    /// Just these bytes' worth of whole elements from the start, as one row unless that is all of it.
+    pub fn truncated(self, bytes: u64) -> Self {
+        if bytes >= self.bytes {
+            return self;
+        }
+        let size = self.element.size() as u64;
+        let shape = Shape { width: bytes / size, height: 1, elemsize: size as u32 };
+        Self { shape, bytes: bytes / size * size, ..self }
+    }
+
+    /// The size of the data, without any header.
+    pub fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    pub fn elements(&self) -> u64 {
+        self.bytes / self.element.size() as u64
+    }
+
+    pub fn is_guess(&self) -> bool {
+        self.type_source.is_some_and(TypeSource::is_guess)
+    }
+
+    /// Fills `out` with the data from byte `offset` on.
+    pub fn read_at(&self, mut offset: u64, mut out: &mut [u8]) -> Result<()> {
+        let inside = offset.checked_add(out.len() as u64).is_some_and(|end| end <= self.bytes);
+        ensure!(inside, "{} ends after {}", self.name, counted(self.elements(), "element"));
+        match &self.source {
+            Source::Memory(data) => out.copy_from_slice(&data[offset as usize..][..out.len()]),
+            Source::Files(parts) => {
+                for part in parts.iter() {
+                    let length = part.bytes.saturating_sub(offset).min(out.len() as u64);
+                    let (now, later) = out.split_at_mut(length as usize);
+                    let read = part.file.read_exact_at(now, part.start + offset);
+                    read.with_context(|| format!("cannot read {}", self.name))?;
+                    (out, offset) = (later, offset.saturating_sub(part.bytes));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn element_at(&self, index: u64) -> Result<Element> {
+        let mut bytes = vec![0; self.element.size()];
+        self.read_at(index.saturating_mul(bytes.len() as u64), &mut bytes)?;
+        Ok(Element::read(self.element, &bytes))
+    }
+}
+
+fn row_of_bytes(width: u64) -> Shape {
+    Shape { width, height: 1, elemsize: 1 }
+}
+
+fn open_file(path: &Path) -> Result<(File, u64)> {
+    let shown = path.display();
+    // Looked at first, because opening a named pipe would wait for its writer.
+    let found = path.metadata().with_context(|| format!("cannot read {shown}"))?;
+    ensure!(!found.is_dir(), "{shown} is a folder, not a dump");
+    ensure!(found.is_file(), "{shown} is not a regular file");
+    ensure!(found.len() > 0, "{shown} is empty");
+    Ok((File::open(path).with_context(|| format!("cannot read {shown}"))?, found.len()))
+}
+
+fn open_part(path: &Path) -> Result<(Part, Header)> {
+    const RAW: &str = "--raw reads a file without a header";
+    let (shown, start) = (path.display(), Header::SIZE as u64);
+    let (file, length) = open_file(path)?;
+    ensure!(length >= start, "{shown} is cut short: it has {length} of the {start} bytes of a dump's header; {RAW}");
+    let mut head = [0; Header::SIZE];
+    file.read_exact_at(&mut head, 0).with_context(|| format!("cannot read {shown}"))?;
+    let (header, bytes) = (Header::from_bytes(head), length - start);
+    let Header { width, height, elemsize } = header;
+    if header.data_bytes() == bytes.into() && elemsize > 0 {
+        return Ok((Part { file, start, bytes }, header));
+    }
+    let foreign = [(&b"\x93NUMPY"[..], "a NumPy file"), (b"\x89PNG", "a PNG picture"), (b"\x1f\x8b\x08", "gzip data")];
+    if let Some((_, kind)) = foreign.iter().find(|(magic, _)| head.starts_with(magic)) {
+        bail!("{shown} is {kind}, not a dump");
+    }
+    ensure!(elemsize > 0, "{shown} is not a dump: its header gives an element size of 0; {RAW}");
+    let promised = header.data_bytes();
+    let sizes = format!("its header says {width} x {height} x {elemsize} = {promised} bytes, but {bytes} follow");
+    ensure!(promised < 1 << 40, "{shown} is not a dump: {sizes}; {RAW}");
+    ensure!(promised < bytes.into(), "{shown} is cut short: {sizes}");
+    bail!("{shown} is too long for a dump: {sizes}; {RAW}")
+}
