@@ -79,6 +79,7 @@ fn describe_process(variables: &BTreeMap<OsString, OsString>, rank: Option<u32>)
         host: fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into(),
         pid: std::process::id(),
         rank,
+        claim: variables.get(OsStr::new(gputap_format::layout::CLAIM_VARIABLE)).map(|claim| text(claim)),
         started_unix_ns: unix_ns.saturating_sub(now_ns() - started_ns),
         started_ns,
         command: std::env::args_os().map(|word| text(&word)).collect(),
