@@ -1,11 +1,15 @@
 //! Looks at memory around launches, for either API: dumps, hashes and checks. The API's side orders copies and scans
 //! behind the kernel on the device, and our own thread takes the results when they are there.
 
+mod argument;
 pub mod check;
+pub mod guards;
+pub mod poison;
 pub mod shape;
 mod snapshot;
 pub mod staging;
 mod store;
 pub mod worker;
 
+pub use argument::Argument;
 pub use snapshot::{Snapshot, Source};
