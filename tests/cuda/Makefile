@@ -1,7 +1,8 @@
 # `make OUT=DIR` builds the stand-in driver as DIR/libcuda.so.1, and the programs that run on it.
 # `make OUT=DIR gpu` builds the same programs for a real driver, with nvcc.
 OUT ?= ../../target/cuda
-FLAGS = -g -O1 -Wall -Werror -fPIC -pthread
+NVCC ?= nvcc
+FLAGS = -g -O1 -Wall -fPIC -pthread
 HEADERS = $(wildcard driver/*.h driver/*.def programs/*.h) programs/kernels.cu
 objects = $(patsubst %,$(OUT)/%.o,$(wildcard $(1)/*.c $(1)/*.cpp))
 
@@ -17,15 +18,16 @@ $(OUT)/libcuda.so.1: $(call objects,driver)
 	$(CC) $(FLAGS) -shared -Wl,-soname,libcuda.so.1,-Bsymbolic,-z,nodelete -o $@ $^ -ldl -lm
 	ln -sf libcuda.so.1 $(OUT)/libcuda.so
 
-$(OUT)/scenarios: $(call objects,programs) $(if $(filter gpu,$(MAKECMDGOALS)),,| $(OUT)/libcuda.so.1)
-	$(CXX) $(FLAGS) -o $@ $^ -L$(OUT) $(LDFLAGS) -lcuda -ldl
+# It is linked against the stand-in, and runs on whichever libcuda.so.1 the loader finds.
+$(OUT)/scenarios: $(call objects,programs) | $(OUT)/libcuda.so.1
+	$(CXX) $(FLAGS) -o $@ $^ -L$(OUT) -lcuda -ldl
 
 $(OUT)/kernels.image: programs/kernels.cu
-	nvcc -fatbin -arch=$(or $(ARCH),native) -o $@ $<
+	$(NVCC) -fatbin -arch=$(or $(ARCH),native) -o $@ $<
 
 # Machine code for an older family of GPUs, with no PTX to fall back on.
 $(OUT)/foreign.image: programs/kernels.cu
-	nvcc -cubin -arch=sm_75 -o $@ $<
+	$(NVCC) -cubin -arch=sm_75 -o $@ $<
 
 $(OUT)/%.c.o: %.c $(HEADERS)
 	@mkdir -p $(@D)

@@ -1,0 +1,38 @@
+"""The scenarios of tests/cuda on the real driver, with the expectations that they have on the stand-in."""
+
+import fcntl
+import os
+import re
+import sys
+
+import pytest
+from harness import ROOT, Tap, tool
+
+SOURCES = ROOT / "tests/cuda"
+VARIANTS = {"DUMPS": ["dumps", "checks"], "BUG": ["bug", "fixed"]}
+SCENARIOS = [
+    (name, variant)
+    for source in sorted(SOURCES.glob("programs/*.cpp"))
+    for macro, name in re.findall(r"^(DUMPS|BUG)\((\w+)", source.read_text(), re.MULTILINE)
+    for variant in VARIANTS[macro]
+]
+
+
+@pytest.fixture(scope="session")
+def program(tmp_path_factory):
+    """Built once, in a folder that all workers share."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "scenarios"
+    folder.mkdir(exist_ok=True)
+    with open(folder / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        Tap(folder).bare(tool("make"), "-s", "-j8", "-C", SOURCES, "gpu", f"OUT={folder}", f"NVCC={tool('nvcc')}")
+    return folder / "scenarios"
+
+
+@pytest.mark.parametrize(("name", "variant"), SCENARIOS)
+def test_scenario(tap, program, name, variant):
+    checked = tap.bare(sys.executable, SOURCES / "scenario_check.py", "gputap", program, name, variant, status=None)
+    (tap.path / "run.log").write_text(checked.stderr)
+    if checked.status != 0:
+        pytest.fail(checked.stderr[:5000], pytrace=False)
