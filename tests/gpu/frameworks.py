@@ -1,0 +1,24 @@
+"""What the tests of PyTorch, JAX, Triton and CuPy share."""
+
+from harness import Row, Run
+
+# Tuning takes seconds, and may choose other kernels each time.
+UNTUNED_JAX = {"XLA_FLAGS": "--xla_gpu_autotune_level=0"}
+
+
+def markers(run: Run) -> list[int]:
+    """The launches of `marker()`."""
+    return [launch["launch"] for launch in run.launches() if "spin_kernel" in launch["kernel"]]
+
+
+def dumps_by_address(run: Run) -> dict[int, list[Row]]:
+    """The rows of `dumps` that start at each address, one for each launch, in order."""
+
+    def key(row: Row) -> tuple[object, ...]:
+        return row["launch"], row["arg"], row.get("arg_offset"), row["when"]
+
+    addresses = {key(buffer): buffer["address"] for buffer in run.events("buffer") if "address" in buffer}
+    found: dict[int, dict[int, Row]] = {}
+    for dump in run.json("dumps"):
+        found.setdefault(addresses.get(key(dump), 0), {}).setdefault(dump["launch"], dump)
+    return {address: list(dumps.values()) for address, dumps in found.items()}
