@@ -1,10 +1,10 @@
 //! This process's settings, log and recording. It begins with the first GPU call.
 
 use crate::record::{Log, Recording};
-use crate::system::{Lock, PerProcess};
+use crate::system::{Lock, PerProcess, without_cancellation};
 use crate::{interpose, lifecycle};
 use gputap_format::index::{self, Event};
-use gputap_format::settings::{self, LogLevel, Settings};
+use gputap_format::settings::{LogLevel, Settings};
 use gputap_format::{layout, text::printable};
 use gputap_specs::Function;
 use std::collections::{BTreeMap, HashSet};
@@ -31,7 +31,7 @@ const IN_LOG: u8 = 2;
 
 #[inline]
 pub fn session() -> &'static Session {
-    SESSION.get_or_init(Session::begin)
+    SESSION.get_or_init(|| without_cancellation(Session::begin))
 }
 
 #[inline]
@@ -56,7 +56,6 @@ impl Session {
             variables = [("GPUTAP_LOG".into(), "off".into())].into();
         }
         let rank = layout::rank(|name| variables.get(&OsString::from(name))?.to_str().map(String::from));
-        variables.retain(|name, _| name.as_encoded_bytes().starts_with(settings::PREFIX.as_bytes()));
         let (settings, mut complaints) = Settings::parse(variables.clone());
         complaints.extend(start_diagnostics(&settings).err());
         let log = Log::open(settings.log_file.as_deref(), rank);

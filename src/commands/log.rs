@@ -53,20 +53,21 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if run.processes.len() > 1 && !args.json {
             writeln!(out, "[gputap] {}: {}", process.title(), printable(&process.info.command.join(" ")))?;
         }
-        let journal = process.journal()?;
+        let mut journal = process.journal()?;
         out.flush()?;
         if journal.dropped_calls > 0 {
             let (number, calls) = (process.number, counted(journal.dropped_calls, "call"));
             say(&format!("process {number} dropped its oldest {calls} at the journal's limit (--journal-limit)"));
         }
         let mut printer = Printer::new(&args, process);
-        let mut chosen = journal.filter(|item| args.selects(item));
+        let mut chosen = journal.by_ref().filter(|item| args.selects(item));
         match args.tail {
             Some(count) => last(chosen, count).into_iter().try_for_each(|item| printer.print(&mut out, item))?,
             None => chosen.try_for_each(|item| printer.print(&mut out, item))?,
         }
         out.flush()?;
         process.say_gaps();
+        journal.losses().iter().for_each(|loss| say(&format!("gap in process {}: {loss}", process.number)));
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -3,8 +3,8 @@
 use super::Process;
 use anyhow::Result;
 use gputap_format::index::Function;
-use gputap_format::journal::{ChunkHeader, Fields, LARGEST_RECORD, Launched, Note, Record};
-use gputap_format::{layout, line::Outcome};
+use gputap_format::journal::{ChunkHeader, Fields, LARGEST_RECORD, Launched, Note, RECORD_HEAD, Record};
+use gputap_format::{layout, line::Outcome, text::counted};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap, VecDeque};
 use std::fs::{self, File};
@@ -48,6 +48,8 @@ impl Call<'_> {
 pub struct Journal<'a> {
     /// Calls that went with the oldest chunks, at the journal's size limit.
     pub dropped_calls: u64,
+    /// Chunks that do not start as one.
+    foreign_chunks: u64,
     threads: Vec<Thread<'a>>,
     /// The time of each thread's next item, with the thread's position.
     order: BinaryHeap<Reverse<(u64, usize)>>,
@@ -64,18 +66,34 @@ impl<'a> Journal<'a> {
         }
         chunks.sort();
         let mut threads = BTreeMap::new();
-        let mut dropped_calls = 0u64;
+        let (mut dropped_calls, mut foreign_chunks) = (0u64, 0);
         for path in chunks {
-            let Some(header) = ChunkHeader::from_bytes(&read_start(&path, ChunkHeader::SIZE as u64)) else { continue };
+            let start = read_start(&path, ChunkHeader::SIZE as u64);
+            let Some(header) = ChunkHeader::from_bytes(&start) else {
+                // A new chunk is all zeros until it gets its header.
+                foreign_chunks += u64::from(start.iter().any(|&byte| byte != 0));
+                continue;
+            };
             let thread = threads.entry(header.thread).or_insert_with(|| {
                 dropped_calls = dropped_calls.saturating_add(header.calls_before);
-                Thread::new(process, header.thread)
+                Thread::new(process, header)
             });
             thread.chunks.push_back(path);
         }
-        let mut journal = Self { dropped_calls, threads: threads.into_values().collect(), order: BinaryHeap::new() };
+        let mut journal =
+            Self { dropped_calls, foreign_chunks, threads: threads.into_values().collect(), order: BinaryHeap::new() };
         (0..journal.threads.len()).for_each(|position| journal.advance(position));
         Ok(journal)
+    }
+
+    /// What was found missing on the way so far, besides the oldest calls.
+    pub fn losses(&self) -> Vec<String> {
+        let sum = |count: fn(&Thread) -> u64| self.threads.iter().map(count).fold(0, u64::saturating_add);
+        let (missing, damaged) = (sum(|thread| thread.missing_calls), sum(|thread| thread.damaged_chunks));
+        let damaged = damaged + self.foreign_chunks;
+        let missing = (missing > 0).then(|| format!("the journal lacks {} in its middle", counted(missing, "call")));
+        let damaged = (damaged > 0).then(|| format!("the journal has {}", counted(damaged, "cut or damaged file")));
+        missing.into_iter().chain(damaged).collect()
     }
 
     fn advance(&mut self, position: usize) {
@@ -105,6 +123,18 @@ fn read_start(path: &PathBuf, most: u64) -> Vec<u8> {
     bytes
 }
 
+/// Where the first word of zeros stands in place of a record.
+fn used_bytes(chunk: &[u8]) -> usize {
+    let mut at = ChunkHeader::SIZE;
+    while let Some(&head) = chunk.get(at..).and_then(<[u8]>::first_chunk) {
+        match u32::from_le_bytes(head) {
+            0 => return at,
+            head => at += (head as usize >> 8).max(RECORD_HEAD),
+        }
+    }
+    chunk.len()
+}
+
 struct Thread<'a> {
     process: &'a Process,
     number: u32,
@@ -113,32 +143,66 @@ struct Thread<'a> {
     at: usize,
     /// Calls begun and not yet returned. `None` stands for one whose function is newer than our copy of the index.
     open: Vec<Option<Call<'a>>>,
+    /// Calls begun so far, to compare with each chunk's header.
+    calls: u64,
+    missing_calls: u64,
+    damaged_chunks: u64,
     time_ns: u64,
     next: Option<Item<'a>>,
 }
 
 impl<'a> Thread<'a> {
-    fn new(process: &'a Process, number: u32) -> Self {
-        let (chunks, chunk, open) = Default::default();
-        Self { process, number, chunks, chunk, at: 0, open, time_ns: 0, next: None }
+    fn new(process: &'a Process, first: ChunkHeader) -> Self {
+        let (chunks, chunk, open, missing_calls, damaged_chunks) = Default::default();
+        let (number, calls) = (first.thread, first.calls_before);
+        Self {
+            process,
+            number,
+            chunks,
+            chunk,
+            at: 0,
+            open,
+            calls,
+            missing_calls,
+            damaged_chunks,
+            time_ns: 0,
+            next: None,
+        }
+    }
+
+    fn load(&mut self, path: &PathBuf) {
+        (self.chunk, self.at) = (read_start(path, LARGEST_CHUNK), ChunkHeader::SIZE);
+        // Every thread holds a chunk, and many are mostly unused.
+        let used = used_bytes(&self.chunk);
+        self.chunk.truncate(used);
+        self.chunk.shrink_to_fit();
+        if let Some(header) = ChunkHeader::from_bytes(&self.chunk).filter(|header| header.calls_before > self.calls) {
+            self.missing_calls = self.missing_calls.saturating_add(header.calls_before - self.calls);
+            self.calls = header.calls_before;
+            self.open.clear();
+        }
     }
 
     fn read_item(&mut self) -> Option<Item<'a>> {
         loop {
             let mut rest = self.chunk.get(self.at..).unwrap_or_default();
             let Some(record) = Record::take(&mut rest) else {
+                if !rest.is_empty() {
+                    self.damaged_chunks += 1;
+                    (self.chunk, self.open) = Default::default();
+                }
                 let Some(path) = self.chunks.pop_front() else {
                     (self.time_ns, self.chunk) = (u64::MAX, Vec::new());
                     return std::iter::from_fn(|| self.open.pop()).flatten().next().map(Item::Call);
                 };
-                (self.chunk, self.at) = (read_start(&path, LARGEST_CHUNK), ChunkHeader::SIZE);
+                self.load(&path);
                 continue;
             };
             self.at = self.chunk.len() - rest.len();
             let innermost = self.open.last_mut().and_then(Option::as_mut);
             match (record, innermost) {
                 (Record::Enter { function, time_ns, words }, _) => {
-                    self.time_ns = time_ns;
+                    (self.time_ns, self.calls) = (time_ns, self.calls.saturating_add(1));
                     self.open.push(self.process.functions.get(&function).map(|function| Call {
                         thread: self.number,
                         function,
@@ -166,6 +230,7 @@ impl<'a> Thread<'a> {
                 (Record::Launched(launched), Some(call)) => call.launches.push(launched),
                 (Record::Copied { bytes }, Some(call)) => call.copied_bytes = Some(bytes),
                 (Record::Note(note), _) => return Some(Item::Note { thread: self.number, note }),
+                (Record::Lost, _) => self.open.clear(),
                 _ => {}
             }
         }

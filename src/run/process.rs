@@ -78,6 +78,11 @@ impl Process {
                 index.display()
             ));
         }
+        if process.path.join(layout::INCOMPLETE).exists() {
+            process
+                .gaps
+                .push("its index could not be written in full, so calls, launches or findings are missing".into());
+        }
         for launch in process.launches.values_mut() {
             launch.buffers.sort_by_key(|buffer| (buffer.arg, buffer.arg_offset, buffer.when));
             launch.buffers.shrink_to_fit();

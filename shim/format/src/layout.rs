@@ -21,6 +21,8 @@ pub const CLAIMS: &str = "claims";
 pub const CLAIM_VARIABLE: &str = "_GPUTAP_CLAIM";
 /// In a process's folder.
 pub const INDEX: &str = "index.jsonl";
+/// An empty file that is there while the index lacks lines, which the index itself may have no room to say.
+pub const INCOMPLETE: &str = "incomplete";
 pub const JOURNAL: &str = "journal";
 pub const DUMPS: &str = "dumps";
 pub const PROGRAMS: &str = "programs";

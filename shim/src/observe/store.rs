@@ -32,10 +32,15 @@ impl Content {
 struct Store {
     /// The paths of each content's parts, from the process's folder.
     files: HashMap<Content, Vec<String>>,
+    /// The previous generation of `files`. What is not asked for during a whole generation is forgotten.
+    older_files: HashMap<Content, Vec<String>>,
     shapes: HashSet<Shape>,
     bytes: u64,
     drafts: u64,
 }
+
+/// Keeps memory flat. It is far more than the worker has jobs, so a content that was held is so until it is published.
+const GENERATION: usize = 28_000;
 
 static STORE: PerProcess<Lock<Store>> = PerProcess::new();
 
@@ -44,7 +49,7 @@ fn folder() -> &'static Path {
 }
 
 pub fn holds(content: Content) -> bool {
-    STORE.lock().files.contains_key(&content)
+    STORE.lock().find(content).is_some()
 }
 
 /// Refuses a dump that is not worth copying from the device: it is over the limit, and cannot be a repeat.
@@ -54,6 +59,21 @@ pub fn admit(buffer: &Buffer) -> Result<(), String> {
 }
 
 impl Store {
+    fn find(&mut self, content: Content) -> Option<&Vec<String>> {
+        if let Some(parts) = self.older_files.remove(&content) {
+            self.remember(content, parts);
+        }
+        self.files.get(&content)
+    }
+
+    fn remember(&mut self, content: Content, parts: Vec<String>) {
+        if self.files.len() >= GENERATION {
+            std::mem::swap(&mut self.files, &mut self.older_files);
+            self.files.clear();
+        }
+        self.files.insert(content, parts);
+    }
+
     /// The bytes that the dump would take, if they fit.
     fn fit(&self, buffer: &Buffer) -> Result<u64, String> {
         let limit = session().settings.dump_limit;
@@ -131,7 +151,7 @@ pub fn publish(content: Content, draft: Option<&mut Draft>, stem: &str) -> Resul
         _ => format!("{}/{stem}.part{part}.dump", layout::DUMPS),
     };
     let mut store = STORE.lock();
-    if let Some(originals) = store.files.get(&content) {
+    if let Some(originals) = store.find(content) {
         // Where the filesystem has no hard links, or no more for this file, the index names the first copy.
         let link = |(part, original): (usize, &String)| {
             let repeat = path(part, originals.len());
@@ -147,6 +167,6 @@ pub fn publish(content: Content, draft: Option<&mut Draft>, stem: &str) -> Resul
     }
     (draft.paths, draft.reserved) = (Vec::new(), 0);
     store.shapes.insert(content.shape);
-    store.files.insert(content, parts.clone());
+    store.remember(content, parts.clone());
     Ok(parts)
 }

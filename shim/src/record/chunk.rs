@@ -2,7 +2,7 @@
 
 use super::private_file;
 use crate::system::without_write_signals;
-use gputap_format::journal::{ChunkHeader, RECORD_HEAD, record_head, record_size};
+use gputap_format::journal::{ChunkHeader, LOST, RECORD_HEAD, record_head, record_size};
 use std::io;
 use std::os::{fd::AsRawFd, unix::fs::FileExt};
 use std::path::PathBuf;
@@ -41,15 +41,26 @@ impl Chunk {
         Ok(Self { path, size, used: ChunkHeader::SIZE, mapping })
     }
 
+    /// The size of a chunk that has room for just this record.
+    pub fn size_for(body_bytes: usize) -> usize {
+        ChunkHeader::SIZE + record_size(body_bytes) + RECORD_HEAD
+    }
+
+    /// The last word is kept for [`Chunk::end_with_loss`].
     #[inline]
     pub fn has_room(&self, body_bytes: usize) -> bool {
-        record_size(body_bytes) <= self.size - self.used
+        record_size(body_bytes) < self.size - self.used
+    }
+
+    pub fn end_with_loss(&mut self) {
+        // The run's index notes the gap too.
+        let _ = self.append(LOST, &[], &[]);
     }
 
     #[inline]
     pub fn append(&mut self, kind: u8, start: &[u8], rest: &[u8]) -> io::Result<()> {
         let body_bytes = start.len() + rest.len();
-        assert!(self.has_room(body_bytes));
+        assert!(record_size(body_bytes) <= self.size - self.used);
         let head = record_head(kind, body_bytes);
         match self.mapping {
             // SAFETY: the record fits in the mapping, which only this thread writes, at a multiple of four.

@@ -1,8 +1,9 @@
 //! Appends to the index. The file is opened for each write, since the program may close or reuse any descriptor.
 
 use super::private_file;
-use crate::system::{Lock, without_write_signals};
-use gputap_format::index::Event;
+use crate::system::{Lock, limit, without_write_signals};
+use gputap_format::{index::Event, layout};
+use std::ffi::CString;
 use std::io;
 use std::os::{fd::AsRawFd, unix::fs::FileExt};
 use std::path::PathBuf;
@@ -21,6 +22,8 @@ struct State {
     reserved: u64,
     /// Lines that could not be written yet. A shortage of descriptors or of disk may pass.
     backlog: Vec<u8>,
+    /// The backlog has overflowed, so lines are gone for good.
+    lost: bool,
 }
 
 impl Index {
@@ -35,18 +38,43 @@ impl Index {
             lines.push(b'\n');
         }
         let mut state = self.state.lock();
-        if state.backlog.is_empty() {
+        let was_complete = state.backlog.is_empty();
+        if was_complete {
             state.backlog = lines;
         } else if state.backlog.len() < 1 << 20 {
             state.backlog.append(&mut lines);
+        } else {
+            state.lost = true;
         }
+        let written = self.write_backlog(&mut state);
+        if written.is_ok() != was_complete && !state.lost {
+            self.mark_incomplete(written.is_err());
+        }
+        written
+    }
+
+    /// The mark takes no descriptor and no room for data, either of which may be what the index lacks.
+    #[cold]
+    fn mark_incomplete(&self, incomplete: bool) {
+        let Ok(path) = CString::new(self.path.with_file_name(layout::INCOMPLETE).as_os_str().as_encoded_bytes()) else {
+            return;
+        };
+        // SAFETY: the path is a C string.
+        unsafe {
+            if incomplete { libc::mknod(path.as_ptr(), libc::S_IFREG | 0o600, 0) } else { libc::unlink(path.as_ptr()) }
+        };
+    }
+
+    fn write_backlog(&self, state: &mut State) -> io::Result<()> {
         without_write_signals(|| {
             let file = private_file().open(&self.path)?;
             let end = state.length + state.backlog.len() as u64;
             if end + RESERVE / 2 > state.reserved {
-                state.reserved = end + RESERVE;
+                // Past the file-size limit, tmpfs raises SIGXFSZ even for a reserve.
+                state.reserved = (end + RESERVE).min(limit(libc::RLIMIT_FSIZE));
+                let (start, length) = (state.length as i64, state.reserved.saturating_sub(state.length) as i64);
                 // SAFETY: the descriptor is open. A failure only means that there is no reserve.
-                unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, 0, state.reserved as i64) };
+                unsafe { libc::fallocate(file.as_raw_fd(), libc::FALLOC_FL_KEEP_SIZE, start, length) };
             }
             // A write that fails part-way is repeated from the same place, so lines never run together.
             file.write_all_at(&state.backlog, state.length)?;

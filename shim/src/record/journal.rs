@@ -110,7 +110,6 @@ impl Writer {
         }
         self.calls += u64::from(kind == ENTER);
         if let Some(Err(error)) = self.chunk.as_mut().map(|chunk| chunk.append(kind, start, rest)) {
-            self.close_chunk();
             self.fail(&error);
         }
     }
@@ -119,19 +118,25 @@ impl Writer {
     fn next_chunk(&mut self, body_bytes: usize) {
         let Some(recording) = &session().recording else { return };
         let limit = session().settings.journal_limit;
-        let last_size = self.close_chunk();
-        if now_ns() < self.retry_ns || record_size(body_bytes) > LARGEST_RECORD {
+        if record_size(body_bytes) > LARGEST_RECORD {
+            return self.fail(&io::ErrorKind::FileTooLarge.into());
+        }
+        if now_ns() < self.retry_ns {
             return;
         }
+        let last_size = self.chunk.as_ref().map_or(0, |chunk| chunk.size);
         let largest = (limit / 8).min(crate::system::limit(libc::RLIMIT_FSIZE)).min(FULL_CHUNK as u64) as usize;
-        let size = (2 * last_size).min(largest).max(ChunkHeader::SIZE + record_size(body_bytes));
-        let size = size.next_multiple_of(FIRST_CHUNK);
+        let size = (2 * last_size).min(largest) / FIRST_CHUNK * FIRST_CHUNK;
+        let size = size.max(Chunk::size_for(body_bytes).next_multiple_of(FIRST_CHUNK));
         let number = CHUNKS.lock().admit(size as u64, limit);
         let path = recording.folder.join(layout::JOURNAL).join(format!("{number:012}"));
         // SAFETY: `gettid` has no preconditions.
         let tid = unsafe { libc::syscall(libc::SYS_gettid) } as u32;
         match Chunk::create(path, size, ChunkHeader { thread: self.thread, tid, calls_before: self.calls }) {
-            Ok(chunk) => self.chunk = Some(chunk),
+            Ok(chunk) => {
+                self.close_chunk();
+                self.chunk = Some(chunk);
+            }
             Err(error) => {
                 CHUNKS.lock().bytes -= size as u64;
                 self.fail(&error);
@@ -139,15 +144,16 @@ impl Writer {
         }
     }
 
-    /// Returns the size that the chunk had.
-    fn close_chunk(&mut self) -> usize {
-        let Some(chunk) = self.chunk.take() else { return 0 };
-        CHUNKS.lock().closed.push_back((chunk.path.clone(), chunk.size as u64));
-        chunk.size
+    fn close_chunk(&mut self) {
+        if let Some(chunk) = self.chunk.take() {
+            CHUNKS.lock().closed.push_back((chunk.path.clone(), chunk.size as u64));
+        }
     }
 
     #[cold]
     fn fail(&mut self, error: &io::Error) {
+        self.chunk.iter_mut().for_each(Chunk::end_with_loss);
+        self.close_chunk();
         self.retry_ns = now_ns() + RETRY_NS;
         session().gap("journal", || format!("cannot write the journal: {error}; calls go unrecorded while that lasts"));
     }

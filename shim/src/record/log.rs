@@ -1,20 +1,28 @@
 //! The text log. Each entry is one `write`, so it is whole, in order, and there after a crash.
 
-use crate::system::{Lock, limit, without_write_signals};
+use crate::system::{Lock, limit, now_ns, without_cancellation, without_write_signals};
 use gputap_format::text::printable;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, RawFd};
 use std::os::unix::ffi::OsStringExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering};
+
+/// After a pause this long between two lines, the descriptor may have been closed and given to a file of the program's.
+/// Opening enough files to reach its number takes longer, and checking at every line would cost half a write.
+const PAUSE_NS: u64 = 20_000;
 
 pub struct Log {
     /// `None` for standard error.
     path: Option<PathBuf>,
     descriptor: AtomicI32,
+    /// The device and inode that the descriptor should lead to.
+    identity: Lock<Option<(u64, u64)>>,
+    last_line_ns: AtomicU64,
     /// A regular file with no size limit: a write to it cannot raise a signal, or be split by another thread's.
     plain_file: bool,
     writing: Lock<()>,
@@ -37,7 +45,8 @@ impl Log {
 
     fn new(path: Option<PathBuf>, descriptor: RawFd) -> Self {
         let plain_file = path.as_ref().is_some_and(|path| path.is_file()) && limit(libc::RLIMIT_FSIZE) == u64::MAX;
-        Self { path, descriptor: descriptor.into(), plain_file, writing: Lock::default(), failed: false.into() }
+        let (identity, (last_line_ns, writing, failed)) = (Lock::new(identity_of(descriptor)), Default::default());
+        Self { path, descriptor: descriptor.into(), identity, last_line_ns, plain_file, writing, failed }
     }
 
     /// One of gputap's own messages. These go to standard error, where the user is looking, and to the log's file too.
@@ -56,9 +65,25 @@ impl Log {
     /// Whole lines for the log.
     #[inline]
     pub fn write(&self, lines: &str) {
-        if let Err(error) = self.write_once(lines) {
-            self.recover(error, lines);
+        let Some(path) = &self.path else { return drop(self.write_once(lines)) };
+        let now = now_ns();
+        let paused = now.saturating_sub(self.last_line_ns.load(Ordering::Relaxed)) > PAUSE_NS;
+        let written = if paused { self.check_descriptor(path) } else { Ok(()) };
+        match written.and_then(|()| self.write_once(lines)) {
+            Ok(()) => self.last_line_ns.store(now, Ordering::Relaxed),
+            Err(error) => self.recover(path, error, lines),
         }
+    }
+
+    /// Opens the file again if the program has closed our descriptor.
+    fn check_descriptor(&self, path: &Path) -> io::Result<()> {
+        let mut identity = self.identity.lock();
+        if identity_of(self.descriptor.load(Ordering::Relaxed)) != *identity {
+            let descriptor = without_cancellation(|| open_out_of_the_way(path))?;
+            self.descriptor.store(descriptor, Ordering::Relaxed);
+            *identity = identity_of(descriptor);
+        }
+        Ok(())
     }
 
     #[inline]
@@ -72,14 +97,9 @@ impl Log {
     }
 
     #[cold]
-    fn recover(&self, error: io::Error, lines: &str) {
-        let Some(path) = &self.path else { return };
+    fn recover(&self, path: &Path, error: io::Error, lines: &str) {
         let retried = match error.raw_os_error() {
-            // The program closed all its descriptors.
-            Some(libc::EBADF) => open_out_of_the_way(path).and_then(|descriptor| {
-                self.descriptor.store(descriptor, Ordering::Relaxed);
-                self.write_once(lines)
-            }),
+            Some(libc::EBADF) => self.check_descriptor(path).and_then(|()| self.write_once(lines)),
             _ => Err(error),
         };
         if let Err(error) = retried
@@ -91,9 +111,31 @@ impl Log {
     }
 }
 
-fn write_to(descriptor: RawFd, lines: &str) -> io::Result<()> {
+fn identity_of(descriptor: RawFd) -> Option<(u64, u64)> {
     // SAFETY: the file is never dropped, so it only borrows the number; a closed one gives an error.
-    ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) }).write_all(lines.as_bytes())
+    let found = ManuallyDrop::new(unsafe { File::from_raw_fd(descriptor) }).metadata().ok()?;
+    Some((found.dev(), found.ino()))
+}
+
+/// The bare system call, which is no cancellation point.
+fn write_to(descriptor: RawFd, lines: &str) -> io::Result<()> {
+    let mut rest = lines.as_bytes();
+    while !rest.is_empty() {
+        // SAFETY: the kernel only reads the slice.
+        let written = unsafe { libc::syscall(libc::SYS_write, descriptor, rest.as_ptr(), rest.len()) };
+        match usize::try_from(written).map_err(|_| io::Error::last_os_error()) {
+            Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
+            Ok(written) => rest = &rest[written..],
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            // Someone made the pipe or terminal non-blocking, and its reader is behind.
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => {
+                // SAFETY: it gets the one entry that it is told of.
+                unsafe { libc::poll(&mut libc::pollfd { fd: descriptor, events: libc::POLLOUT, revents: 0 }, 1, -1) };
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 /// Takes a high number. A program that closes everything and opens its own files would otherwise get ours, and our lines.

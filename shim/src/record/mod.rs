@@ -12,7 +12,7 @@ use crate::lifecycle;
 use crate::system::{now_ns, without_write_signals};
 use gputap_format::index::{Event, Process};
 use gputap_format::layout::{self, Manifest};
-use gputap_format::settings::Settings;
+use gputap_format::settings::{PREFIX, Settings};
 use index::Index;
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -73,18 +73,19 @@ fn unnamed_run(here: &Path, process: &Process, log: &Log) -> io::Result<&'static
 
 fn describe_process(variables: &BTreeMap<OsString, OsString>, rank: Option<u32>) -> Process {
     let text = |text: &OsStr| text.to_string_lossy().into_owned();
+    let is_setting = |(name, _): &(&OsString, _)| name.as_encoded_bytes().starts_with(PREFIX.as_bytes());
     let started_ns = lifecycle::started_ns();
     let unix_ns = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64;
     Process {
         host: fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_default().trim().into(),
         pid: std::process::id(),
         rank,
-        claim: variables.get(OsStr::new(gputap_format::layout::CLAIM_VARIABLE)).map(|claim| text(claim)),
+        claim: variables.get(OsStr::new(layout::CLAIM_VARIABLE)).map(|claim| text(claim)),
         started_unix_ns: unix_ns.saturating_sub(now_ns() - started_ns),
         started_ns,
         command: std::env::args_os().map(|word| text(&word)).collect(),
         directory: text(lifecycle::inheritance().directory.as_os_str()),
-        settings: variables.iter().map(|(name, value)| (text(name), text(value))).collect(),
+        settings: variables.iter().filter(is_setting).map(|(name, value)| (text(name), text(value))).collect(),
     }
 }
 

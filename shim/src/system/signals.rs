@@ -23,19 +23,32 @@ fn set_of(signals: &[i32]) -> libc::sigset_t {
     set
 }
 
+/// Opening or writing a file is a cancellation point, where the program's call may have had none.
+pub fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
+    const PTHREAD_CANCEL_DISABLE: i32 = 1;
+    unsafe extern "C" {
+        safe fn pthread_setcancelstate(state: i32, before: &mut i32) -> i32;
+    }
+    let mut before = 0;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &mut before);
+    let result = work();
+    pthread_setcancelstate(before, &mut 0);
+    result
+}
+
 /// Runs writes so that a closed pipe or a file-size limit is an error, not a signal that kills the program.
 pub fn without_write_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
     with_blocked(&set_of(&[libc::SIGPIPE, libc::SIGXFSZ]), || {
-        write().inspect_err(|error| {
+        without_cancellation(write).inspect_err(|error| {
             let raised = match error.raw_os_error() {
                 Some(libc::EPIPE) => libc::SIGPIPE,
                 Some(libc::EFBIG) => libc::SIGXFSZ,
                 _ => return,
             };
             // SAFETY: the set and the zero timeout are valid. This takes our own pending signal.
-            unsafe {
+            without_cancellation(|| unsafe {
                 libc::sigtimedwait(&set_of(&[raised]), ptr::null_mut(), &libc::timespec { tv_sec: 0, tv_nsec: 0 })
-            };
+            });
         })
     })
 }

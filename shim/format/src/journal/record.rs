@@ -16,6 +16,7 @@ const COPIED: u8 = 5;
 const TIMED: u8 = 6;
 const MEMORY: u8 = 7;
 const MARK: u8 = 8;
+pub const LOST: u8 = 9;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record<'a> {
@@ -38,6 +39,8 @@ pub enum Record<'a> {
         bytes: u64,
     },
     Note(Note),
+    /// Ends a chunk whose successor could not be made. Calls that are open here may well have returned.
+    Lost,
     /// Written by a later version.
     Unknown,
 }
@@ -141,6 +144,7 @@ impl<'a> Record<'a> {
                 COPIED
             }
             Record::Note(ref note) => note.encode(out),
+            Record::Lost => LOST,
             Record::Unknown => u8::MAX,
         }
     }
@@ -166,6 +170,7 @@ impl<'a> Record<'a> {
             MARK => {
                 Record::Note(Note::Mark { time_ns: body.u64()?, name: String::from_utf8_lossy(body.counted()?).into() })
             }
+            LOST => Record::Lost,
             _ => Record::Unknown,
         };
         *bytes = rest;
