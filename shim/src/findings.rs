@@ -42,7 +42,8 @@ pub fn record(key: Option<String>, finding: Finding, hides_repeats: bool) {
         let hidden_message = hides_repeats.then(|| format!("{}{place}", finding.message));
         findings.by_key.insert(key, Repeats { id, count: 1, hidden_message });
     }
-    session().index(&[Event::Finding(Finding { id, time_ns: now_ns(), ..finding })]);
+    let time_ns = if finding.time_ns == 0 { now_ns() } else { finding.time_ns };
+    session().index(&[Event::Finding(Finding { id, time_ns, ..finding })]);
 }
 
 /// Prints and records what a check found. A further finding with the same key is only counted.

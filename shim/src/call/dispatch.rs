@@ -75,10 +75,12 @@ fn words<'a>(binding: &Binding, frame: &Frame, room: &'a mut [[u8; 8]; SLOTS]) -
 fn conclude(session: &Session, call: &Call, in_log: bool, failed: bool) {
     let level = session.settings.log;
     let logged = in_log && (failed || level >= LogLevel::Calls);
+    let mut returned_ns = 0;
     let error_line = with_writer(|writer| {
         let with_args = logged && level == LogLevel::Args;
         if session.recording.is_some() || with_args {
-            let prefix = call_prefix(call.code as u32, now_ns());
+            returned_ns = now_ns();
+            let prefix = call_prefix(call.code as u32, returned_ns);
             let mut details = std::mem::take(&mut writer.details);
             describe(call, &mut details);
             if session.recording.is_some() {
@@ -97,7 +99,7 @@ fn conclude(session: &Session, call: &Call, in_log: bool, failed: bool) {
         None
     });
     if failed {
-        failure::report(call, error_line);
+        failure::report(call, error_line, returned_ns);
     }
 }
 

@@ -18,9 +18,10 @@ pub struct Explanation {
     pub is_fault: bool,
 }
 
-/// `line` is the call's line, if the log is to have it.
+/// `line` is the call's line, if the log is to have it. `returned_ns` is the call's end in the journal, by which a
+/// reader finds the call of a finding.
 #[cold]
-pub(super) fn report(call: &Call, line: Option<String>) {
+pub(super) fn report(call: &Call, line: Option<String>, returned_ns: u64) {
     let (session, row) = (session(), call.row());
     if line.is_none() && session.recording.is_none() && session.settings.on_error == OnError::Continue {
         return;
@@ -35,6 +36,7 @@ pub(super) fn report(call: &Call, line: Option<String>) {
     let explanation = if row.api == Api::Cuda { cuda::explain(call) } else { opencl::explain(call) };
     let mut finding = Finding {
         kind: if explanation.is_fault { FindingKind::Fault } else { FindingKind::Error },
+        time_ns: returned_ns,
         message: format!("{} failed with {result}", row.name),
         reasons: explanation.reasons,
         function: Some(row.name.into()),

@@ -126,7 +126,7 @@ impl Draft {
                 let mut file = private_file().append(true).open(&self.paths[self.paths.len() - 1])?;
                 header.map_or(Ok(()), |header| file.write_all(&header.to_bytes()))?;
                 let (now, rest) = bytes.split_at(bytes.len().min(self.missing as usize));
-                file.write_all(now)?;
+                append_sparsely(&mut file, now)?;
                 (self.missing, bytes) = (self.missing - now.len() as u64, rest);
                 if bytes.is_empty() {
                     return Ok(());
@@ -135,6 +135,15 @@ impl Draft {
         });
         written.map_err(write_failed)
     }
+}
+
+/// Large buffers are often mostly untouched. Their zeros become a hole, which takes no time and no disk.
+fn append_sparsely(file: &mut fs::File, bytes: &[u8]) -> io::Result<()> {
+    static ZEROS: [u8; 4096] = [0; 4096];
+    if bytes.len() >= 1 << 20 && bytes.chunks(ZEROS.len()).all(|page| page == &ZEROS[..page.len()]) {
+        return file.set_len(file.metadata()?.len() + bytes.len() as u64);
+    }
+    file.write_all(bytes)
 }
 
 impl Drop for Draft {
