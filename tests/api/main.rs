@@ -2,5 +2,7 @@
 
 mod error;
 mod info;
+mod linked;
+mod rust;
 #[path = "../support/mod.rs"]
 mod support;
