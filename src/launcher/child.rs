@@ -3,10 +3,27 @@
 use libc::{SIGALRM, SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, c_int, sigset_t};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitCode, ExitStatus};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{io, mem, ptr};
 
 /// What users and job schedulers send to a program, and the news of its end.
 const AWAITED: [c_int; 9] = [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU, SIGCHLD];
+
+/// What SIGPIPE did when we started. Rust ignores that signal before `main`, and resets it in a child.
+static ON_PIPE: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = note_on_pipe;
+
+extern "C" fn note_on_pipe() {
+    // SAFETY: zeros are a valid `sigaction`, and with no new action the call only fills it.
+    unsafe {
+        let mut action: libc::sigaction = mem::zeroed();
+        libc::sigaction(libc::SIGPIPE, ptr::null(), &mut action);
+        ON_PIPE.store(action.sa_sigaction, Relaxed);
+    }
+}
 
 /// Runs it in our process group and on our terminal, passing signals on, until it ends. Needs a process with one thread.
 pub fn run(mut command: Command) -> io::Result<ExitStatus> {
@@ -18,6 +35,7 @@ pub fn run(mut command: Command) -> io::Result<ExitStatus> {
         let on_child = libc::signal(SIGCHLD, libc::SIG_DFL);
         command.pre_exec(move || {
             libc::signal(SIGCHLD, on_child);
+            libc::signal(libc::SIGPIPE, ON_PIPE.load(Relaxed));
             // SIGKILL cannot be passed on, so the kernel does it.
             libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
             change_mask(libc::SIG_SETMASK, &mask);

@@ -3,7 +3,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod clusters;
+mod ending;
 mod library;
+mod listing;
+mod python;
+mod run;
 
 /// See the comment at the top of its source.
 fn scale() -> std::path::PathBuf {

@@ -4,7 +4,6 @@
  *   nan=N   as nan, but only in rank N */
 #include "cl.h"
 #include <pthread.h>
-#include <signal.h>
 
 static const char *SOURCE =
     "kernel void scale(global float *data, float zero_at) {"
@@ -50,6 +49,6 @@ int main(int argc, char **argv) {
     }
     printf("%g\n", data[7]);
     fflush(stdout);
-    if (asked(argv, "crash")) raise(SIGSEGV);
+    if (asked(argv, "crash")) *(volatile int *)8 = 0;
     return 0;
 }

@@ -73,7 +73,10 @@ impl Ranges {
             Ok(first..=last)
         };
         let ranges: Vec<_> = split_list(list).into_iter().map(range).collect::<Result<_, _>>()?;
-        Ok(if ranges.is_empty() { Self::all() } else { Self(ranges) })
+        if ranges.is_empty() {
+            return Err(format!("{list:?} holds no number or range"));
+        }
+        Ok(Self(ranges))
     }
 
     pub fn contains(&self, number: u64) -> bool {
