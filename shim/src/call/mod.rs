@@ -160,8 +160,10 @@ impl<'a> Call<'a> {
             Lifetime::Creates => names::create(kind, handle, self),
             _ => names::meet(kind, handle),
         };
-        // A failed link still returns a program, which holds the log.
-        if let Returns::Value { scalar: Scalar::Handle(kind), .. } = row.returns {
+        // A failed link still returns a program, which holds the log. What else a failed call returns is no object.
+        if let Returns::Value { scalar: Scalar::Handle(kind), .. } = row.returns
+            && (self.code == 0 || row.name == "clLinkProgram")
+        {
             adopt(kind, self.value);
         }
         if self.code != 0 {

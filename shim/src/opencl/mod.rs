@@ -1,12 +1,80 @@
 //! The functions that need more than their row.
 
-use crate::call::{Call, Explanation, Hook};
-use gputap_specs::Function;
+mod arguments;
+mod chain;
+mod command;
+mod contents;
+mod driver;
+mod events;
+mod holds;
+mod image;
+mod kernel;
+mod launch;
+mod memory;
+mod queue;
+mod read;
+mod signature;
+mod table;
+mod transfer;
+mod turn;
+mod watch;
 
-pub fn hook(_row: &Function) -> Option<Hook> {
-    None
+use crate::call::{Call, Explanation, Hook};
+use crate::interpose;
+use crate::system::peek_text;
+use crate::track::names;
+use gputap_specs::{Api, Function, Kind, Lifetime, Returns, Scalar};
+
+pub fn hook(row: &Function) -> Option<Hook> {
+    let creates = |kind| {
+        let returns_kind = matches!(row.returns, Returns::Value { scalar: Scalar::Handle(made), .. } if made == kind);
+        returns_kind && row.lifetime == Lifetime::Creates
+    };
+    let takes_queue = row.params.first().is_some_and(|param| param.name == "command_queue");
+    Some(match row.name.trim_end_matches("ARM") {
+        "clGetExtensionFunctionAddress" | "clGetExtensionFunctionAddressForPlatform" => look_up,
+        "clBuildProgram" => build_program,
+        "clCreateKernel" => kernel::create,
+        "clCreateKernelsInProgram" => kernel::create_all,
+        "clCloneKernel" => kernel::clone,
+        "clSetKernelArg" => kernel::set_arg,
+        "clSetKernelArgSVMPointer" | "clSetKernelArgMemPointerINTEL" | "clSetKernelArgDevicePointerEXT" => {
+            kernel::set_address
+        }
+        "clSetKernelExecInfo" => kernel::set_exec_info,
+        "clSetCommandQueueProperty" => queue::set_property,
+        "clReleaseMemObject" => memory::release,
+        "clSVMAlloc" => memory::allocate_svm,
+        "clSVMFree" => memory::free_svm,
+        "clCreateUserEvent" => holds::create_user_event,
+        "clSetUserEventStatus" => holds::set_user_event,
+        "clFinish" => events::finish,
+        "clWaitForEvents" => events::wait_for_events,
+        "clGetEventInfo" => events::get_info,
+        "clSetEventCallback" => events::set_callback,
+        "clEnqueueNDRangeKernel" | "clEnqueueTask" => launch::enqueue,
+        "clEnqueueCommandBufferKHR" => transfer::enqueue_command_buffer,
+        name if name.starts_with("clEnqueue") && takes_queue => transfer::enqueue,
+        _ if creates(Kind::Mem) => memory::create,
+        _ if creates(Kind::Queue) => queue::create,
+        _ => return None,
+    })
 }
 
 pub fn explain(_call: &Call) -> Explanation {
     Explanation::default()
+}
+
+fn look_up(call: &mut Call) {
+    call.forward();
+    let name = call.word(call.row().params.len() - 1);
+    if let Some(name) = (call.value != 0).then(|| peek_text(name, 256)).flatten() {
+        call.value = interpose::wrap(Api::OpenCl, &String::from_utf8_lossy(&name), call.value as usize) as u64;
+    }
+}
+
+fn build_program(call: &mut Call) {
+    if let Some(program) = names::find(Kind::Program, call.word(0)) {
+        signature::forget(program.name());
+    }
 }

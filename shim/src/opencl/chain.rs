@@ -1,0 +1,126 @@
+//! Our own commands around one launch. They run one after the other, on the launch's queue, whatever its mode.
+
+use super::command::Command;
+use super::driver::{self, Event, Owned, check};
+use super::holds::Holds;
+use super::queue::Queue;
+use crate::observe::worker::{Fence, Lane, Progress};
+use gputap_format::line::code_name;
+use gputap_specs::Api;
+use opencl_sys::{CL_COMPLETE, CL_RUNNING};
+use std::ptr::null;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+pub struct Chain {
+    pub queue: Arc<Queue>,
+    pub lane: Lane,
+    /// What the next command waits for, until there is a `last`.
+    first_waits: Vec<u64>,
+    last: Option<Event>,
+    is_unflushed: bool,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    holds: Holds,
+    launch: OnceLock<Event>,
+    /// The queue, where flushing it has to wait. Some drivers run the commands inside `clFlush`, user event or not.
+    held_queue: Option<Owned>,
+}
+
+impl Chain {
+    /// The commands come after all that `command` waits for. Its wait list must stay valid until the first is enqueued.
+    pub fn before(command: &Command) -> Self {
+        let waits = command.waits.iter().copied().chain(command.added_waits().iter().map(Event::handle));
+        Self::new(command.queue.clone(), command.holds.clone(), waits.collect())
+    }
+
+    pub fn new(queue: Arc<Queue>, holds: Holds, first_waits: Vec<u64>) -> Self {
+        static UNORDERED: AtomicU64 = AtomicU64::new(1 << 32);
+        let lane = if queue.in_order { queue.name.serial.into() } else { UNORDERED.fetch_add(1, Relaxed) };
+        // SAFETY: the queue is live.
+        let retain =
+            || unsafe { Owned::retain(queue.handle, driver::clRetainCommandQueue, driver::clReleaseCommandQueue) };
+        let shared = Arc::new(Shared { held_queue: holds.is_held().then(retain), holds, launch: OnceLock::new() });
+        Self { queue, lane, first_waits, last: None, is_unflushed: false, shared }
+    }
+
+    /// Further commands come after the launch.
+    pub fn pass(&mut self, launch: &Event) {
+        self.shared.launch.get_or_init(|| launch.clone());
+        (self.first_waits, self.last) = (vec![launch.handle()], None);
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.shared.holds.is_held()
+    }
+
+    /// The last command since the start or the launch.
+    pub fn last(&self) -> Option<&Event> {
+        self.last.as_ref()
+    }
+
+    /// `enqueue` gets the queue, the wait list's length and address, and the place for the event.
+    pub fn push(
+        &mut self,
+        function: &str,
+        enqueue: impl FnOnce(u64, u32, *const u64, *mut u64) -> i32,
+    ) -> Result<(), String> {
+        let last = self.last.as_ref().map(Event::handle);
+        let waits = if last.is_some() { last.as_slice() } else { &self.first_waits };
+        let (list, mut event) = (if waits.is_empty() { null() } else { waits.as_ptr() }, 0);
+        check(function, enqueue(self.queue.handle, waits.len() as u32, list, &mut event))?;
+        (self.last, self.is_unflushed) = (Some(Event::adopt(event)), true);
+        Ok(())
+    }
+
+    /// Starts the commands so far, and returns what tells when they are done.
+    pub fn fence(&mut self) -> Fence {
+        let mut needs_flush = self.shared.held_queue.is_some();
+        if std::mem::take(&mut self.is_unflushed) && !needs_flush {
+            // SAFETY: the queue is live.
+            unsafe { driver::clFlush(self.queue.handle) };
+        }
+        let (last, shared) = (self.last.clone(), self.shared.clone());
+        let follows_launch = shared.launch.get().is_some();
+        Box::new(move || {
+            let launch = || shared.launch.get().map(Event::status);
+            match last.as_ref().map_or(CL_COMPLETE, Event::status) {
+                ..=CL_COMPLETE if follows_launch && launch() < Some(0) => failed("the launch", launch().unwrap_or(0)),
+                CL_COMPLETE => Progress::Done,
+                code @ ..0 => failed("its copy", code),
+                _ if shared.holds.is_held() => Progress::Held,
+                status => match launch() {
+                    Some(CL_COMPLETE) => {
+                        if let Some(queue) = shared.held_queue.as_ref().filter(|_| std::mem::take(&mut needs_flush)) {
+                            // SAFETY: we hold the queue.
+                            unsafe { driver::clFlush(queue.handle) };
+                        }
+                        Progress::Imminent
+                    }
+                    launch if launch == Some(CL_RUNNING) || status == CL_RUNNING => Progress::Running,
+                    _ => Progress::Waiting,
+                },
+            }
+        })
+    }
+
+    /// Whether the commands so far have run within `patience`. The limit rules out a deadlock.
+    pub fn completes_within(&mut self, patience: Duration) -> bool {
+        let (mut fence, start) = (self.fence(), Instant::now());
+        loop {
+            match fence() {
+                Progress::Done => return true,
+                Progress::Held | Progress::Failed(_) => return false,
+                _ if start.elapsed() > patience => return false,
+                _ => std::thread::sleep((start.elapsed() / 8).max(Duration::from_micros(20))),
+            }
+        }
+    }
+}
+
+fn failed(what: &str, code: i32) -> Progress {
+    Progress::Failed(format!("{what} ended with {}", code_name(Api::OpenCl, code)))
+}

@@ -1,0 +1,153 @@
+//! What every `clEnqueue*` call has in common: its queue, its wait list and its event.
+
+use super::driver::{Event, WeakEvent};
+use super::events::{self, Known};
+use super::holds::{self, Holds};
+use super::memory::Region;
+use super::queue::Queue;
+use super::table::is_live;
+use crate::call::Call;
+use crate::launch::{progress, watches_memory};
+use crate::system::peek_bytes;
+use gputap_specs::Kind;
+use std::sync::Arc;
+
+/// A longer wait list is taken for a bad argument, and left to the driver.
+const MOST_WAITS: usize = 1 << 20;
+
+pub struct Command {
+    pub queue: Arc<Queue>,
+    pub holds: Holds,
+    /// The program's wait list. It is read only where memory is watched or a user event is unset.
+    pub waits: Vec<u64>,
+    /// The command's event, after [`Command::want_event`] and a successful [`Command::forward`].
+    pub event: Option<Event>,
+    /// The last of our own commands that follow this one.
+    pub tail: WeakEvent,
+    added_waits: Vec<Event>,
+    wants_event: bool,
+    /// The slot of the wait list's length. The list follows it.
+    waits_slot: Option<usize>,
+    event_slot: Option<usize>,
+    /// The latest launch that is sure to be done when this command is, with all before it on the queue.
+    follows: Option<u64>,
+}
+
+impl Command {
+    /// `None` where the queue or the wait list is not known to be good. We then add nothing to the call.
+    pub fn begin(call: &Call) -> Option<Self> {
+        let queue = Queue::live(call.word(0))?;
+        let waits_slot = call.slot("num_events_in_wait_list").or_else(|| call.slot("num_events"));
+        let is_needed = watches_memory() || holds::any_unset();
+        let waits = waits_slot.filter(|_| is_needed).map_or(Some(Vec::new()), |slot| wait_list(call, slot))?;
+        let name = call.row().name;
+        let (is_barrier, is_marker) = (name.starts_with("clEnqueueBarrier"), name.starts_with("clEnqueueMarker"));
+        let follows_all =
+            queue.in_order || ((is_barrier || is_marker) && waits_slot.is_none_or(|at| call.u32(at) == 0));
+        let mut holds = Holds::default();
+        waits.iter().filter_map(|&event| events::known(event)).for_each(|known| holds.merge(&known.holds));
+        let held = queue.held.lock();
+        holds.merge(if follows_all { &held.some } else { &held.later });
+        drop(held);
+        Some(Self {
+            follows: follows_all.then(|| progress::latest(queue.name)).flatten(),
+            event_slot: call.slot("event"),
+            queue,
+            holds,
+            waits,
+            event: None,
+            tail: WeakEvent::default(),
+            added_waits: Vec::new(),
+            wants_event: false,
+            waits_slot,
+        })
+    }
+
+    pub fn want_event(&mut self) {
+        self.wants_event = true;
+    }
+
+    /// Only while memory is watched.
+    pub fn wait_for(&mut self, event: Event) {
+        if self.added_waits.iter().all(|added| added.handle() != event.handle()) {
+            self.added_waits.push(event);
+        }
+    }
+
+    /// Keeps the command from changing these bytes before our earlier commands have read them.
+    pub fn will_write(&mut self, region: &Region) {
+        if region.memory.context == self.queue.context {
+            let readers = region.memory.contents.readers_before(&self.queue, &self.holds);
+            // One that has failed would make the command fail too.
+            readers.into_iter().filter(|reader| reader.status() > 0).for_each(|reader| self.wait_for(reader));
+        }
+    }
+
+    pub fn added_waits(&self) -> &[Event] {
+        &self.added_waits
+    }
+
+    pub fn forward(&mut self, call: &mut Call) -> bool {
+        let longer_list: Vec<_>;
+        if let Some(slot) = self.waits_slot.filter(|_| !self.added_waits.is_empty()) {
+            longer_list = self.waits.iter().copied().chain(self.added_waits.iter().map(Event::handle)).collect();
+            call.replace(slot, longer_list.len() as u64);
+            call.replace(slot + 1, longer_list.as_ptr() as u64);
+        }
+        let mut own_event = 0u64;
+        if let Some(slot) = self.event_slot.filter(|&slot| self.wants_event && call.word(slot) == 0) {
+            call.replace(slot, &raw mut own_event as u64);
+        }
+        if !call.forward() {
+            return false;
+        }
+        self.event = match self.programs_event(call).filter(|_| self.wants_event) {
+            // SAFETY: the driver has just made it.
+            Some(event) => Some(unsafe { Event::retain(event) }),
+            None => (own_event != 0).then(|| Event::adopt(own_event)),
+        };
+        let name = call.row().name;
+        let mut held = self.queue.held.lock();
+        held.some.merge(&self.holds);
+        if name.starts_with("clEnqueueBarrier") || name == "clEnqueueWaitForEvents" {
+            held.later.merge(&self.holds);
+        }
+        true
+    }
+
+    fn programs_event(&self, call: &Call) -> Option<u64> {
+        let place = call.pointer::<u64>(self.event_slot?);
+        // SAFETY: the driver has just written the event there.
+        (!place.is_null()).then(|| unsafe { place.read_unaligned() }).filter(|&event| event != 0)
+    }
+
+    /// Notes what the accepted command's event, or its return if it `blocked`, says about launches.
+    pub fn conclude(self, call: &Call, blocked: bool) {
+        let launches = match call.launch {
+            Some(launch) => Some(if self.queue.in_order { 1 } else { launch }..=launch),
+            None => self.follows.map(|latest| 1..=latest),
+        };
+        let covers = launches.map(|launches| (self.queue.name, launches));
+        if blocked {
+            covers.clone().inspect(|(queue, launches)| progress::finished(*queue, launches.clone()));
+            if let Some(slot) = self.waits_slot.filter(|&slot| call.word(slot + 1) != 0) {
+                // SAFETY: the driver has just read this list.
+                events::completed(unsafe { std::slice::from_raw_parts(call.pointer(slot + 1), call.u32(slot) as _) });
+            }
+        }
+        if let Some(event) = self.programs_event(call) {
+            events::note(event, Known { holds: self.holds, covers, tail: self.tail });
+        }
+    }
+}
+
+fn wait_list(call: &Call, slot: usize) -> Option<Vec<u64>> {
+    let (count, address) = (call.u32(slot) as usize, call.word(slot + 1));
+    if count == 0 || count > MOST_WAITS {
+        return (count == 0 && address == 0).then(Vec::new);
+    }
+    let mut bytes = vec![0; count * 8];
+    peek_bytes(address, &mut bytes).then_some(())?;
+    let events = bytes.as_chunks().0.iter().map(|bytes| u64::from_ne_bytes(*bytes));
+    events.map(|event| is_live(Kind::Event, event).then_some(event)).collect()
+}

@@ -1,0 +1,131 @@
+//! The program's events, and its ways to learn that work is done. Once it knows, the dumps of that work are on disk.
+
+use super::driver::{Event, EventCallback, WeakEvent, clSetEventCallback};
+use super::holds::Holds;
+use super::queue::Queue;
+use super::table::is_live;
+use crate::call::Call;
+use crate::launch::{progress, watches_memory};
+use crate::observe::worker;
+use crate::system::{Lock, PerProcess};
+use crate::track::{HandleMap, names};
+use gputap_format::journal::Name;
+use gputap_specs::Kind;
+use opencl_sys::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::ops::RangeInclusive;
+
+#[derive(Clone, Default)]
+pub struct Known {
+    pub holds: Holds,
+    /// The launches that are done when the event is.
+    pub covers: Option<(Name, RangeInclusive<u64>)>,
+    /// The last of our own commands that it has behind or before it.
+    pub tail: WeakEvent,
+}
+
+/// With the event's name, which tells an entry from one that an earlier owner of the handle left.
+type Entry = Lock<Option<(Name, Known)>>;
+
+static EVENTS: PerProcess<HandleMap<Entry>> = PerProcess::new();
+
+thread_local! {
+    static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn note(event: u64, known: Known) {
+    *EVENTS.get_or_default(event).lock() = Some((names::name(Kind::Event, event), known));
+}
+
+pub fn known(event: u64) -> Option<Known> {
+    let name = names::find(Kind::Event, event)?.name();
+    EVENTS.get(event)?.lock().as_ref().filter(|entry| entry.0 == name).map(|entry| entry.1.clone())
+}
+
+/// This is a driver's thread, which the device's progress may depend on, so we must not wait.
+pub fn in_callback() -> bool {
+    IN_CALLBACK.get()
+}
+
+/// The driver has said that these events are complete.
+pub fn completed(events: &[u64]) {
+    for (queue, launches) in events.iter().filter_map(|&event| known(event)?.covers) {
+        progress::finished(queue, launches);
+    }
+}
+
+/// Lets our own work on finished launches end, before the program acts on their end.
+pub fn settle() {
+    if worker::is_busy() && !in_callback() {
+        worker::settle();
+    }
+}
+
+pub fn finish(call: &mut Call) {
+    let open = Queue::find(call.word(0)).and_then(|queue| Some((queue.name, progress::latest(queue.name)?)));
+    if call.forward()
+        && let Some((queue, latest)) = open
+    {
+        progress::finished(queue, 1..=latest);
+    }
+    settle();
+}
+
+pub fn wait_for_events(call: &mut Call) {
+    if call.forward() && call.word(1) != 0 {
+        // SAFETY: the driver has just read this list.
+        completed(unsafe { std::slice::from_raw_parts(call.pointer(1), call.u32(0) as usize) });
+    }
+    settle();
+}
+
+pub fn get_info(call: &mut Call) {
+    let asks_status = call.u32(1) == CL_EVENT_COMMAND_EXECUTION_STATUS && call.word(3) != 0;
+    // SAFETY: the driver has just written the status there.
+    if call.forward() && asks_status && unsafe { call.pointer::<i32>(3).read_unaligned() } == CL_COMPLETE {
+        completed(&[call.word(0)]);
+        settle();
+    }
+}
+
+struct Callback {
+    function: EventCallback,
+    data: *mut c_void,
+    /// The program's event, where the callback was put on ours.
+    event: Option<Event>,
+}
+
+/// A callback may reuse the launch's host memory at once, so it comes after our copies.
+pub fn set_callback(call: &mut Call) {
+    let (event, status) = (call.word(0), call.u32(1) as i32);
+    if !watches_memory() || call.word(2) == 0 || !is_live(Kind::Event, event) {
+        return;
+    }
+    // SAFETY: that is the type of `pfn_notify`, which is not null.
+    let function = unsafe { std::mem::transmute::<u64, EventCallback>(call.word(2)) };
+    let data = call.pointer(3);
+    let boxed = |event| Box::into_raw(Box::new(Callback { function, data, event }));
+    if let Some(tail) = known(event).filter(|_| status == CL_COMPLETE).and_then(|known| known.tail.upgrade()) {
+        // SAFETY: both events are live, and `relay` takes the box.
+        if unsafe { clSetEventCallback(tail.handle(), status, relay, boxed(Some(Event::retain(event))).cast()) } == 0 {
+            return call.answer(0);
+        }
+    }
+    let callback = boxed(None);
+    call.replace(2, relay as *const () as u64);
+    call.replace(3, callback as u64);
+    if !call.forward() {
+        // SAFETY: the driver did not keep it.
+        drop(unsafe { Box::from_raw(callback) });
+    }
+}
+
+unsafe extern "C" fn relay(event: u64, status: i32, callback: *mut c_void) {
+    // SAFETY: `set_callback` made this box for this one call.
+    let callback = unsafe { Box::from_raw(callback.cast::<Callback>()) };
+    let outer = IN_CALLBACK.replace(true);
+    // SAFETY: the program's own callback, with the arguments that it expects.
+    unsafe { (callback.function)(callback.event.as_ref().map_or(event, Event::handle), status, callback.data) };
+    IN_CALLBACK.set(outer);
+}

@@ -1,0 +1,66 @@
+//! Which user events a command cannot start without. Nothing may wait for such a command on the program's behalf.
+
+use crate::call::Call;
+use crate::system::{Lock, PerProcess};
+use crate::track::names;
+use gputap_format::journal::Name;
+use gputap_specs::Kind;
+use std::collections::BTreeSet;
+
+static UNSET: PerProcess<Lock<BTreeSet<Name>>> = PerProcess::new();
+
+/// User events, oldest first. Those that have been set since no longer count.
+#[derive(Clone, Default, PartialEq)]
+pub struct Holds(Vec<Name>);
+
+impl Holds {
+    pub fn of(user_event: Name) -> Self {
+        Self(vec![user_event])
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if self.0.is_empty() && other.0.is_empty() {
+            return;
+        }
+        let unset = UNSET.lock();
+        self.0.extend(&other.0);
+        self.0.retain(|name| unset.contains(name));
+        self.0.sort();
+        self.0.dedup();
+    }
+
+    /// The oldest one that is still unset.
+    pub fn first(&self) -> Option<Name> {
+        self.0.iter().copied().find(|name| UNSET.lock().contains(name))
+    }
+
+    pub fn is_held(&self) -> bool {
+        self.first().is_some()
+    }
+
+    /// Whether a command that waits for `other` waits for all of these anyway.
+    pub fn is_within(&self, other: &Self) -> bool {
+        self.0.iter().all(|name| other.0.contains(name) || !UNSET.lock().contains(name))
+    }
+}
+
+pub fn any_unset() -> bool {
+    UNSET.existing().is_some_and(|unset| !unset.lock().is_empty())
+}
+
+pub fn create_user_event(call: &mut Call) {
+    if call.forward() && call.value != 0 {
+        let name = names::name(Kind::Event, call.value);
+        UNSET.lock().insert(name);
+        super::events::note(call.value, super::events::Known { holds: Holds::of(name), ..Default::default() });
+    }
+}
+
+pub fn set_user_event(call: &mut Call) {
+    // Before the call, which may run the commands and their callbacks.
+    let name = names::find(Kind::Event, call.word(0)).map(|identity| identity.name());
+    let removed = name.filter(|name| call.u32(1) as i32 <= 0 && UNSET.lock().remove(name));
+    if !call.forward() {
+        UNSET.lock().extend(removed);
+    }
+}

@@ -1,0 +1,135 @@
+//! Kernel objects and the values of their arguments.
+
+use super::driver::ask;
+use crate::call::Call;
+use crate::launch::kernels;
+use crate::system::{Lock, PerProcess};
+use crate::track::{HandleMap, names};
+use gputap_format::{index, journal::Name};
+use gputap_specs::Kind;
+use opencl_sys::*;
+
+#[derive(Clone)]
+pub struct Kernel {
+    pub handle: u64,
+    pub names: &'static index::Kernel,
+    pub context: u64,
+    pub program: u64,
+    pub program_name: Name,
+    pub values: Vec<Value>,
+    /// The SVM pointers that it follows without having them as arguments.
+    pub indirect: Vec<u64>,
+}
+
+/// An argument as the program set it. A handle among the bytes is looked up at the launch, as drivers do.
+#[derive(Clone, Default)]
+pub enum Value {
+    #[default]
+    Unset,
+    Bytes(Vec<u8>),
+    /// A size with a NULL value: local memory, or a NULL buffer.
+    Size(u64),
+    Address(u64),
+}
+
+static KERNELS: PerProcess<HandleMap<Lock<Option<Kernel>>>> = PerProcess::new();
+
+impl Kernel {
+    /// Looks at a kernel, also one that has been released. `look` must not call the driver.
+    #[inline]
+    pub fn with<T>(handle: u64, look: impl FnOnce(&mut Self) -> T) -> Option<T> {
+        KERNELS.get(handle)?.lock().as_mut().map(look)
+    }
+
+    /// The kernel as it is now.
+    pub fn find(handle: u64) -> Option<Self> {
+        Self::with(handle, |kernel| kernel.clone())
+    }
+
+    /// Asks about a kernel that the driver has just made or accepted.
+    #[cold]
+    pub fn learn(handle: u64) -> &'static index::Kernel {
+        let number = |name| ask!(answer, clGetKernelInfo(handle, name)).unwrap_or(0u64);
+        let symbol = ask!(text, clGetKernelInfo(handle, CL_KERNEL_FUNCTION_NAME)).unwrap_or_default();
+        let count: u32 = ask!(answer, clGetKernelInfo(handle, CL_KERNEL_NUM_ARGS)).unwrap_or(0);
+        let (names, program) = (kernels::named(&symbol), number(CL_KERNEL_PROGRAM));
+        let kernel = Self {
+            handle,
+            names,
+            context: number(CL_KERNEL_CONTEXT),
+            program,
+            program_name: names::name(Kind::Program, program),
+            values: vec![Value::Unset; count as usize],
+            indirect: Vec::new(),
+        };
+        *KERNELS.get_or_default(handle).lock() = Some(kernel);
+        names
+    }
+}
+
+pub fn create(call: &mut Call) {
+    if call.forward() && call.value != 0 {
+        Kernel::learn(call.value);
+    }
+}
+
+pub fn create_all(call: &mut Call) {
+    if call.forward() && call.word(2) != 0 {
+        let count = ask!(answer, clGetProgramInfo(call.word(0), CL_PROGRAM_NUM_KERNELS)).unwrap_or(0usize);
+        // SAFETY: the driver has just written a handle for each of the program's kernels.
+        let handles = unsafe { std::slice::from_raw_parts(call.pointer::<u64>(2), count.min(call.u32(1) as usize)) };
+        for &handle in handles {
+            // Without `num_kernels_ret`, the call's row could not tell how many there are.
+            if call.word(3) == 0 && call.u32(1) != 1 {
+                names::create(Kind::Kernel, handle, call);
+            }
+            Kernel::learn(handle);
+        }
+    }
+}
+
+pub fn clone(call: &mut Call) {
+    create(call);
+    if let Some(original) = Kernel::find(call.word(0)).filter(|_| call.code == 0) {
+        Kernel::with(call.value, |kernel| (kernel.values, kernel.indirect) = (original.values, original.indirect));
+    }
+}
+
+#[inline]
+fn change_value(call: &Call, change: impl Fn(&mut Value)) {
+    let (handle, index) = (call.word(0), call.u32(1) as usize);
+    let attempt = || Kernel::with(handle, |kernel| kernel.values.get_mut(index).map(&change));
+    // A forked child meets its parent's kernels this way.
+    if attempt().is_none() {
+        Kernel::learn(handle);
+        attempt();
+    }
+}
+
+pub fn set_arg(call: &mut Call) {
+    if !call.forward() {
+        return;
+    }
+    let (size, pointer) = (call.word(2), call.pointer::<u8>(3));
+    // SAFETY: the driver has just copied these bytes.
+    let bytes = (!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer, size as usize) });
+    change_value(call, |value| match (value, bytes) {
+        (Value::Bytes(kept), Some(bytes)) if kept.len() == bytes.len() => kept.copy_from_slice(bytes),
+        (value, Some(bytes)) => *value = Value::Bytes(bytes.into()),
+        (value, None) => *value = Value::Size(size),
+    });
+}
+
+pub fn set_address(call: &mut Call) {
+    if call.forward() {
+        change_value(call, |value| *value = Value::Address(call.word(2)));
+    }
+}
+
+pub fn set_exec_info(call: &mut Call) {
+    if call.forward() && call.u32(1) == CL_KERNEL_EXEC_INFO_SVM_PTRS && call.word(3) != 0 {
+        // SAFETY: the driver has just read these pointers.
+        let pointers = unsafe { std::slice::from_raw_parts(call.pointer::<u64>(3), call.word(2) as usize / 8) };
+        Kernel::with(call.word(0), |kernel| kernel.indirect = pointers.into());
+    }
+}

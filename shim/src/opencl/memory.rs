@@ -1,0 +1,172 @@
+//! Buffers, sub-buffers, images and SVM allocations.
+
+use super::contents::Contents;
+use super::driver::ask;
+use super::table::{Table, is_live};
+use super::{events, image};
+use crate::call::Call;
+use crate::track::allocations::{self, Space};
+use crate::track::{names, usage};
+use gputap_format::index::{Image, LastWrite};
+use gputap_format::journal::Name;
+use gputap_specs::Kind;
+use opencl_sys::*;
+use std::ops::Range;
+use std::sync::Arc;
+
+pub struct Memory {
+    /// For SVM, its address.
+    pub handle: u64,
+    pub name: Name,
+    pub context: u64,
+    pub flags: u64,
+    /// For an image, without padding.
+    pub size: u64,
+    pub form: Form,
+    /// The object that owns the bytes, where that is another one, and where they start in it.
+    pub parent: Option<Name>,
+    pub offset: u64,
+    pub contents: Arc<Contents>,
+}
+
+pub enum Form {
+    Buffer,
+    Image { image: Image, pixel: u64 },
+    Svm,
+    Pipe,
+}
+
+/// Some bytes of a memory object or an allocation.
+#[derive(Clone)]
+pub struct Region {
+    pub memory: Arc<Memory>,
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+static OBJECTS: Table<Memory> = Table::new();
+static SVM: Table<Memory> = Table::new();
+
+impl Memory {
+    /// Also an object that has been released.
+    pub fn find(handle: u64) -> Option<Arc<Self>> {
+        OBJECTS.get(handle)
+    }
+
+    pub fn live(handle: u64) -> Option<Arc<Self>> {
+        Self::find(handle).filter(|_| is_live(Kind::Mem, handle))
+    }
+
+    pub fn image(&self) -> Option<&Image> {
+        if let Form::Image { image, .. } = &self.form { Some(image) } else { None }
+    }
+}
+
+impl Region {
+    pub fn whole(memory: Arc<Memory>) -> Self {
+        Self { bytes: memory.size, offset: 0, memory }
+    }
+
+    /// From `address` to the end of its SVM allocation.
+    pub fn at(address: u64) -> Option<Self> {
+        let allocation = allocations::at(address)?;
+        let memory = SVM.get(allocation.base).filter(|memory| memory.name == allocation.name)?;
+        Some(Self { offset: address - allocation.base, bytes: allocation.end() - address, memory })
+    }
+
+    /// Its place in the storage. An image's rows may be padded, so it stands for all from its start on.
+    pub fn range(&self) -> Range<u64> {
+        let start = self.memory.offset.saturating_add(self.offset);
+        start..if self.memory.image().is_some() { u64::MAX } else { start.saturating_add(self.bytes) }
+    }
+
+    pub fn last_write(&self) -> LastWrite {
+        self.memory.contents.last_write(&self.range())
+    }
+}
+
+/// Every function that returns a new `cl_mem`.
+pub fn create(call: &mut Call) {
+    if call.forward() && call.value != 0 {
+        let memory = OBJECTS.insert(call.value, describe(call));
+        if memory.parent.is_none() {
+            usage::allocated(memory.name, memory.size);
+        }
+    }
+}
+
+fn describe(call: &Call) -> Memory {
+    let (handle, function) = (call.value, call.row().name);
+    let number = |name| ask!(answer, clGetMemObjectInfo(handle, name)).unwrap_or(0u64);
+    let (form, size) = match ask!(answer, clGetMemObjectInfo(handle, CL_MEM_TYPE)).unwrap_or(CL_MEM_OBJECT_BUFFER) {
+        CL_MEM_OBJECT_BUFFER => (Form::Buffer, number(CL_MEM_SIZE)),
+        CL_MEM_OBJECT_PIPE => (Form::Pipe, number(CL_MEM_SIZE)),
+        image_type => {
+            let (image, pixel) = image::describe(handle, image_type);
+            let size = image::extent(&image).iter().product::<u64>() * pixel;
+            (Form::Image { image, pixel }, size)
+        }
+    };
+    // The program's own arguments count, since the driver may have been given others.
+    let argument = |name| call.slot(name).map_or(0, |slot| call.word(slot));
+    let flags = number(CL_MEM_FLAGS) | argument("flags");
+    let word_at = |address: u64, index: usize| {
+        // SAFETY: the driver has just read this structure.
+        (address != 0).then(|| unsafe { (address as *const u64).add(index).read_unaligned() })
+    };
+    // The last member of `cl_image_desc` is the object that the image is made from.
+    let within = match word_at(argument("buffer_create_info"), 0) {
+        Some(offset) => Memory::find(call.word(0)).map(|memory| Region { memory, offset, bytes: size }),
+        None => word_at(argument("image_desc"), 8).and_then(Memory::find).map(Region::whole),
+    };
+    let within = within.or_else(|| Region::at(argument("host_ptr")).filter(|_| flags & CL_MEM_USE_HOST_PTR != 0));
+    let (parent, offset, contents) = match within {
+        Some(Region { memory, offset, .. }) => {
+            (memory.parent.or(Some(memory.name)), memory.offset + offset, memory.contents.clone())
+        }
+        None => {
+            let is_foreign = function.starts_with("clCreateFrom") || function.starts_with("clImport");
+            let is_filled = flags & CL_MEM_COPY_HOST_PTR != 0;
+            let first = if is_filled { LastWrite::Call(function.into()) } else { LastWrite::Nothing };
+            (None, 0, Arc::new(Contents::new(first, is_foreign || flags & CL_MEM_USE_HOST_PTR != 0)))
+        }
+    };
+    let (name, context) = (names::name(Kind::Mem, handle), number(CL_MEM_CONTEXT));
+    Memory { handle, name, context, flags, size, form, parent, offset, contents }
+}
+
+pub fn release(call: &mut Call) {
+    let memory = Memory::live(call.word(0));
+    if call.forward()
+        && let Some(memory) = memory
+        // Another thread's new object may have the handle by now.
+        && !names::find(Kind::Mem, memory.handle).is_some_and(|now| now.is_live() && now.name() == memory.name)
+    {
+        usage::freed(memory.name);
+    }
+}
+
+pub fn allocate_svm(call: &mut Call) {
+    if !call.forward() || call.value == 0 {
+        return;
+    }
+    let (handle, context, flags, size) = (call.value, call.word(0), call.word(1), call.word(2));
+    let name = allocations::insert(call, handle, size, Space::Shared, context).name;
+    let contents = Arc::new(Contents::new(LastWrite::Nothing, flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0));
+    SVM.insert(
+        handle,
+        Memory { handle, name, context, flags, size, form: Form::Svm, parent: None, offset: 0, contents },
+    );
+}
+
+pub fn free_svm(call: &mut Call) {
+    // This does not wait for commands, and ours may still read the memory.
+    events::settle();
+    forget_svm(call.word(1), call.row().name);
+}
+
+pub fn forget_svm(address: u64, function: &'static str) {
+    if let Some(allocation) = allocations::at(address).filter(|allocation| allocation.base == address) {
+        allocations::remove(&allocation, function);
+    }
+}

@@ -1,0 +1,69 @@
+//! Command queues.
+
+use super::driver::ask;
+use super::holds::Holds;
+use super::table::{Table, is_live};
+use crate::call::Call;
+use crate::system::Lock;
+use crate::track::names;
+use gputap_format::journal::Name;
+use gputap_specs::Kind;
+use opencl_sys::{CL_QUEUE_CONTEXT, CL_QUEUE_DEVICE, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROPERTIES};
+use std::sync::Arc;
+
+pub struct Queue {
+    pub handle: u64,
+    pub name: Name,
+    pub context: u64,
+    pub device: u64,
+    pub in_order: bool,
+    pub held: Lock<Held>,
+}
+
+/// The user events that the queue's commands wait for.
+#[derive(Default)]
+pub struct Held {
+    /// Any of them.
+    pub some: Holds,
+    /// Every later one.
+    pub later: Holds,
+}
+
+static QUEUES: Table<Queue> = Table::new();
+
+impl Queue {
+    /// Also a queue that has been released.
+    pub fn find(handle: u64) -> Option<Arc<Self>> {
+        QUEUES.get(handle)
+    }
+
+    pub fn live(handle: u64) -> Option<Arc<Self>> {
+        Self::find(handle).filter(|_| is_live(Kind::Queue, handle))
+    }
+
+    /// Asks about a queue that the driver has just made or accepted.
+    pub fn learn(handle: u64) -> Arc<Self> {
+        let number = |name| ask!(answer, clGetCommandQueueInfo(handle, name)).unwrap_or(0u64);
+        let queue = Self {
+            handle,
+            name: names::name(Kind::Queue, handle),
+            context: number(CL_QUEUE_CONTEXT),
+            device: number(CL_QUEUE_DEVICE),
+            in_order: number(CL_QUEUE_PROPERTIES) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
+            held: Lock::default(),
+        };
+        QUEUES.insert(handle, queue)
+    }
+}
+
+pub fn create(call: &mut Call) {
+    if call.forward() && call.value != 0 {
+        Queue::learn(call.value);
+    }
+}
+
+pub fn set_property(call: &mut Call) {
+    if call.forward() {
+        Queue::learn(call.word(0));
+    }
+}

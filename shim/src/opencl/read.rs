@@ -1,0 +1,97 @@
+//! Copies any kind of memory to the host.
+
+use super::chain::Chain;
+use super::driver::{self, Owned};
+use super::image;
+use super::memory::{Form, Region};
+use crate::observe::Source;
+use crate::observe::worker::Fence;
+use opencl_sys::{CL_FALSE, CL_MEM_HOST_NO_ACCESS, CL_MEM_HOST_WRITE_ONLY};
+use std::ops::Range;
+
+/// The memory must stay live while this is used.
+pub struct Reader<'a> {
+    pub chain: &'a mut Chain,
+    pub region: &'a Region,
+}
+
+impl Source for Reader<'_> {
+    fn granule(&self) -> u64 {
+        if let Form::Image { pixel, .. } = self.region.memory.form { pixel } else { 1 }
+    }
+
+    unsafe fn copy(&mut self, offset: u64, length: u64, to: *mut u8) -> Result<Fence, String> {
+        let (memory, start) = (&self.region.memory, self.region.offset + offset);
+        let read = |handle, start| {
+            // SAFETY: the buffer holds these bytes, and the caller keeps room for them.
+            move |queue, count, waits, event| unsafe {
+                driver::clEnqueueReadBuffer(queue, handle, CL_FALSE, start, length, to, count, waits, event)
+            }
+        };
+        let is_hidden = memory.flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY) != 0;
+        match &memory.form {
+            // SAFETY: the allocation holds these bytes, and the caller keeps room for them.
+            Form::Svm => self.chain.push("clEnqueueSVMMemcpy", |queue, count, waits, event| unsafe {
+                driver::clEnqueueSVMMemcpy(queue, CL_FALSE, to, memory.handle + start, length, count, waits, event)
+            })?,
+            Form::Buffer if !is_hidden => self.chain.push("clEnqueueReadBuffer", read(memory.handle, start))?,
+            // One command at most may write to the host: after a failure nothing would say when the others are done.
+            Form::Image { image, .. } if !is_hidden && length == memory.size => {
+                let (origin, region) = ([0; 3], image::extent(image));
+                // SAFETY: that is the whole image, and the caller keeps room for it.
+                self.chain.push("clEnqueueReadImage", |queue, count, waits, event| unsafe {
+                    driver::clEnqueueReadImage(
+                        queue,
+                        memory.handle,
+                        CL_FALSE,
+                        &origin,
+                        &region,
+                        0,
+                        0,
+                        to,
+                        count,
+                        waits,
+                        event,
+                    )
+                })?;
+            }
+            _ => {
+                let copy = copy_on_device(self.chain, self.region, offset..offset + length)?;
+                self.chain.push("clEnqueueReadBuffer", read(copy.handle, 0))?;
+            }
+        }
+        Ok(self.chain.fence())
+    }
+}
+
+/// Copies part of a buffer or an image into a plain buffer of ours.
+pub fn copy_on_device(chain: &mut Chain, region: &Region, bytes: Range<u64>) -> Result<Owned, String> {
+    let (from, length) = (region.memory.handle, bytes.end - bytes.start);
+    let copy = Owned::scratch(chain.queue.context, length)?;
+    let Form::Image { image, pixel } = &region.memory.form else {
+        // SAFETY: both buffers hold these bytes.
+        chain.push("clEnqueueCopyBuffer", |queue, count, waits, event| unsafe {
+            driver::clEnqueueCopyBuffer(
+                queue,
+                from,
+                copy.handle,
+                region.offset + bytes.start,
+                0,
+                length,
+                count,
+                waits,
+                event,
+            )
+        })?;
+        return Ok(copy);
+    };
+    let mut at = 0;
+    for (origin, sides) in image::boxes(image::extent(image), bytes.start / pixel..bytes.end / pixel) {
+        // SAFETY: the box is inside the image, and the buffer has room for all boxes.
+        chain.push("clEnqueueCopyImageToBuffer", |queue, count, waits, event| unsafe {
+            driver::clEnqueueCopyImageToBuffer(queue, from, copy.handle, &origin, &sides, at, count, waits, event)
+        })?;
+        at += sides.iter().product::<u64>() * pixel;
+    }
+    Ok(copy)
+}

@@ -1,0 +1,29 @@
+//! What we know about the objects of one kind, by handle.
+
+use crate::system::{Lock, PerProcess};
+use crate::track::HandleMap;
+use std::sync::Arc;
+
+/// An entry stays after its object is released, until the driver gives the handle to a new one.
+pub struct Table<T: 'static>(PerProcess<HandleMap<Lock<Option<Arc<T>>>>>);
+
+impl<T: Send + Sync> Table<T> {
+    pub const fn new() -> Self {
+        Self(PerProcess::new())
+    }
+
+    pub fn get(&self, handle: u64) -> Option<Arc<T>> {
+        self.0.get(handle)?.lock().clone()
+    }
+
+    pub fn insert(&self, handle: u64, object: T) -> Arc<T> {
+        let object = Arc::new(object);
+        let _replaced = self.0.get_or_default(handle).lock().replace(object.clone());
+        object
+    }
+}
+
+/// Whether the program holds a reference to the object, so that we may hand it to the driver.
+pub fn is_live(kind: gputap_specs::Kind, handle: u64) -> bool {
+    crate::track::names::find(kind, handle).is_some_and(|identity| identity.is_live())
+}

@@ -1,0 +1,128 @@
+//! Every command that is not a launch: copies, fills, maps, markers.
+
+use super::command::Command;
+use super::memory::{self, Form, Memory, Region};
+use super::queue::Queue;
+use super::turn::Turn;
+use super::{contents, events};
+use crate::call::Call;
+use crate::launch::watches_memory;
+use crate::session::session;
+use crate::system::peek;
+use gputap_format::index::LastWrite;
+use opencl_sys::{CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION};
+
+pub fn enqueue(call: &mut Call) {
+    let blocks =
+        call.row().params.iter().any(|param| param.name.starts_with("blocking") && call.u32(param.slot.into()) != 0);
+    let written = if watches_memory() { written(call) } else { Vec::new() };
+    let turn = (!written.is_empty()).then(Turn::take);
+    let mut command = Command::begin(call);
+    if let Some(command) = &mut command {
+        written.iter().for_each(|region| command.will_write(region));
+    }
+    // Noted beforehand, so that our thread never takes for intact what a running command overwrites.
+    let held = command.as_ref().is_none_or(|command| command.holds.is_held());
+    written.iter().for_each(|region| region.memory.contents.touch());
+    let _turn = turn.filter(|_| !blocks);
+    let accepted = match &mut command {
+        Some(command) => command.forward(call),
+        None => call.forward(),
+    };
+    if accepted {
+        for region in &written {
+            region.memory.contents.written(region.range(), LastWrite::Call(call.row().name.into()), held);
+        }
+        track(call, &written);
+        match command {
+            Some(command) => command.conclude(call, blocks),
+            None => drop(Queue::find(call.word(0)).unwrap_or_else(|| Queue::learn(call.word(0)))),
+        }
+    }
+    if blocks {
+        events::settle();
+    }
+}
+
+/// The function's name without `clEnqueue` and a vendor's suffix.
+fn verb(call: &Call) -> &'static str {
+    call.row().name.trim_start_matches("clEnqueue").trim_end_matches("ARM")
+}
+
+/// What the command may change. The arguments are not known to be good yet.
+fn written(call: &Call) -> Vec<Region> {
+    let whole = |handle| Memory::live(handle).map(Region::whole);
+    let part = |handle, offset, bytes| Memory::live(handle).map(|memory| Region { memory, offset, bytes });
+    let svm = |address, bytes| Region::at(address).map(|region| Region { bytes, ..region });
+    let maps_to_write = |slot| call.word(slot) & (CL_MAP_WRITE | CL_MAP_WRITE_INVALIDATE_REGION) != 0;
+    let word = |slot| call.word(slot);
+    let region = match verb(call) {
+        "WriteBuffer" => part(word(1), word(3), word(4)),
+        "FillBuffer" => part(word(1), word(4), word(5)),
+        "CopyBuffer" => part(word(2), word(4), word(5)),
+        "MapBuffer" if maps_to_write(3) => part(word(1), word(4), word(5)),
+        "MapImage" if maps_to_write(3) => whole(word(1)),
+        "WriteBufferRect" | "WriteImage" | "FillImage" => whole(word(1)),
+        "CopyBufferRect" | "CopyImage" | "CopyImageToBuffer" | "CopyBufferToImage" | "GenerateMipmapIMG" => {
+            whole(word(2))
+        }
+        "ReadBuffer" => svm(word(5), word(4)),
+        "SVMMemcpy" => svm(word(2), word(4)),
+        "SVMMemFill" => svm(word(1), word(4)),
+        "SVMMap" if maps_to_write(2) => svm(word(3), word(4)),
+        "SVMFree" => return listed(call, 1).filter_map(Region::at).collect(),
+        "NativeKernel" => return listed(call, 4).filter_map(whole).collect(),
+        // Another API has had, or is to have, these objects.
+        verb if verb.starts_with("Acquire") || verb.starts_with("Release") => {
+            return listed(call, 1).filter_map(whole).collect();
+        }
+        _ => None,
+    };
+    region.into_iter().collect()
+}
+
+/// The list whose length is in `slot`, and whose address follows it.
+fn listed(call: &Call, slot: usize) -> impl Iterator<Item = u64> {
+    let address = call.word(slot + 1);
+    (0..u64::from(call.u32(slot))).map_while(move |index| peek(address.wrapping_add(index * 8)))
+}
+
+fn track(call: &Call, written: &[Region]) {
+    let verb = verb(call);
+    match verb {
+        "MapBuffer" | "MapImage" => written.iter().for_each(|region| region.memory.contents.mapped(call.value)),
+        "SVMMap" => written.iter().for_each(|region| region.memory.contents.mapped(call.word(3))),
+        "UnmapMemObject" => drop(Memory::find(call.word(1)).inspect(|memory| memory.contents.unmapped(call.word(2)))),
+        "SVMUnmap" => drop(Region::at(call.word(1)).inspect(|region| region.memory.contents.unmapped(call.word(1)))),
+        // With a function of its own, the program decides what becomes of the pointers.
+        "SVMFree" if call.word(3) == 0 => listed(call, 1).for_each(|at| memory::forget_svm(at, call.row().name)),
+        _ => {}
+    }
+    if let Some(bytes) = session().recording.is_some().then(|| copied_bytes(call)).flatten() {
+        call.copied(bytes);
+    }
+}
+
+/// How many bytes an accepted command moves, if it is a copy.
+pub fn copied_bytes(call: &Call) -> Option<u64> {
+    let argument = |name| call.slot(name).map(|slot| call.word(slot));
+    if !["Read", "Write", "Copy", "SVMMemcpy", "Memcpy"].iter().any(|start| verb(call).starts_with(start)) {
+        return None;
+    }
+    argument("size").or_else(|| {
+        let region = argument("region").filter(|&region| region != 0)?;
+        // SAFETY: the driver has just read the region.
+        let sides = unsafe { (region as *const [u64; 3]).read_unaligned() };
+        let image = ["image", "src_image", "dst_image"].into_iter().find_map(argument).and_then(Memory::find);
+        let unit =
+            if let Some(Form::Image { pixel, .. }) = image.as_ref().map(|image| &image.form) { *pixel } else { 1 };
+        Some(sides.iter().fold(unit, |bytes, &side| bytes.saturating_mul(side)))
+    })
+}
+
+pub fn enqueue_command_buffer(call: &mut Call) {
+    if call.forward() && watches_memory() {
+        contents::lose_track();
+        session().gap("command buffer", || "kernels in OpenCL command buffers are not dumped or checked".into());
+    }
+}
