@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from harness import PROGRAMS, columns, tool
+from harness import PROGRAMS, ROOT, columns, tool
 
 N = 100_000
 RAMP = np.arange(N, dtype=np.float32)
@@ -111,6 +111,7 @@ def test_errors_have_reasons_and_call_sites(tap, runtime):
     assert "mem" in reasons(memory) and place("huge allocation") in memory["site"], memory
     launch = first(findings, kind="error", kernel="ramp")
     assert "100000" in reasons(launch) and place("much shared memory") in launch["site"], launch
+    assert "the driver says" in reasons(launch) + reasons(memory), findings
 
 
 @on_runtime
@@ -153,9 +154,4 @@ def test_cust_example(tap):
     example = Path(tool("gputap")).resolve().with_name("cust-api")
     if not example.exists():
         pytest.skip(f"{example} was not built")
-    run = tap.run("--dump '*'", example)
-    expected = 8 * np.arange(12, dtype=np.float32)
-    assert (tap.path / "grid.dump").read_bytes() == np.array([4, 3, 4], np.uint32).tobytes() + expected.tobytes()
-    [dump] = run.json("dumps")
-    assert (dump["launch"], dump["kernel"], dump["label"]) == (3, "twice", "grid")
-    np.testing.assert_array_equal(run.array(dump), expected)
+    tap.bare(ROOT / "examples/cust/check", tool("gputap"), example)
