@@ -49,12 +49,25 @@ extern "C" fn on_fork() {
     STARTED_NS.store(now_ns(), Ordering::Relaxed);
 }
 
-/// Only closing remarks are made here. The run is valid without them.
+/// The destructors of the program's libraries run after ours, and may still release objects. A handler that is registered
+/// now, for no library, runs after them all.
 extern "C" fn on_exit() {
+    unsafe extern "C" {
+        fn __cxa_atexit(handler: extern "C" fn(), argument: usize, library: usize) -> i32;
+    }
+    // SAFETY: this library is never unloaded.
+    if unsafe { __cxa_atexit(conclude, 0, 0) } != 0 {
+        conclude();
+    }
+}
+
+/// Only closing remarks are made here. The run is valid without them.
+extern "C" fn conclude() {
     let Some(session) = session::existing() else { return };
     let _ = std::panic::catch_unwind(|| {
         observe::worker::abandon();
         observe::check::conclude();
+        crate::track::leaks::conclude();
         findings::conclude();
     });
     session.index(&[Event::Exited]);

@@ -14,6 +14,8 @@ use std::process::Command;
 const RECORDING: [&str; 6] =
     ["GPUTAP_DIR", "GPUTAP_DUMP", "GPUTAP_CAPTURE", "GPUTAP_HASH", "GPUTAP_TIME", "GPUTAP_PROGRAMS"];
 
+const NVTX_TOOL: &str = "NVTX_INJECTION64_PATH";
+
 pub struct Environment {
     pub settings: Settings,
     /// What differs from our own environment. `None` removes a variable.
@@ -77,6 +79,10 @@ impl Environment {
         self.set("LD_PRELOAD", all.join(OsStr::new(":")));
         // A program built with AddressSanitizer otherwise refuses to start behind any preload.
         self.prepend("ASAN_OPTIONS", "verify_asan_link_order=0", ":");
+        // NVTX serves one tool. The checks' findings name their ranges unless a profiler is that tool.
+        if (self.settings.sync || self.get("GPUTAP_CHECK").is_some()) && self.get(NVTX_TOOL).is_none() {
+            self.set(NVTX_TOOL, library);
+        }
     }
 
     /// With no claim, nothing is recorded.

@@ -33,12 +33,26 @@ impl Frame {
         }
     }
 
-    /// The address in the caller that the call returns to.
-    pub fn return_address(&self) -> usize {
-        // SAFETY: the entry code points `stack` just above the return address, and a frame lives only during its call.
-        unsafe { self.stack.sub(1).read() as usize }
+    pub fn caller(&self) -> Caller {
+        // SAFETY: the entry code points `stack` just above these two words, and a frame lives only during its call.
+        let [frame_pointer, address] = unsafe { self.stack.sub(2).cast::<[usize; 2]>().read() };
+        Caller { address, stack_pointer: self.stack as usize, frame_pointer }
     }
 }
+
+/// Where a call returns to, and the registers that lead from there to the next caller.
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub address: usize,
+    pub stack_pointer: usize,
+    pub frame_pointer: usize,
+}
+
+/// The numbers of those registers in unwinding tables.
+pub const DWARF_FRAME_POINTER: u16 = 6;
+pub const DWARF_STACK_POINTER: u16 = 7;
+/// How far below the caller's stack pointer a call leaves its return address.
+pub const RETURN_ADDRESS_BELOW_FRAME: usize = 8;
 
 /// Calls `function` with these argument words. The convention lets a callee ignore arguments that it does not have.
 ///

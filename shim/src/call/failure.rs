@@ -69,7 +69,13 @@ fn act(origin: &Origin, result: &str) {
         match action {
             OnError::Exit => libc::_exit(libc::EXIT_FAILURE),
             OnError::Abort => libc::abort(),
-            _ => libc::raise(libc::SIGTRAP),
+            // Drivers that contain LLVM have a handler that would swallow the signal where there is no debugger.
+            _ => {
+                let mut before = std::mem::zeroed();
+                libc::sigaction(libc::SIGTRAP, &std::mem::zeroed(), &mut before);
+                libc::raise(libc::SIGTRAP);
+                libc::sigaction(libc::SIGTRAP, &before, std::ptr::null_mut());
+            }
         }
-    };
+    }
 }

@@ -79,8 +79,8 @@ impl<'a> Call<'a> {
         self.row().params.iter().find(|param| param.name == name).map(|param| param.slot.into())
     }
 
-    pub fn return_address(&self) -> usize {
-        self.frame.return_address()
+    pub fn caller(&self) -> processor::Caller {
+        self.frame.caller()
     }
 
     /// Gives the driver another argument. The log keeps the program's.

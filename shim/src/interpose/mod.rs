@@ -3,6 +3,7 @@
 
 mod dlsym;
 mod driver;
+mod imports;
 mod layer;
 pub mod objects;
 

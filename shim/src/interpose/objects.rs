@@ -4,12 +4,12 @@
 use gputap_specs::Api;
 use libc::{Elf64_Phdr, Elf64_Sym, dl_phdr_info};
 use std::ffi::{CStr, CString, c_int, c_void};
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 const DT_HASH: u64 = 4;
-const DT_STRTAB: u64 = 5;
-const DT_SYMTAB: u64 = 6;
+pub(super) const DT_STRTAB: u64 = 5;
+pub(super) const DT_SYMTAB: u64 = 6;
 const DT_GNU_HASH: u64 = 0x6fff_fef5;
 const STT_FUNC: u8 = 2;
 
@@ -103,12 +103,35 @@ impl Object<'_> {
         named(&prefer).or_else(|| named(&|_| true))
     }
 
-    fn table(&self, tag: u64) -> Option<usize> {
-        let dynamic = self.segments.iter().find(|segment| segment.p_type == libc::PT_DYNAMIC)?;
-        let start = (self.bias + dynamic.p_vaddr as usize) as *const [u64; 2];
+    /// The addresses of the first segment of this type.
+    pub fn segment(&self, kind: u32) -> Option<Range<usize>> {
+        self.segments_of(kind).next()
+    }
+
+    fn segments_of(&self, kind: u32) -> impl Iterator<Item = Range<usize>> {
+        let start = |part: &Elf64_Phdr| self.bias.wrapping_add(part.p_vaddr as usize);
+        self.segments
+            .iter()
+            .filter(move |part| part.p_type == kind)
+            .map(move |part| start(part)..start(part) + part.p_memsz as usize)
+    }
+
+    /// The constant data from `address` to the end of its segment.
+    pub fn bytes_from(&self, address: usize) -> Option<&[u8]> {
+        let end = self.segments_of(libc::PT_LOAD).find(|part| part.contains(&address))?.end;
+        // SAFETY: the segment is mapped while the object is lent.
+        Some(unsafe { std::slice::from_raw_parts(address as *const u8, end - address) })
+    }
+
+    pub(super) fn dynamic_entry(&self, tag: u64) -> Option<usize> {
+        let dynamic = self.segment(libc::PT_DYNAMIC)?;
         // SAFETY: the dynamic segment of a loaded object is mapped, and holds pairs of a tag and a value.
-        let entries = unsafe { std::slice::from_raw_parts(start, dynamic.p_memsz as usize / 16) };
-        let address = entries.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag)?[1] as usize;
+        let entries = unsafe { std::slice::from_raw_parts(dynamic.start as *const [u64; 2], dynamic.len() / 16) };
+        Some(entries.iter().take_while(|entry| entry[0] != 0).find(|entry| entry[0] == tag)?[1] as usize)
+    }
+
+    pub(super) fn table(&self, tag: u64) -> Option<usize> {
+        let address = self.dynamic_entry(tag)?;
         // The dynamic linker relocates these in place, except where the segment is read-only.
         Some(if self.contains(address) { address } else { address.wrapping_add(self.bias) })
     }

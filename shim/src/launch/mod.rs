@@ -2,7 +2,7 @@
 
 pub mod kernels;
 pub mod progress;
-mod short_name;
+pub mod short_name;
 
 use crate::record::journal;
 use crate::session::session;

@@ -6,7 +6,7 @@ mod signals;
 
 pub use peek::{peek, peek_bytes, peek_text};
 pub use per_process::{Lock, PerProcess, forget_parent, forks};
-pub use signals::{spawn_unsignalled, without_cancellation, without_write_signals};
+pub use signals::{spawn_unsignalled, unsignalled, without_cancellation, without_write_signals};
 
 /// Nanoseconds on the monotonic clock.
 #[inline]

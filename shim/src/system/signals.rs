@@ -55,8 +55,13 @@ pub fn without_write_signals<T>(write: impl FnOnce() -> io::Result<T>) -> io::Re
 
 /// Starts a thread that never takes a signal.
 pub fn spawn_unsignalled(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    unsignalled(|| thread::Builder::new().name(name.into()).spawn(work).map(drop))
+}
+
+/// Runs `spawn` with every signal blocked, which a thread that it starts inherits.
+pub fn unsignalled<T>(spawn: impl FnOnce() -> T) -> T {
     let mut all = set_of(&[]);
     // SAFETY: `all` is valid.
     unsafe { libc::sigfillset(&mut all) };
-    with_blocked(&all, || thread::Builder::new().name(name.into()).spawn(work).map(drop))
+    with_blocked(&all, spawn)
 }

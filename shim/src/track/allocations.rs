@@ -1,6 +1,6 @@
 //! Memory that is known by its address: CUDA allocations and OpenCL's SVM.
 
-use super::{names, usage};
+use super::{leaks, names, usage};
 use crate::call::Call;
 use crate::system::{Lock, PerProcess};
 use gputap_format::{index::LastWrite, journal::Name};
@@ -71,12 +71,15 @@ impl Allocation {
     }
 }
 
-pub fn insert(_call: &Call, base: u64, size: u64, space: Space, context: u64) -> Arc<Allocation> {
+pub fn insert(call: &Call, base: u64, size: u64, space: Space, context: u64) -> Arc<Allocation> {
     let name = names::next(Kind::Mem);
     let allocation = Arc::new(Allocation { name, base, size, space, context, last_write: Lock::default() });
     allocation.written(LastWrite::Nothing);
     if !matches!(space, Space::Host | Space::Borrowed) {
         usage::allocated(name, size);
+    }
+    if space != Space::Borrowed {
+        leaks::allocated(call, name, size);
     }
     // What still stands at these addresses went in a way that we did not see.
     write(|live| {
@@ -96,6 +99,7 @@ pub fn remove(allocation: &Arc<Allocation>, function: &'static str) {
         }
     });
     usage::freed(allocation.name);
+    leaks::freed(allocation.name, function);
     let mut freed = ALLOCATIONS.freed.lock();
     freed.truncate(REMEMBERED - 1);
     freed.push_front((allocation.clone(), function));

@@ -3,6 +3,7 @@
 pub mod allocations;
 pub mod devices;
 mod handle_map;
+pub mod leaks;
 pub mod names;
 pub mod usage;
 

@@ -71,9 +71,9 @@ fn assign(kind: Kind, handle: u64, references: u32) -> &'static Identity {
 }
 
 /// A call has made a new object.
-pub fn create(kind: Kind, handle: u64, _call: &Call) {
+pub fn create(kind: Kind, handle: u64, call: &Call) {
     if handle != 0 {
-        assign(kind, handle, 1);
+        super::leaks::created(call, handle, assign(kind, handle, 1));
     }
 }
 

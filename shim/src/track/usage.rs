@@ -32,6 +32,10 @@ pub fn freed(name: Name) {
     }
 }
 
+pub fn of(name: Name) -> Option<u64> {
+    USAGE.lock().holders.get(&name).copied()
+}
+
 impl Usage {
     fn note(&self) {
         journal::note(Note::Memory { time_ns: now_ns(), live: self.live, peak: self.peak });

@@ -1,0 +1,167 @@
+//! The Python stack of a thread that is inside a driver call.
+//!
+//! Reading it takes the interpreter's lock (the GIL). Frameworks release that around a launch and hold locks of their own,
+//! so taking it there could deadlock. But the stack cannot change until the thread has the lock back. So it is read then,
+//! or, where it is needed sooner, by another thread, for which we wait only so long.
+
+mod api;
+
+use super::library::{Library, Role, Source};
+use super::stack::Code;
+use crate::interpose::objects;
+use crate::session::session;
+use crate::system::unsignalled;
+use api::{Api, Function, ThreadState};
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+/// A busy thread gives the lock up within 5 ms. One that keeps it for this long is probably waiting for us.
+const PATIENCE: Duration = Duration::from_millis(500);
+const MOST_TIMEOUTS: u32 = 3;
+
+pub struct Frame {
+    function: &'static Function,
+    line: u32,
+}
+
+impl Frame {
+    pub fn file(&self) -> &str {
+        &self.function.file
+    }
+
+    pub fn source(&self) -> Source {
+        Source { function: Some(self.function.name.clone()), line: Some((self.file().into(), self.line)) }
+    }
+}
+
+pub struct Stack {
+    api: &'static Api,
+    /// Valid while `frames` is unset: the thread does not run Python before it is set.
+    thread: ThreadState,
+    frames: OnceLock<Vec<Frame>>,
+}
+
+/// A stack that is to be read when its thread has the lock back.
+struct Awaited(Arc<Stack>);
+
+thread_local!(static AWAITED: Cell<Option<Awaited>> = const { Cell::new(None) });
+
+impl Drop for Awaited {
+    fn drop(&mut self) {
+        self.0.give_up();
+    }
+}
+
+impl Stack {
+    /// This thread's stack, read before this returns.
+    pub fn now() -> Option<Arc<Self>> {
+        let stack = Self::unread()?;
+        if stack.api.is_running(stack.thread) {
+            // SAFETY: this thread holds the lock.
+            unsafe { stack.read() };
+        }
+        stack.frames();
+        Some(stack)
+    }
+
+    /// This thread's stack, read at the cheapest moment. `native` is the thread's other stack.
+    pub fn soon(native: &[&'static Code]) -> Option<Arc<Self>> {
+        native.last().filter(|code| code.has_role(Role::Python))?;
+        let stack = Self::unread()?;
+        // Whoever released the lock is on the stack.
+        let reporting = || native.iter().filter_map(|code| code.library).filter(|&library| reports(library)).count();
+        if stack.api.is_running(stack.thread) || reporting() == 0 {
+            return Self::now();
+        }
+        let awaited = AWAITED.try_with(|place| {
+            let awaited = place.take().unwrap_or(Awaited(stack));
+            let stack = awaited.0.clone();
+            place.set(Some(awaited));
+            stack
+        });
+        awaited.ok()
+    }
+
+    fn unread() -> Option<Arc<Self>> {
+        let api = Api::get()?;
+        Some(Arc::new(Self { api, thread: api.this_thread()?, frames: OnceLock::new() }))
+    }
+
+    /// Innermost first.
+    pub fn frames(self: &Arc<Self>) -> &[Frame] {
+        static TIMEOUTS: AtomicU32 = AtomicU32::new(0);
+        let worth_asking = self.frames.get().is_none() && self.api.is_alive() && TIMEOUTS.load(Relaxed) < MOST_TIMEOUTS;
+        if worth_asking && !self.read_elsewhere() {
+            TIMEOUTS.fetch_add(1, Relaxed);
+            session().gap("python", || {
+                "another thread keeps Python's lock, so some findings lack their Python stack".into()
+            });
+        }
+        self.give_up()
+    }
+
+    fn give_up(&self) -> &[Frame] {
+        self.frames.get_or_init(Vec::new)
+    }
+
+    /// # Safety
+    /// The calling thread holds the lock.
+    unsafe fn read(&self) {
+        // SAFETY: the caller's promise, and see `thread`.
+        self.frames.get_or_init(|| unsafe { self.api.frames(self.thread) });
+    }
+
+    /// False if that took too long. It is no Rust thread, because Python ends a thread that asks for the lock during its
+    /// shutdown by unwinding it.
+    fn read_elsewhere(self: &Arc<Self>) -> bool {
+        type Start<T> = unsafe extern "C-unwind" fn(*const T) -> *mut c_void;
+        unsafe extern "C-unwind" fn run(stack: *const Stack) -> *mut c_void {
+            // SAFETY: the pointer is from `Arc::into_raw`, and `read` runs with the lock.
+            unsafe {
+                let held = ((*stack).api.PyGILState_Ensure)();
+                (*stack).read();
+                ((*stack).api.PyGILState_Release)(held);
+                drop(Arc::from_raw(stack));
+            }
+            std::ptr::null_mut()
+        }
+        let end = (SystemTime::now() + PATIENCE).duration_since(UNIX_EPOCH).unwrap_or_default();
+        let end = libc::timespec { tv_sec: end.as_secs() as _, tv_nsec: end.subsec_nanos().into() };
+        // SAFETY: `run` has the layout of a thread's start, and the thread is either joined or detached.
+        unsafe {
+            let start = std::mem::transmute::<Start<Self>, extern "C" fn(*mut c_void) -> *mut c_void>(run);
+            let (mut thread, stack) = (0, Arc::into_raw(self.clone()));
+            if unsignalled(|| libc::pthread_create(&mut thread, std::ptr::null(), start, stack as _)) != 0 {
+                return false;
+            }
+            let joined = libc::pthread_timedjoin_np(thread, std::ptr::null_mut(), &end) == 0;
+            if !joined {
+                libc::pthread_detach(thread);
+            }
+            joined
+        }
+    }
+}
+
+/// Makes a library take the lock back through us, if it ever does that. Exporting the function would not work: the usual
+/// interpreter is an executable, whose own symbols come before a preload's.
+fn reports(library: &Library) -> bool {
+    let redirect = |object: &objects::Object| {
+        (object.bias == library.bias).then(|| object.redirect(c"PyEval_RestoreThread", resume as *const () as usize))
+    };
+    library.role == Role::Program && *library.reports_to_us.get_or_init(|| objects::walk(redirect) == Some(true))
+}
+
+unsafe extern "C-unwind" fn resume(thread: ThreadState) {
+    let Some(api) = Api::get() else { return };
+    // SAFETY: this is the call that the library made.
+    unsafe { (api.PyEval_RestoreThread)(thread) };
+    if let Ok(Some(awaited)) = AWAITED.try_with(Cell::take) {
+        let _errno = crate::system::KeptErrno::new();
+        // SAFETY: the thread has just got the lock.
+        unsafe { awaited.0.read() };
+    }
+}

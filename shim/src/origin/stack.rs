@@ -1,0 +1,162 @@
+//! Walks the caller's stack. The system's unwinder decodes the tables anew for each frame, which costs too much for every
+//! launch, so this remembers how to step out of each return address.
+
+use super::library::{Library, Role, Source};
+use crate::interpose::objects::{self, Object};
+use crate::system::{PerProcess, peek};
+use crate::track::HandleMap;
+use addr2line::gimli::{self, CfaRule, Operation, RegisterRule, UnwindSection};
+use gputap_format::processor::{Caller, DWARF_FRAME_POINTER, DWARF_STACK_POINTER, RETURN_ADDRESS_BELOW_FRAME};
+use std::cell::Cell;
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+const DEEPEST: usize = 200;
+
+/// A return address.
+pub struct Code {
+    /// `None` for code that was generated at run time.
+    pub library: Option<&'static Library>,
+    pub address: usize,
+    step: Option<Step>,
+    sources: OnceLock<Vec<Source>>,
+}
+
+/// How to find the top of a frame, and the caller's frame pointer.
+#[derive(Clone, Copy)]
+enum Step {
+    Plain {
+        from_frame_pointer: bool,
+        size: isize,
+        frame_pointer_at: Option<isize>,
+    },
+    /// A frame that aligns its stack keeps its top at this distance from the frame pointer.
+    Realigned {
+        top_at: isize,
+    },
+}
+
+static CODE: PerProcess<HandleMap<OnceLock<Code>>> = PerProcess::new();
+
+/// The return addresses from `caller` outwards, up to the first in a Python interpreter.
+pub fn capture(mut caller: Caller) -> Arc<[&'static Code]> {
+    let (known, stack) = (&*CODE, thread_stack());
+    let read = |address: usize| {
+        // A coroutine has a stack of its own, and the tables of hand-written code can be wrong.
+        if stack.contains(&address) {
+            // SAFETY: the word lies in the part of this thread's stack that is in use.
+            return Some(unsafe { (address as *const usize).read_unaligned() });
+        }
+        peek(address as u64)
+    };
+    let mut frames = Vec::with_capacity(64);
+    while frames.len() < DEEPEST {
+        let code = known.get_or_default(caller.address as u64).get_or_init(|| Code::at(caller.address));
+        frames.push(code);
+        let outer = code.step.filter(|_| !code.has_role(Role::Python)).and_then(|step| step.take(caller, read));
+        match outer {
+            Some(outer) if outer.address != 0 && outer.stack_pointer > caller.stack_pointer => caller = outer,
+            _ => break,
+        }
+    }
+    frames.into()
+}
+
+/// The addresses of whole words in the used part of this thread's stack; none if we run on another stack.
+fn thread_stack() -> Range<usize> {
+    thread_local!(static BOUNDS: Cell<Option<(usize, usize)>> = const { Cell::new(None) });
+    let (bottom, top) = BOUNDS.get().unwrap_or_else(|| {
+        let (mut bottom, mut size) = (std::ptr::null_mut(), 0);
+        // SAFETY: the attributes are used only between their making and their end.
+        unsafe {
+            let mut attributes = std::mem::zeroed();
+            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
+                libc::pthread_attr_getstack(&attributes, &mut bottom, &mut size);
+                libc::pthread_attr_destroy(&mut attributes);
+            }
+        }
+        (bottom as usize, bottom as usize + size)
+    });
+    BOUNDS.set(Some((bottom, top)));
+    let here = &raw const top as usize;
+    if (bottom..top).contains(&here) { here..top - size_of::<usize>() } else { 0..0 }
+}
+
+impl Code {
+    #[cold]
+    fn at(address: usize) -> Self {
+        // The call is the instruction before, and may be the last of its function.
+        let call = address.wrapping_sub(1);
+        let found = objects::containing(call, |object| (Library::of(object), Step::find(object, call)));
+        Self {
+            library: found.map(|found| found.0),
+            address,
+            step: found.and_then(|found| found.1),
+            sources: OnceLock::new(),
+        }
+    }
+
+    pub fn has_role(&self, role: Role) -> bool {
+        self.library.is_some_and(|library| library.role == role)
+    }
+
+    /// The function that made the call, then those that it was inlined into.
+    pub fn sources(&self) -> &[Source] {
+        self.sources.get_or_init(|| self.library.map(|library| library.sources(self.address - 1)).unwrap_or_default())
+    }
+}
+
+impl Step {
+    fn find(object: &Object, address: usize) -> Option<Self> {
+        let header = object.bytes_from(object.segment(libc::PT_GNU_EH_FRAME)?.start)?;
+        let bases = gimli::BaseAddresses::default().set_eh_frame_hdr(header.as_ptr() as u64);
+        let header =
+            gimli::EhFrameHdr::new(header, gimli::NativeEndian).parse(&bases, size_of::<usize>() as u8).ok()?;
+        let start = header.eh_frame_ptr().direct().ok()?;
+        let tables = gimli::EhFrame::new(object.bytes_from(start as usize)?, gimli::NativeEndian);
+        let (bases, index) = (bases.set_eh_frame(start), header.table()?);
+        let entry = index.fde_for_address(&tables, &bases, address as u64, gimli::EhFrame::cie_from_offset).ok()?;
+        let mut context = gimli::UnwindContext::new();
+        let row = entry.unwind_info_for_address(&tables, &bases, &mut context, address as u64).ok()?;
+        if row.register(entry.cie().return_address_register())
+            != RegisterRule::Offset(-(RETURN_ADDRESS_BELOW_FRAME as i64))
+        {
+            return None;
+        }
+        match row.cfa() {
+            &CfaRule::RegisterAndOffset { register, offset } => {
+                let frame_pointer_at = match row.register(gimli::Register(DWARF_FRAME_POINTER)) {
+                    RegisterRule::Offset(offset) => Some(offset as isize),
+                    _ => None,
+                };
+                let from_frame_pointer = register.0 == DWARF_FRAME_POINTER;
+                let step = Self::Plain { from_frame_pointer, size: offset as isize, frame_pointer_at };
+                (from_frame_pointer || register.0 == DWARF_STACK_POINTER).then_some(step)
+            }
+            CfaRule::Expression(expression) => {
+                let mut operations = expression.get(&tables).ok()?.operations(entry.cie().encoding());
+                match (operations.next().ok()??, operations.next().ok()??) {
+                    (Operation::RegisterOffset { register, offset, .. }, Operation::Deref { .. }) => {
+                        (register.0 == DWARF_FRAME_POINTER).then_some(Self::Realigned { top_at: offset as isize })
+                    }
+                    _ => None,
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn take(self, from: Caller, read: impl Fn(usize) -> Option<usize>) -> Option<Caller> {
+        let (top, frame_pointer) = match self {
+            Self::Plain { from_frame_pointer, size, frame_pointer_at } => {
+                let top =
+                    if from_frame_pointer { from.frame_pointer } else { from.stack_pointer }.wrapping_add_signed(size);
+                (top, frame_pointer_at.map_or(Some(from.frame_pointer), |at| read(top.wrapping_add_signed(at)))?)
+            }
+            Self::Realigned { top_at } => {
+                (read(from.frame_pointer.wrapping_add_signed(top_at))?, read(from.frame_pointer)?)
+            }
+        };
+        Some(Caller { address: read(top.wrapping_sub(RETURN_ADDRESS_BELOW_FRAME))?, stack_pointer: top, frame_pointer })
+    }
+}
