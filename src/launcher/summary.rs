@@ -54,7 +54,9 @@ impl Summary {
     }
 
     fn hashes(&self) -> usize {
-        self.buffers().filter(|buffer| buffer.parts.is_empty() && buffer.hash.is_some()).count()
+        self.buffers()
+            .filter(|buffer| buffer.parts.is_empty() && buffer.skipped.is_none() && buffer.hash.is_some())
+            .count()
     }
 
     fn skipped(&self) -> impl Iterator<Item = &String> {
