@@ -13,6 +13,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod analysis;
 mod api;
 mod cache;
 /// The command's own code. It is no part of the library's API and changes without notice.

@@ -17,6 +17,25 @@ pub fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()>
     writeln!(out)
 }
 
+/// One object with the fields of all of these. Of two with one name, the later gives the value.
+pub fn merged(objects: impl IntoIterator<Item = serde_json::Value>) -> serde_json::Value {
+    let fields = |object| if let serde_json::Value::Object(fields) = object { fields } else { Default::default() };
+    serde_json::Value::Object(objects.into_iter().flat_map(fields).collect())
+}
+
+/// A heading with the first few of its lines under it, or nothing if there are none.
+pub fn list(out: &mut impl Write, head: &str, lines: Vec<String>) -> io::Result<()> {
+    const LISTED: usize = 10;
+    if !lines.is_empty() {
+        writeln!(out, "{head}")?;
+    }
+    lines.iter().take(LISTED).try_for_each(|line| writeln!(out, "  {}", gputap_format::text::printable(line)))?;
+    if lines.len() > LISTED {
+        writeln!(out, "  and {} more; --json lists them all", lines.len() - LISTED)?;
+    }
+    Ok(())
+}
+
 /// One of gputap's own messages, on standard error.
 pub fn say(message: &str) {
     let _ = io::stderr().write_all(format!("[gputap] {message}\n").as_bytes());

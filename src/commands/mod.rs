@@ -11,14 +11,19 @@ const FOUND: u8 = 1;
 const FAILED: u8 = 2;
 
 mod completions;
+mod diff;
 mod dumps;
 mod error;
+mod export;
 mod findings;
 mod info;
 mod lib;
 mod log;
 mod man;
+mod nan;
 mod run;
+mod selection;
+mod show;
 mod stats;
 mod timeline;
 
@@ -35,6 +40,10 @@ enum Command {
     Timeline(timeline::Args),
     Findings(findings::Args),
     Dumps(dumps::Args),
+    Show(show::Args),
+    Export(export::Args),
+    Nan(nan::Args),
+    Diff(diff::Args),
     Completions(completions::Args),
     Man(man::Args),
 }
@@ -51,6 +60,10 @@ impl Command {
             Command::Timeline(args) => timeline::run(args),
             Command::Findings(args) => findings::run(args),
             Command::Dumps(args) => dumps::run(args),
+            Command::Show(args) => show::run(args),
+            Command::Export(args) => export::run(args),
+            Command::Nan(args) => nan::run(args),
+            Command::Diff(args) => diff::run(args),
             Command::Completions(args) => completions::run(args),
             Command::Man(args) => man::run(args),
         }

@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use gputap_format::element::Number;
 use gputap_format::processor::with_wide_vectors;
 use serde::Serialize;
+use std::collections::BTreeMap;
 
 /// Two finite values agree if `|a - b| <= atol + rtol * max(|a|, |b|)`, or if they are at most `ulp` steps apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::Args)]
@@ -42,7 +43,7 @@ pub struct Comparison {
 }
 
 impl Comparison {
-    fn merge(self, later: Self) -> Self {
+    pub fn merge(self, later: Self) -> Self {
         Self {
             elements: self.elements + later.elements,
             count: self.count + later.count,
@@ -60,34 +61,91 @@ impl Comparison {
     }
 }
 
+/// Differences that are not the program's doing.
+#[derive(Clone, Copy, Default)]
+pub struct Excuses<'a> {
+    /// What each side's memory held before it was put to this use. A value that both still hold does not count.
+    pub leftovers: Option<[&'a Dump; 2]>,
+    pub addresses: Option<&'a Addresses>,
+}
+
+/// Where the same allocations start on the two sides, by the first. Two words that point to the same place agree.
+#[derive(Default)]
+pub struct Addresses(pub BTreeMap<u64, u64>);
+
+impl Addresses {
+    /// No allocation is longer.
+    const REACH: u64 = 1 << 38;
+
+    fn equalize(&self, a: &[u8], b: &mut [u8]) {
+        let (Some((&lowest, _)), Some((&highest, _))) = (self.0.first_key_value(), self.0.last_key_value()) else {
+            return;
+        };
+        let span = (highest - lowest).saturating_add(Self::REACH);
+        for (ours, theirs) in a.as_chunks().0.iter().zip(b.as_chunks_mut().0) {
+            let (word, other) = (u64::from_ne_bytes(*ours), u64::from_ne_bytes(*theirs));
+            let agrees = |(base, other_base): (&u64, &u64)| other.checked_sub(*other_base) == Some(word - base);
+            if word.wrapping_sub(lowest) < span && self.0.range(..=word).next_back().is_some_and(agrees) {
+                *theirs = *ours;
+            }
+        }
+    }
+}
+
 /// Compares dumps of one size, both read as the type of `a`. NaN equals NaN, and 0 equals -0.
 pub fn compare(a: &Dump, b: &Dump, tolerance: Tolerance) -> Result<Comparison> {
+    compare_but_for(a, b, tolerance, Excuses::default())
+}
+
+pub fn compare_but_for(a: &Dump, b: &Dump, tolerance: Tolerance, excuses: Excuses) -> Result<Comparison> {
     ensure!(a.bytes() == b.bytes(), "{} has {} bytes, but {} has {}", a.name, a.bytes(), b.name, b.bytes());
-    let (number, lanes) = (a.element.number, a.element.used_lanes());
+    let (size, lanes) = (a.element.number.size(), a.element.used_lanes());
     let task = |elements| {
-        let (mut total, mut judge) = (Comparison::default(), Judge::new(number, tolerance));
-        blocks([a, b], elements, |first, [a, b]| {
-            if a != b {
-                total = total.merge(with_wide_vectors(
-                    #[inline(always)]
-                    || {
-                        let errors = judge.block(a, b);
-                        let matches = Matches::of_flags(&judge.differs, lanes, first);
-                        Comparison { count: matches.count, first: matches.first, ..errors }
-                    },
-                ));
+        let (mut total, mut judge, mut excused) = (Comparison::default(), Judge::new(a, tolerance), Vec::new());
+        let mut step = |first, a: &[u8], b: &[u8], leftovers: Option<[&[u8]; 2]>| {
+            if a == b {
+                return Ok(());
             }
+            let mut b = b;
+            if leftovers.is_some() || excuses.addresses.is_some() {
+                b.clone_into(&mut excused);
+                leftovers.inspect(|&old| equalize_leftovers(size, a, &mut excused, old));
+                excuses.addresses.inspect(|addresses| addresses.equalize(a, &mut excused));
+                b = &excused;
+            }
+            total = total.merge(with_wide_vectors(
+                #[inline(always)]
+                || {
+                    let errors = judge.block(a, b);
+                    let matches = Matches::of_flags(&judge.differs, lanes, first);
+                    Comparison { count: matches.count, first: matches.first, ..errors }
+                },
+            ));
             Ok(())
-        })?;
+        };
+        match excuses.leftovers {
+            None => blocks([a, b], elements, |first, [a, b]| step(first, a, b, None))?,
+            Some([c, d]) => blocks([a, b, c, d], elements, |first, [a, b, c, d]| step(first, a, b, Some([c, d])))?,
+        }
         Ok(total)
     };
     Ok(Comparison { elements: a.elements(), ..in_parallel(a, task, Comparison::merge)? })
+}
+
+fn equalize_leftovers(size: usize, a: &[u8], b: &mut [u8], [old_a, old_b]: [&[u8]; 2]) {
+    for ((a, b), old) in a.chunks(size).zip(b.chunks_mut(size)).zip(old_a.chunks(size).zip(old_b.chunks(size))) {
+        if old == (a, &*b) {
+            b.copy_from_slice(a);
+        }
+    }
 }
 
 /// Judges one pair of blocks after another.
 pub(super) struct Judge {
     number: Number,
     tolerance: Tolerance,
+    /// The type is a guess, so two NaNs may be two negative integers: they must have the same payload.
+    wary: bool,
     /// The last blocks' values.
     pub values: [Vec<f64>; 2],
     ordinals: [Vec<i64>; 2],
@@ -96,8 +154,9 @@ pub(super) struct Judge {
 }
 
 impl Judge {
-    pub fn new(number: Number, tolerance: Tolerance) -> Self {
-        Self { number, tolerance, values: Default::default(), ordinals: Default::default(), differs: Vec::new() }
+    pub fn new(dump: &Dump, tolerance: Tolerance) -> Self {
+        let (values, ordinals, differs) = Default::default();
+        Self { number: dump.element.number, tolerance, wary: dump.is_guess(), values, ordinals, differs }
     }
 
     /// Sets `values` and `differs`, and returns the worst errors.
@@ -118,7 +177,7 @@ impl Judge {
     /// Free of branches, and with maxima taken on the bits, so that it vectorises.
     #[inline(always)]
     fn measure(&mut self, distance: impl Fn(f64, f64, u64) -> f64) -> Comparison {
-        let (Tolerance { atol, rtol, ulp }, length) = (self.tolerance, self.differs.len());
+        let (Tolerance { atol, rtol, ulp }, length, wary) = (self.tolerance, self.differs.len(), self.wary);
         let (values_a, values_b) = (&self.values[0][..length], &self.values[1][..length]);
         let (ordinals_a, ordinals_b) = (&self.ordinals[0][..length], &self.ordinals[1][..length]);
         let (mut max_abs, mut max_rel, mut max_ulp, mut not_finite) = (0i64, 0i64, 0u64, 0u64);
@@ -130,7 +189,8 @@ impl Judge {
             max_abs = max_abs.max(error.to_bits() as i64 & mask);
             max_rel = max_rel.max((error / larger).to_bits() as i64 & mask);
             max_ulp = max_ulp.max(steps & mask as u64);
-            let odd = !finite & (a != b) & !(a.is_nan() & b.is_nan());
+            let same_payload = ordinals_a[at].unsigned_abs() == ordinals_b[at].unsigned_abs();
+            let odd = !finite & (a != b) & !(a.is_nan() & b.is_nan() & (same_payload | !wary));
             not_finite += u64::from(odd);
             *differs = odd | (finite & (steps > ulp) & (error > atol + rtol * larger));
         }

@@ -8,11 +8,11 @@ use gputap_format::element::{ElementType, Lanes, Number};
 use gputap_format::index::{Buffer, Image, TypeSource};
 use gputap_format::text::counted;
 use std::fs::File;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 pub struct Shape {
     pub width: u64,
     pub height: u64,
@@ -22,6 +22,11 @@ pub struct Shape {
 impl Shape {
     fn bytes(self) -> Option<u64> {
         self.width.checked_mul(self.height)?.checked_mul(self.elemsize.into())
+    }
+
+    /// `640 x 480`, or `1000` for one row.
+    pub fn text(self) -> String {
+        if self.height == 1 { self.width.to_string() } else { format!("{} x {}", self.width, self.height) }
     }
 
     /// `element 70 (x 6, y 1)`.
@@ -43,11 +48,28 @@ enum Source {
     /// The files in order.
     Files(Arc<[Part]>),
     Memory(Arc<Vec<u8>>),
+    /// Zeros elsewhere.
+    Patches(Arc<[Patch]>),
 }
+
+/// `bytes` of another dump from its byte `from`, laid at the byte `at`.
+#[derive(Debug)]
+pub struct Patch {
+    pub dump: Dump,
+    pub from: u64,
+    pub at: u64,
+    pub bytes: u64,
+}
+
+/// Equal for dumps that read the same files in the same way, whatever their names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Identity(Vec<(u64, u64)>, u64, ElementType, bool);
 
 #[derive(Debug)]
 struct Part {
     file: File,
+    /// The device and the inode.
+    id: (u64, u64),
     /// Where the data starts in the file, and its length.
     start: u64,
     bytes: u64,
@@ -79,15 +101,24 @@ impl Dump {
 
     /// A file without a header, as one row of bytes.
     pub fn open_raw(path: &Path) -> Result<Self> {
-        let (file, bytes) = open_file(path)?;
-        let source = Source::Files([Part { file, start: 0, bytes }].into());
-        Ok(Self::untyped(path.display().to_string(), row_of_bytes(bytes), bytes, source))
+        let part = open_file(path)?;
+        Ok(Self::untyped(
+            path.display().to_string(),
+            row_of_bytes(part.bytes),
+            part.bytes,
+            Source::Files([part].into()),
+        ))
     }
 
     /// Bytes in memory, as one row.
     pub fn from_bytes(name: &str, data: Vec<u8>) -> Self {
         let bytes = data.len() as u64;
         Self::untyped(name.into(), row_of_bytes(bytes), bytes, Source::Memory(data.into()))
+    }
+
+    /// A dump like this one, but of zeros with these patches on them.
+    pub fn patchwork(&self, patches: Vec<Patch>) -> Self {
+        Self { source: Source::Patches(patches.into()), ..self.clone() }
     }
 
     /// All the parts of a buffer's dump, with the type and shape that the index gives it.
@@ -124,7 +155,8 @@ impl Dump {
         self.typed(element, TypeSource::Rule)
     }
 
-    pub(super) fn typed(mut self, mut element: ElementType, source: TypeSource) -> Result<Self> {
+    /// The same, for a type from any source.
+    pub fn typed(mut self, mut element: ElementType, source: TypeSource) -> Result<Self> {
         let (size, elemsize) = (element.size() as u64, u64::from(self.shape.elemsize));
         let misfit = format!("the type {element} takes {} and does not fit {}", counted(size, "byte"), self.name);
         let loose = elemsize == 1 || self.is_guess();
@@ -140,6 +172,16 @@ impl Dump {
             }
         }
         Ok(Self { element, type_source: Some(source), ..self })
+    }
+
+    /// The same bytes as one row, with no type.
+    pub fn flattened(self) -> Self {
+        Self::untyped(self.name, row_of_bytes(self.bytes), self.bytes, self.source)
+    }
+
+    /// Reads it as exactly this type. It keeps its shape if the elements keep their size.
+    pub fn retyped(self, element: ElementType) -> Result<Self> {
+        if element.size() == self.shape.elemsize as usize { self } else { self.flattened() }.with_type(element)
     }
 
     pub fn with_shape(self, width: u64, height: u64) -> Result<Self> {
@@ -172,6 +214,21 @@ impl Dump {
         self.bytes / self.element.size() as u64
     }
 
+    /// `None` unless it reads files.
+    pub fn identity(&self) -> Option<Identity> {
+        let Source::Files(parts) = &self.source else { return None };
+        Some(Identity(parts.iter().map(|part| part.id).collect(), self.bytes, self.element, self.is_guess()))
+    }
+
+    /// `f32`, or `f32 (a guess)`.
+    pub fn type_text(&self) -> String {
+        match self.type_source {
+            None => "bytes of unknown type".into(),
+            Some(source) if source.is_guess() => format!("{} (a guess)", self.element),
+            Some(_) => self.element.to_string(),
+        }
+    }
+
     pub fn is_guess(&self) -> bool {
         self.type_source.is_some_and(TypeSource::is_guess)
     }
@@ -182,6 +239,16 @@ impl Dump {
         ensure!(inside, "{} ends after {}", self.name, counted(self.elements(), "element"));
         match &self.source {
             Source::Memory(data) => out.copy_from_slice(&data[offset as usize..][..out.len()]),
+            Source::Patches(patches) => {
+                out.fill(0);
+                for patch in patches.iter() {
+                    let (start, end) = (patch.at.max(offset), (patch.at + patch.bytes).min(offset + out.len() as u64));
+                    if start < end {
+                        let window = &mut out[(start - offset) as usize..(end - offset) as usize];
+                        patch.dump.read_at(patch.from + start - patch.at, window)?;
+                    }
+                }
+            }
             Source::Files(parts) => {
                 for part in parts.iter() {
                     let length = part.bytes.saturating_sub(offset).min(out.len() as u64);
@@ -206,27 +273,28 @@ fn row_of_bytes(width: u64) -> Shape {
     Shape { width, height: 1, elemsize: 1 }
 }
 
-fn open_file(path: &Path) -> Result<(File, u64)> {
+fn open_file(path: &Path) -> Result<Part> {
     let shown = path.display();
     // Looked at first, because opening a named pipe would wait for its writer.
     let found = path.metadata().with_context(|| format!("cannot read {shown}"))?;
     ensure!(!found.is_dir(), "{shown} is a folder, not a dump");
     ensure!(found.is_file(), "{shown} is not a regular file");
     ensure!(found.len() > 0, "{shown} is empty");
-    Ok((File::open(path).with_context(|| format!("cannot read {shown}"))?, found.len()))
+    let file = File::open(path).with_context(|| format!("cannot read {shown}"))?;
+    Ok(Part { file, id: (found.dev(), found.ino()), start: 0, bytes: found.len() })
 }
 
 fn open_part(path: &Path) -> Result<(Part, Header)> {
     const RAW: &str = "--raw reads a file without a header";
     let (shown, start) = (path.display(), Header::SIZE as u64);
-    let (file, length) = open_file(path)?;
+    let Part { file, id, bytes: length, .. } = open_file(path)?;
     ensure!(length >= start, "{shown} is cut short: it has {length} of the {start} bytes of a dump's header; {RAW}");
     let mut head = [0; Header::SIZE];
     file.read_exact_at(&mut head, 0).with_context(|| format!("cannot read {shown}"))?;
     let (header, bytes) = (Header::from_bytes(head), length - start);
     let Header { width, height, elemsize } = header;
     if header.data_bytes() == bytes.into() && elemsize > 0 {
-        return Ok((Part { file, start, bytes }, header));
+        return Ok((Part { file, id, start, bytes }, header));
     }
     let foreign = [(&b"\x93NUMPY"[..], "a NumPy file"), (b"\x89PNG", "a PNG picture"), (b"\x1f\x8b\x08", "gzip data")];
     if let Some((_, kind)) = foreign.iter().find(|(magic, _)| head.starts_with(magic)) {

@@ -3,6 +3,7 @@
 
 mod compare;
 mod dump;
+pub mod export;
 mod guess;
 mod invalid;
 mod number;
@@ -10,9 +11,10 @@ pub mod picture;
 mod progress;
 mod scan;
 mod statistics;
+pub mod terminal;
 
-pub use compare::{Comparison, Tolerance, compare};
-pub use dump::{Dump, Shape};
+pub use compare::{Addresses, Comparison, Excuses, Tolerance, compare, compare_but_for};
+pub use dump::{Dump, Identity, Patch, Shape};
 pub use invalid::{Invalid, Matches, find_invalid};
 pub use number::{Element, Value, decode, rounded};
 pub use progress::Progress;

@@ -143,7 +143,7 @@ impl<'a> Painter<'a> {
                 step(&pixels)
             });
         };
-        let mut judge = Judge::new(number, tolerance);
+        let mut judge = Judge::new(self.dump, tolerance);
         blocks([self.dump, other], 0..self.dump.elements(), |_, [a, b]| {
             judge.block(a, b);
             let error = |at: usize| (judge.values[0][at] - judge.values[1][at]).abs();

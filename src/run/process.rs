@@ -46,6 +46,11 @@ pub struct Counted {
 }
 
 impl Process {
+    /// One process's folder on its own, so without its number.
+    pub fn open(path: &std::path::Path) -> Result<Self> {
+        Self::read(path.to_owned(), |_| true)?.with_context(|| format!("{} has an empty index", path.display()))
+    }
+
     /// `None` for a process that had not finished its first line. Of one that is not wanted, only that line is read.
     pub(super) fn read(path: PathBuf, wanted: impl Fn(&index::Process) -> bool) -> Result<Option<Self>> {
         let index = file_inside(&path, layout::INDEX)?;

@@ -1,0 +1,188 @@
+//! Names launches and their arguments, and reads and compares the arguments that are values.
+
+use crate::data::Element;
+use crate::run::Process;
+use gputap_format::element::{ElementType, Lanes, Number};
+use gputap_format::index::{Arg, ArgValue, Buffer, Launch};
+use gputap_format::text::printable;
+use serde::Serialize;
+use std::fmt;
+
+/// Values up to this size are scalars; larger ones without a type are structs, which may hold anything between fields.
+const LARGEST_SCALAR: usize = 8;
+
+/// `launch 7 (blur)`.
+pub fn launch_title(launch: u64, kernel: &str) -> String {
+    format!("launch {launch} ({})", printable(kernel))
+}
+
+/// An argument that is a buffer. It shows as `argument 2 "out" (mem3)`.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Place {
+    pub arg: u32,
+    pub arg_offset: Option<u32>,
+    pub arg_name: Option<String>,
+    pub memory: Option<String>,
+    pub label: Option<String>,
+}
+
+impl Place {
+    pub fn of(process: &Process, buffer: &Buffer) -> Self {
+        let launch = process.launches.get(&buffer.launch);
+        Self {
+            arg: buffer.arg,
+            arg_offset: buffer.arg_offset,
+            arg_name: launch.and_then(|launch| launch.info.args.get(buffer.arg as usize)?.name.clone()),
+            memory: Some(buffer.memory.clone()),
+            label: buffer.label.as_ref().or_else(|| process.labels.get(&buffer.memory)).cloned(),
+        }
+    }
+
+    /// As `--arg` takes it: `2`, or `2+16`.
+    pub fn arg_text(&self) -> String {
+        self.arg_offset.map_or_else(|| self.arg.to_string(), |offset| format!("{}+{offset}", self.arg))
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let memory = self.label.as_ref().or(self.memory.as_ref()).map(|memory| format!(" ({})", printable(memory)));
+        out.pad(&(arg_title(&self.arg_text(), self.arg_name.as_deref()) + &memory.unwrap_or_default()))
+    }
+}
+
+fn arg_title(arg: &str, name: Option<&str>) -> String {
+    name.map_or_else(|| format!("argument {arg}"), |name| format!("argument {arg} {name:?}"))
+}
+
+/// The titles and values of a launch's scalar arguments.
+pub fn scalars(launch: &Launch) -> impl Iterator<Item = (String, String)> {
+    launch.args.iter().enumerate().filter_map(|(index, arg)| match &arg.value {
+        ArgValue::Bytes { hex, pointers } if pointers.is_empty() && is_plain(arg, hex) => {
+            Some((arg_title(&index.to_string(), arg.name.as_deref()), value_text(arg)))
+        }
+        _ => None,
+    })
+}
+
+fn is_plain(arg: &Arg, bytes: &[u8]) -> bool {
+    declared_type(arg, bytes).is_some() || (bytes.len() <= LARGEST_SCALAR && !is_address(bytes))
+}
+
+/// The type, if it is one of C's or OpenCL's numbers and has this size.
+fn declared_type(arg: &Arg, bytes: &[u8]) -> Option<ElementType> {
+    let name = arg.type_name.as_deref()?.replace("unsigned ", "u").replace("long long", "long").replace("__", "");
+    let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());
+    let number = if scalar == "bool" { Number::U8 } else { scalar.parse::<ElementType>().ok()?.number };
+    let lanes = match &name[scalar.len()..] {
+        "" => Lanes::Packed(1),
+        "3" if bytes.len() == 4 * number.size() => Lanes::PaddedThree,
+        count => Lanes::Packed(count.parse().ok().filter(|&count| count > 0)?),
+    };
+    Some(ElementType { number, lanes }).filter(|element| element.size() == bytes.len())
+}
+
+/// Linux puts heaps, stacks and mappings here, and CUDA its memory. They move from run to run.
+fn is_address(bytes: &[u8]) -> bool {
+    bytes.try_into().is_ok_and(|word| (0x5500_0000_0000..0x8000_0000_0000).contains(&u64::from_ne_bytes(word)))
+}
+
+fn value_text(arg: &Arg) -> String {
+    match &arg.value {
+        ArgValue::Unset => "unset".into(),
+        ArgValue::Memory(_) => "a buffer".into(),
+        ArgValue::Null => "NULL".into(),
+        ArgValue::Local(bytes) => format!("{bytes} bytes of local memory"),
+        ArgValue::Sampler { normalized, addressing, filter } => {
+            let name = |family, value: u32| gputap_specs::constant_name(family, value.into()).unwrap_or("?");
+            let coordinates = if *normalized { "normalized" } else { "unnormalized" };
+            format!("{coordinates}, {}, {}", name("cl_addressing_mode", *addressing), name("cl_filter_mode", *filter))
+        }
+        ArgValue::Bytes { hex, .. } => match declared_type(arg, hex) {
+            Some(element) => Element::read(element, hex).to_string(),
+            None => untyped_text(hex),
+        },
+    }
+}
+
+/// The bits, and the number that they most likely are.
+fn untyped_text(bytes: &[u8]) -> String {
+    let digits: String = bytes.iter().rev().map(|byte| format!("{byte:02x}")).collect();
+    let (integer, float) = match bytes.len() {
+        4 => (Number::I32, Number::F32),
+        8 => (Number::I64, Number::F64),
+        _ => return format!("0x{digits}"),
+    };
+    let [integer, float] = [integer, float].map(|number| Element::read(number.into(), bytes));
+    format!("0x{digits} ({}?)", if (1e-20..1e20).contains(&float.0[0].to_f64().abs()) { float } else { integer })
+}
+
+/// One thing that is not the same on the two sides.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Change {
+    pub what: String,
+    pub a: String,
+    pub b: String,
+}
+
+impl Change {
+    pub fn of(what: impl Into<String>, a: String, b: String) -> Option<Self> {
+        (a != b).then(|| Self { what: what.into(), a, b })
+    }
+}
+
+/// The work sizes and scalar arguments that differ.
+pub fn changes(a: &Launch, b: &Launch) -> Vec<Change> {
+    let sides = |sides: &[u64]| match sides {
+        [] => "not given".into(),
+        _ => sides.iter().map(u64::to_string).collect::<Vec<_>>().join(" x "),
+    };
+    let is_cuda = a.api == gputap_format::index::Api::Cuda;
+    let [global, local] = if is_cuda { ["grid", "block"] } else { ["global size", "local size"] };
+    let sizes = [
+        Change::of(global, sides(&a.global), sides(&b.global)),
+        Change::of(local, sides(&a.local), sides(&b.local)),
+        Change::of("global offset", sides(&a.global_offset), sides(&b.global_offset)),
+        Change::of("shared memory", a.shared_bytes.to_string(), b.shared_bytes.to_string()),
+        Change::of("number of arguments", a.args.len().to_string(), b.args.len().to_string()),
+    ];
+    let args = a.args.iter().zip(&b.args).enumerate().filter(|(_, (a, b))| a.value != b.value && !is_struct(a, b));
+    let args = args.map(|(index, (a, b))| {
+        Change::of(arg_title(&index.to_string(), a.name.as_deref()), value_text(a), value_text(b))
+    });
+    sizes.into_iter().chain(args).flatten().collect()
+}
+
+/// A pointer counts as a struct with nothing else in it.
+fn is_struct(a: &Arg, b: &Arg) -> bool {
+    [a, b].iter().any(
+        |arg| matches!(&arg.value, ArgValue::Bytes { hex, pointers } if !pointers.is_empty() || !is_plain(arg, hex)),
+    )
+}
+
+/// A four-byte word of a struct that differs, by argument and offset.
+pub type Word = (usize, usize);
+
+/// The words of structs that differ and are not part of an address. Padding is among them.
+pub fn struct_changes(a: &Launch, b: &Launch) -> Vec<(Word, Change)> {
+    let mut changes = Vec::new();
+    for (index, (arg, other)) in a.args.iter().zip(&b.args).enumerate().filter(|(_, (a, b))| is_struct(a, b)) {
+        let (ArgValue::Bytes { hex: a, pointers: in_a }, ArgValue::Bytes { hex: b, pointers: in_b }) =
+            (&arg.value, &other.value)
+        else {
+            continue;
+        };
+        let words = a.chunks(4).zip(b.chunks(4)).zip((0..).step_by(4)).filter(|((a, b), _)| a != b);
+        for ((ours, theirs), offset) in words {
+            let start = offset / 8 * 8;
+            let moves = |bytes: &[u8], pointers: &[u32]| {
+                pointers.contains(&(start as u32)) || bytes.get(start..start + 8).is_some_and(is_address)
+            };
+            if !(moves(a, in_a) && moves(b, in_b)) {
+                let what = arg_title(&format!("{index}+{offset}"), arg.name.as_deref());
+                changes.push(((index, offset), Change { what, a: untyped_text(ours), b: untyped_text(theirs) }));
+            }
+        }
+    }
+    changes
+}

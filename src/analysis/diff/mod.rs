@@ -1,0 +1,202 @@
+//! Finds where two runs, or two ranks, part.
+
+mod align;
+mod buffers;
+mod launches;
+mod setup;
+
+pub use super::arguments::Change;
+pub use buffers::Verdict;
+
+use super::history::Role;
+use super::{Place, Tally, Typing};
+use crate::data::{Comparison, Dump, Element, Progress, Shape, Tolerance};
+use crate::run::{Process, Run};
+use anyhow::Result;
+use gputap_format::index::{Buffer, When};
+use gputap_format::settings::{Globs, Ranges};
+use serde::Serialize;
+use std::collections::HashMap;
+
+#[derive(clap::Args)]
+pub struct Options {
+    #[command(flatten)]
+    pub tolerance: Tolerance,
+    #[command(flatten)]
+    pub typing: Typing,
+    /// Compare only these kernels; ! excludes
+    #[arg(long, value_name = "GLOBS", value_parser = Globs::parse)]
+    pub kernel: Option<Globs>,
+    /// Compare only these launches of A: 7,10-20,100-
+    #[arg(long, visible_alias = "launch", value_name = "RANGES", value_parser = Ranges::parse)]
+    pub launches: Option<Ranges>,
+}
+
+#[derive(Default)]
+pub struct Diff<'a> {
+    /// The pair that parts first comes first.
+    pub pairs: Vec<Pair<'a>>,
+    pub tally: Tally,
+}
+
+/// What comparing two processes showed.
+pub struct Pair<'a> {
+    pub sides: [&'a Process; 2],
+    pub setup: Vec<Change>,
+    /// The numbers and kernels of the launches that have no partner.
+    pub unpaired: [Vec<(u64, &'a str)>; 2],
+    /// Every buffer that both have, in order of launch.
+    pub buffers: Vec<([&'a Buffer; 2], Verdict)>,
+    pub parting: Option<Parting>,
+    /// The first launch ahead of the parting with an input that differs, though its outputs do not.
+    pub harmless_input: Option<Difference>,
+    /// The same for work sizes and scalar arguments.
+    pub harmless_changes: Option<(u64, &'a str, Vec<Change>)>,
+    /// The worst errors of the buffers that agree within the tolerance.
+    pub tolerated: Comparison,
+    /// The buffers that differ only in what their memory held before it was put to its use.
+    pub stale: u64,
+}
+
+/// One buffer of one pair of launches that differs.
+#[derive(Clone, Serialize)]
+pub struct Difference {
+    pub launch: u64,
+    pub launch_b: u64,
+    pub kernel: String,
+    #[serde(flatten)]
+    pub place: Place,
+    pub when: When,
+    pub role: Role,
+    pub bytes: u64,
+    pub bytes_b: u64,
+    pub exact: bool,
+    pub after_graph: bool,
+    /// `None` if only hashes are known.
+    #[serde(flatten)]
+    pub comparison: Option<Comparison>,
+}
+
+#[derive(Serialize)]
+pub struct Parting {
+    #[serde(flatten)]
+    pub first: Difference,
+    #[serde(flatten)]
+    pub detail: Option<Detail>,
+    /// `None` if that is not known of all of them.
+    pub inputs_equal: Option<bool>,
+    pub inputs: Vec<Input>,
+    /// Work sizes and arguments.
+    pub changes: Vec<Change>,
+    /// Nothing had written the buffer, and no dump shows what it held, so it may differ where the kernel left it alone.
+    #[serde(skip)]
+    pub may_be_unwritten: bool,
+    /// The worst output of each later launch that has one.
+    pub growth: Vec<Difference>,
+}
+
+/// What two dumps that differ hold.
+#[derive(Serialize)]
+pub struct Detail {
+    #[serde(flatten)]
+    pub shape: Shape,
+    #[serde(rename = "type")]
+    pub element_type: Option<String>,
+    pub guessed: bool,
+    /// The column and row of the first element that differs, and its two values.
+    pub x: Option<u64>,
+    pub y: Option<u64>,
+    pub value: Option<Element>,
+    pub value_b: Option<Element>,
+    #[serde(skip)]
+    pub dumps: [Dump; 2],
+}
+
+#[derive(Serialize)]
+pub struct Input {
+    #[serde(flatten)]
+    pub place: Place,
+    pub state: State,
+    /// What last wrote it in A: `launch 3`, or a function's name.
+    pub written_by: Option<String>,
+}
+
+/// Of a buffer as the launch began.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Equal,
+    /// Known only from after the launch.
+    EqualAfterwards,
+    Differs,
+    Unknown,
+}
+
+impl Detail {
+    /// Both dumps are read as the type of the first.
+    pub fn of(dumps: [Dump; 2], element: Option<u64>) -> Result<Self> {
+        let [a, b] = &dumps;
+        let b = b.clone().retyped(a.element)?;
+        let [value, value_b] = [a, &b].map(|dump| element.map(|element| dump.element_at(element)).transpose());
+        let (x, y) = element.and_then(|element| a.shape.position(element)).unzip();
+        let element_type = a.type_source.map(|_| a.element.to_string());
+        Ok(Self { shape: a.shape, element_type, guessed: a.is_guess(), x, y, value: value?, value_b: value_b?, dumps })
+    }
+}
+
+/// Rank goes with rank, and other processes go by their order. Those that launched nothing do not count.
+pub fn runs<'a>(a: &'a Run, b: &'a Run, options: &Options) -> Result<Diff<'a>> {
+    let mut diff = Diff::default();
+    let [ours, mut theirs] = [a, b].map(workers);
+    let mut pairs = Vec::new();
+    if let ([(_, a)], [(_, b)]) = (&ours[..], &theirs[..]) {
+        pairs.push([*a, *b]);
+    } else {
+        for (key, process) in ours {
+            match theirs.iter().position(|(other, _)| *other == key) {
+                Some(at) => pairs.push([process, theirs.remove(at).1]),
+                None => diff.pass_over(process, "A"),
+            }
+        }
+        theirs.iter().for_each(|(_, process)| diff.pass_over(process, "B"));
+    }
+    diff.compare(&pairs, a.manifest.hash == b.manifest.hash, options)
+}
+
+/// The lowest rank of one run against each of the others.
+pub fn ranks<'a>(run: &'a Run, options: &Options) -> Result<Diff<'a>> {
+    let mut workers = workers(run);
+    workers.sort_by_key(|(key, _)| (key.0.is_none(), *key));
+    anyhow::ensure!(workers.len() > 1, "{} has no two ranks to compare; name a second run", run.path.display());
+    let pairs: Vec<_> = workers[1..].iter().map(|(_, other)| [workers[0].1, other]).collect();
+    Diff::default().compare(&pairs, true, options)
+}
+
+/// Each process with its rank, and its position among those of that rank.
+fn workers(run: &Run) -> Vec<((Option<u32>, u32), &Process)> {
+    let mut seen = HashMap::new();
+    let workers = run.processes.iter().filter(|process| !process.kernels.is_empty());
+    workers.map(|it| ((it.info.rank, *seen.entry(it.info.rank).and_modify(|n| *n += 1).or_insert(0)), it)).collect()
+}
+
+impl<'a> Diff<'a> {
+    fn pass_over(&mut self, process: &Process, side: &str) {
+        let buffers = super::history::steps(process).iter().map(|step| step.uses.len() as u64).sum::<u64>();
+        self.tally.pass_over(buffers.max(1), &format!("in a process or rank that only {side} has"));
+    }
+
+    fn compare(mut self, pairs: &[[&'a Process; 2]], hashes_compare: bool, options: &Options) -> Result<Self> {
+        let buffers = pairs.iter().flat_map(|[a, _]| a.launches.values()).flat_map(|launch| &launch.buffers);
+        let dumped = buffers.filter(|buffer| !buffer.parts.is_empty());
+        let _progress = Progress::start("comparing", dumped.fold(0, |sum, buffer| buffer.bytes.saturating_add(sum)));
+        for &sides in pairs {
+            self.pairs.push(launches::compare(sides, hashes_compare, options, &mut self.tally)?);
+        }
+        // Ranks run side by side, so their launch numbers compare; other processes run one after another.
+        self.pairs.sort_by_key(|pair| {
+            let turn = if pair.sides[0].info.rank.is_some() { 0 } else { pair.sides[0].number };
+            (pair.parting.is_none(), turn, pair.parting.as_ref().map(|parting| parting.first.launch))
+        });
+        Ok(self)
+    }
+}

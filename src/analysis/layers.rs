@@ -1,0 +1,70 @@
+//! The latest dump of each byte of one allocation.
+
+use gputap_format::index::Buffer;
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// A pool's block may lie where thousands of small ones lay; only this many are looked at.
+const MOST_PIECES: usize = 32;
+
+/// The part of a dump that covers these bytes of the allocation.
+#[derive(Clone)]
+pub struct Piece<'a> {
+    pub range: Range<u64>,
+    pub buffer: &'a Buffer,
+}
+
+/// The bytes of its allocation that a buffer covers.
+pub fn extent(buffer: &Buffer) -> Range<u64> {
+    buffer.offset..buffer.offset.saturating_add(buffer.bytes)
+}
+
+/// Pieces that do not overlap, by their start.
+#[derive(Default)]
+pub struct Layers<'a>(BTreeMap<u64, Piece<'a>>);
+
+impl<'a> Layers<'a> {
+    pub fn lay(&mut self, buffer: &'a Buffer) {
+        let new = extent(buffer);
+        if new.is_empty() {
+            return;
+        }
+        while let Some((&start, _)) = self.0.range(..new.end).next_back().filter(|(_, old)| old.range.end > new.start)
+            && let Some(old) = self.0.remove(&start)
+        {
+            for range in [start..new.start, new.end..old.range.end].into_iter().filter(|rest| !rest.is_empty()) {
+                self.0.insert(range.start, Piece { range, buffer: old.buffer });
+            }
+        }
+        self.0.insert(new.start, Piece { range: new, buffer });
+    }
+
+    /// What lies in `range`, from its end backwards: that is where a block's unused bytes are.
+    pub fn under(&self, range: Range<u64>) -> impl Iterator<Item = Piece<'a>> {
+        let pieces = self.0.range(..range.end).rev().map(|(_, piece)| piece.clone());
+        pieces.take_while(move |piece| piece.range.end > range.start).take(MOST_PIECES)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(3), ..ProptestConfig::default() })]
+        #[test]
+        fn each_byte_shows_the_last_dump_that_covers_it(spans in prop::collection::vec((0..40u64, 0..20u64), 0..12)) {
+            let buffer = |(&(offset, bytes), launch)| Buffer { launch, offset, bytes, ..Buffer::default() };
+            let buffers: Vec<_> = spans.iter().zip(1..).map(buffer).collect();
+            let mut layers = Layers::default();
+            buffers.iter().for_each(|buffer| layers.lay(buffer));
+            for byte in 0..60 {
+                let found: Vec<_> = layers.under(byte..byte + 1).map(|piece| piece.buffer.launch).collect();
+                let last = buffers.iter().rfind(|buffer| extent(buffer).contains(&byte));
+                prop_assert_eq!(found, Vec::from_iter(last.map(|buffer| buffer.launch)));
+            }
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! What the dumps of whole runs say: where the first NaN came from, and where two runs part.
+
+mod arguments;
+mod cache;
+pub mod diff;
+mod history;
+mod layers;
+pub mod nan;
+mod rerun;
+mod sequence;
+mod tally;
+mod typing;
+
+pub use arguments::{Place, launch_title};
+pub use history::Role;
+pub use rerun::dump_command;
+pub use tally::Tally;
+pub use typing::Typing;

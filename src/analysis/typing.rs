@@ -1,0 +1,47 @@
+//! Opens a run's dumps with the types that the user gives now.
+
+use crate::data::Dump;
+use crate::run::Process;
+use anyhow::{Context, Result};
+use gputap_format::element::ElementType;
+use gputap_format::index::Buffer;
+use gputap_format::settings::TypeRule;
+
+#[derive(Clone, Default, clap::Args)]
+pub struct Typing {
+    /// The elements' type: f32, bf16, e4m3, i64, u8x4, c64... In a whole run, for buffers without a certain type
+    #[arg(long = "type", value_name = "TYPE")]
+    pub element: Option<ElementType>,
+    /// Types and shapes for a run's buffers, as for `gputap run`: kernel-glob:arg=f32[WxH]
+    #[arg(long = "types", value_name = "RULES", value_parser = TypeRule::parse_list)]
+    pub rules: Option<std::vec::Vec<TypeRule>>,
+}
+
+impl Typing {
+    /// A rule comes first, then a certain type in the index, then `--type` where it fits, then the index's guess.
+    pub fn open(&self, process: &Process, buffer: &Buffer) -> Result<Dump> {
+        let dump = Dump::of_buffer(process, buffer)?;
+        if let Some(rule) = self.rule(process, buffer) {
+            return apply(rule, dump).context("a rule of --types does not fit");
+        }
+        let given = self.element.filter(|_| dump.type_source.is_none() || dump.is_guess());
+        Ok(given.and_then(|element| dump.clone().with_type(element).ok()).unwrap_or(dump))
+    }
+
+    fn rule(&self, process: &Process, buffer: &Buffer) -> Option<&TypeRule> {
+        let launch = &process.launches.get(&buffer.launch)?.info;
+        let kernel = process.kernels.get(&launch.kernel)?;
+        let name = launch.args.get(buffer.arg as usize).and_then(|arg| arg.name.as_deref());
+        let matches = |rule: &&TypeRule| {
+            rule.arg.matches(buffer.arg, buffer.arg_offset, name) && rule.kernels.matches(&kernel.spellings())
+        };
+        self.rules.iter().flatten().rfind(matches)
+    }
+}
+
+/// As when recording, a rule's shape also ends the buffer.
+fn apply(rule: &TypeRule, dump: Dump) -> Result<Dump> {
+    let Some((width, height)) = rule.shape else { return dump.retyped(rule.element) };
+    let bytes = (width * height).saturating_mul(rule.element.size() as u64);
+    dump.flattened().truncated(bytes).with_type(rule.element)?.with_shape(width, height)
+}

@@ -1,0 +1,169 @@
+//! Which dumps `show` and `export` work on, and how they and `diff` read a file.
+
+use crate::analysis::{Place, Typing};
+use crate::data::Dump;
+use crate::run::{Process, Run, RunArgs};
+use anyhow::{Context, Result, bail, ensure};
+use gputap_format::index::{Buffer, When};
+use gputap_format::layout;
+use gputap_format::settings::{ArgSelector, Globs, Ranges};
+use std::path::{Path, PathBuf};
+
+#[derive(clap::Args)]
+pub struct Reading {
+    /// The file has no header
+    #[arg(long)]
+    pub raw: bool,
+    /// Read the elements as rows of this width
+    #[arg(long, value_name = "WxH", value_parser = parse_shape)]
+    pub shape: Option<(u64, u64)>,
+}
+
+fn parse_shape(text: &str) -> Result<(u64, u64), &'static str> {
+    let (width, height) = text.split_once(['x', 'X']).unwrap_or((text, "1"));
+    width.trim().parse().ok().zip(height.trim().parse().ok()).ok_or("it must be a width and a height, such as 640x480")
+}
+
+impl Reading {
+    /// A file that belongs to a run has the type from the run's index. It may be left with none.
+    pub fn open(&self, path: &Path, typing: &Typing) -> Result<Dump> {
+        let dump = if self.raw { Dump::open_raw(path)? } else { Dump::open(path)? };
+        let listed = if self.raw { None } else { listed_buffer(path) };
+        self.apply(listed.iter().fold(dump, Dump::described_by), typing)
+    }
+
+    fn apply(&self, dump: Dump, typing: &Typing) -> Result<Dump> {
+        let dump = typing.element.into_iter().try_fold(dump, Dump::with_type)?;
+        let Some((width, height)) = self.shape else { return Ok(dump) };
+        dump.or_guessed()?.with_shape(width, height)
+    }
+}
+
+fn listed_buffer(path: &Path) -> Option<Buffer> {
+    let path = path.canonicalize().ok()?;
+    let folder = path.parent().filter(|dumps| dumps.ends_with(layout::DUMPS))?.parent()?;
+    let name = path.strip_prefix(folder).ok()?.to_str()?;
+    let buffers = Process::open(folder).ok()?.launches.into_values().flat_map(|launch| launch.buffers);
+    buffers.into_iter().find(|buffer| buffer.parts.iter().any(|part| part == name))
+}
+
+#[derive(clap::Args)]
+pub struct Selection {
+    /// A dump, or a run's folder [default: the latest run]
+    #[arg(value_name = "FILE|RUN")]
+    path: Option<PathBuf>,
+    /// In a run: these launches, such as 7 or 10-20
+    #[arg(long, visible_alias = "launches", value_name = "N", value_parser = Ranges::parse)]
+    launch: Option<Ranges>,
+    /// In a run: this argument, by index or name; 2+16 is the pointer at byte 16 of argument 2
+    #[arg(long, value_parser = ArgSelector::parse)]
+    arg: Option<ArgSelector>,
+    /// In a run: the dump from before or after the launch [default: after, if there is one]
+    #[arg(long, value_parser = ["before", "after"], ignore_case = true)]
+    when: Option<String>,
+    /// In a run: these kernels; ! excludes
+    #[arg(long, value_name = "GLOBS", value_parser = Globs::parse)]
+    kernel: Option<Globs>,
+    /// In a run: this process, by its number or as `rank0`
+    #[arg(long, value_name = "N|rankN")]
+    process: Option<String>,
+    #[command(flatten)]
+    typing: Typing,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+pub enum Subject {
+    File(Dump),
+    Run(Run),
+}
+
+/// One of a run's buffers.
+#[derive(Clone, Copy)]
+pub struct Chosen<'a> {
+    pub process: &'a Process,
+    pub kernel: &'a str,
+    pub buffer: &'a Buffer,
+}
+
+impl Selection {
+    pub fn subject(&self) -> Result<Subject> {
+        let Some(file) = self.path.as_ref().filter(|path| !path.is_dir()) else {
+            ensure!(!self.reading.raw, "--raw is for a file, not for a run");
+            return RunArgs { run: self.path.clone(), process: self.process.clone() }.open().map(Subject::Run);
+        };
+        let dump = self.reading.open(file, &self.typing)?.or_guessed()?;
+        let for_runs =
+            self.is_narrowed() || self.when.is_some() || self.process.is_some() || self.typing.rules.is_some();
+        ensure!(
+            !for_runs,
+            "{} is a file; --launch, --arg, --when, --kernel, --process and --types are for a run",
+            dump.name
+        );
+        Ok(Subject::File(dump))
+    }
+
+    pub fn is_narrowed(&self) -> bool {
+        self.launch.is_some() || self.kernel.is_some() || self.arg.is_some()
+    }
+
+    /// At least one. Without `--when`, `both` says whether a dump from before the launch comes with the one from after.
+    pub fn choose<'a>(&self, run: &'a Run, both: bool) -> Result<Vec<Chosen<'a>>> {
+        let (mut chosen, mut others) = (Vec::<Chosen>::new(), Vec::new());
+        for (process, launch) in
+            run.processes.iter().flat_map(|it| it.launches.values().map(move |launch| (it, launch)))
+        {
+            let spellings = process.kernels.get(&launch.info.kernel).map(|it| it.spellings()).unwrap_or_default();
+            if !self.launch.as_ref().is_none_or(|ranges| ranges.contains(launch.info.number))
+                || !self.kernel.as_ref().is_none_or(|globs| globs.matches(&spellings))
+            {
+                continue;
+            }
+            for buffer in &launch.buffers {
+                let place = Place::of(process, buffer);
+                let is_replaced = |other: &Buffer| {
+                    (other.arg, other.arg_offset, other.when) == (buffer.arg, buffer.arg_offset, When::After)
+                        && !other.parts.is_empty()
+                };
+                let in_time = match &self.when {
+                    Some(when) => when.eq_ignore_ascii_case(buffer.when.name()),
+                    None => both || buffer.when == When::After || !launch.buffers.iter().any(is_replaced),
+                };
+                if in_time
+                    && self
+                        .arg
+                        .as_ref()
+                        .is_none_or(|it| it.matches(place.arg, place.arg_offset, place.arg_name.as_deref()))
+                {
+                    chosen.push(Chosen { process, kernel: process.kernel_name(launch.info.kernel), buffer });
+                } else if others.len() < 8 {
+                    others.push(format!("{place} {}", buffer.when.name()));
+                }
+            }
+        }
+        match (&chosen[..], &others[..]) {
+            ([], []) => bail!(
+                "{} has no such dump; `gputap dumps` lists them, and `gputap run --dump '*'` makes them",
+                run.path.display()
+            ),
+            ([], _) => bail!("{} has no such dump, but it has: {}", run.path.display(), others.join(", ")),
+            _ => Ok(chosen),
+        }
+    }
+
+    /// `--type` and `--shape` are binding for an argument that the user has named.
+    pub fn open(&self, chosen: Chosen) -> Result<Dump> {
+        let dump = self.typing.open(chosen.process, chosen.buffer).with_context(|| chosen.title())?;
+        let named = if self.arg.is_some() { &self.typing } else { &Typing::default() };
+        self.reading.apply(dump, named)?.or_guessed()
+    }
+}
+
+impl Chosen<'_> {
+    /// `argument 2 "out" (mem3) after launch 7 (blur)`.
+    pub fn title(&self) -> String {
+        let (place, when) = (Place::of(self.process, self.buffer), self.buffer.when.name());
+        let graph = if self.buffer.after_graph { "the whole graph of " } else { "" };
+        format!("{place} {when} {graph}{}", crate::analysis::launch_title(self.buffer.launch, self.kernel))
+    }
+}
