@@ -1,4 +1,4 @@
-"""`jax_nan.py TYPE`: the third call of a compiled function takes the root of a negative number, three kernels from its end."""
+"""`jax_nan.py TYPE`: in the third call of a function, the fourth kernel from the end makes a NaN."""
 
 import json
 import sys
