@@ -27,6 +27,7 @@ pub fn turn_on(environment: &mut Environment) -> Result<()> {
     let mut folder = crate::cache::store(&format!("{}/sitecustomize.py", Hash::of(CUPY_HOOK)), CUPY_HOOK)?;
     folder.pop();
     environment.prepend("PYTHONPATH", folder, ":");
+    environment.set(gputap_format::settings::CUPY_POOL_OFF, "1");
     say("--exact-extents set a hook on PYTHONPATH that calls cupy.cuda.set_allocator(None) for CuPy");
     Ok(())
 }

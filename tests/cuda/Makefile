@@ -3,7 +3,7 @@
 OUT ?= ../../target/cuda
 NVCC ?= nvcc
 FLAGS = -g -O1 -Wall -fPIC -pthread
-HEADERS = $(wildcard driver/*.h driver/*.def programs/*.h) programs/kernels.cu
+HEADERS = $(wildcard driver/*.h driver/*.def programs/*.h ../../shim/kernels/*) programs/kernels.cu
 objects = $(patsubst %,$(OUT)/%.o,$(wildcard $(1)/*.c $(1)/*.cpp))
 
 standin: $(OUT)/libcuda.so.1 $(OUT)/scenarios

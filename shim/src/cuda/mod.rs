@@ -1,10 +1,84 @@
-//! The functions that need more than their row.
+//! The CUDA functions that need more than their row.
+
+mod contexts;
+mod copies;
+mod driver;
+mod functions;
+mod graph;
+mod guess;
+mod invocation;
+mod launch;
+mod lookup;
+mod marker;
+mod memory;
+mod pools;
+mod probe;
+mod seen;
+mod signature;
+mod streams;
+mod targets;
+mod tensor_maps;
+mod torch;
+mod verdict;
+mod waits;
+mod watch;
 
 use crate::call::{Call, Explanation, Hook};
 use gputap_specs::Function;
 
-pub fn hook(_row: &Function) -> Option<Hook> {
-    None
+pub fn hook(row: &Function) -> Option<Hook> {
+    Some(match row.base {
+        "cuGetProcAddress" | "cuGetProcAddress_v2" => lookup::get_proc_address,
+
+        "cuCtxDestroy" | "cuCtxDestroy_v2" => contexts::destroy,
+        "cuDevicePrimaryCtxRetain" => contexts::retain_primary,
+        "cuDevicePrimaryCtxRelease" | "cuDevicePrimaryCtxRelease_v2" => contexts::release_primary,
+        "cuDevicePrimaryCtxReset" | "cuDevicePrimaryCtxReset_v2" => contexts::reset_primary,
+
+        "cuMemAlloc_v2" | "cuMemAllocManaged" | "cuMemAllocHost_v2" | "cuMemHostAlloc" => memory::allocate,
+        "cuMemAllocPitch_v2" => memory::allocate_pitched,
+        "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => memory::allocate_in_stream,
+        "cuMemHostRegister" | "cuMemHostRegister_v2" => memory::register,
+        "cuMemMap" => memory::map,
+        "cuMemSetAccess" => memory::set_access,
+        "cuModuleGetGlobal_v2"
+        | "cuLibraryGetGlobal"
+        | "cuLibraryGetManaged"
+        | "cuGraphicsResourceGetMappedPointer_v2" => memory::borrow,
+        "cuGraphicsUnmapResources" => memory::unmap_resources,
+        "cuIpcOpenMemHandle"
+        | "cuIpcOpenMemHandle_v2"
+        | "cuMemPoolImportPointer"
+        | "cuExternalMemoryGetMappedBuffer" => memory::import,
+        "cuMemFree_v2"
+        | "cuMemFreeHost"
+        | "cuMemFreeAsync"
+        | "cuMemHostUnregister"
+        | "cuMemUnmap"
+        | "cuIpcCloseMemHandle" => memory::free,
+        name if copies::is_transfer(name) => copies::transfer,
+        name if name.starts_with("cuTensorMapEncode") => tensor_maps::encode,
+
+        "cuModuleGetFunction" | "cuLibraryGetKernel" => functions::get_by_name,
+        "cuModuleUnload" | "cuLibraryUnload" => functions::unload,
+        "cuLaunchKernel" | "cuLaunchKernelEx" | "cuLaunchCooperativeKernel" => launch::kernel,
+        "cuLaunch" | "cuLaunchGrid" | "cuLaunchGridAsync" | "cuLaunchCooperativeKernelMultiDevice" => launch::obsolete,
+
+        "cuCtxSynchronize" | "cuCtxSynchronize_v2" => waits::context,
+        "cuStreamSynchronize" | "cuStreamQuery" => waits::stream,
+        "cuEventSynchronize" | "cuEventQuery" => waits::event,
+        "cuEventRecord" | "cuEventRecordWithFlags" => waits::record_event,
+        "cuEventDestroy" | "cuEventDestroy_v2" => waits::destroy_event,
+
+        name if name.starts_with("cuStreamBegin") => streams::begin_capture,
+        name if name.starts_with("cuGraphInstantiate") => graph::instantiate,
+        "cuGraphExecUpdate" | "cuGraphExecUpdate_v2" => graph::update,
+        name if name.starts_with("cuGraphExec") && name.contains("NodeSet") => graph::set_node,
+        "cuGraphNodeSetEnabled" => graph::enable_node,
+        "cuGraphExecDestroy" => graph::destroy,
+        "cuGraphLaunch" => graph::launch,
+        _ => return None,
+    })
 }
 
 pub fn explain(_call: &Call) -> Explanation {

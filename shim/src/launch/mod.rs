@@ -4,6 +4,8 @@ pub mod kernels;
 pub mod progress;
 pub mod short_name;
 
+pub use short_name::split_parameters;
+
 use crate::record::journal;
 use crate::session::session;
 use crate::system::PerProcess;
@@ -35,6 +37,11 @@ pub fn accept(kernel: &'static Kernel, queue: Name, held_by: Option<Name>) -> u6
     number
 }
 
+/// The number that the next launch will get, unless another thread is first.
+pub fn next_number() -> u64 {
+    ACCEPTED.load(Relaxed) + 1
+}
+
 /// What the settings ask for one launch.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Plan {
@@ -51,7 +58,7 @@ impl Plan {
     /// The plan for the next launch. Another thread may take that number first, so ask [`Plan::of`] again once the driver
     /// has accepted the launch, and report a missing `before` dump as skipped.
     pub fn next(kernel: &Kernel) -> Self {
-        Self::of(kernel, ACCEPTED.load(Relaxed) + 1)
+        Self::of(kernel, next_number())
     }
 
     pub fn of(kernel: &Kernel, number: u64) -> Self {

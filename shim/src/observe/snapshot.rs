@@ -54,6 +54,11 @@ impl Snapshot {
         Self::new(lane, buffer, false).copy_from(source)
     }
 
+    /// For a buffer that has its hash from the device.
+    pub fn hashed(lane: Lane, buffer: Buffer) -> Self {
+        Self::new(lane, buffer, false)
+    }
+
     pub fn skipped(lane: Lane, buffer: Buffer, reason: impl Into<String>) -> Self {
         Self::new(lane, Buffer { skipped: Some(reason.into()), ..buffer }, false)
     }

@@ -1,15 +1,44 @@
 //! Reads memory that may not be there: the arguments of a call that the driver has not accepted.
 
+use std::cell::OnceCell;
 use std::mem::MaybeUninit;
+use std::ops::Range;
 
 const PAGE: u64 = 4096;
 
 /// Fills `bytes` from `address`, or returns false where that would fault.
 pub fn peek_bytes(address: u64, bytes: &mut [u8]) -> bool {
+    let live = live_stack();
+    if address >= live.start && address.checked_add(bytes.len() as u64).is_some_and(|end| end <= live.end) {
+        // SAFETY: the frames of our callers are mapped.
+        unsafe { bytes.as_mut_ptr().copy_from(address as *const u8, bytes.len()) };
+        return true;
+    }
     let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     let remote = libc::iovec { iov_base: address as _, iov_len: bytes.len() };
     // SAFETY: `local` is our own slice, and the kernel checks `remote`.
     unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) == bytes.len() as isize }
+}
+
+/// The part of the thread's stack that is in use, where most arguments are. Empty on a coroutine's stack.
+fn live_stack() -> Range<u64> {
+    thread_local!(static STACK: OnceCell<Range<u64>> = const { OnceCell::new() });
+    let whole = STACK.with(|stack| stack.get_or_init(whole_stack).clone());
+    let here = &raw const whole as u64;
+    if whole.contains(&here) { here..whole.end } else { 0..0 }
+}
+
+#[cold]
+fn whole_stack() -> Range<u64> {
+    let (mut attributes, mut start, mut size) = (MaybeUninit::uninit(), std::ptr::null_mut(), 0);
+    // SAFETY: the attributes are read and destroyed only where they have been filled in.
+    unsafe {
+        if libc::pthread_getattr_np(libc::pthread_self(), attributes.as_mut_ptr()) == 0 {
+            libc::pthread_attr_getstack(attributes.as_ptr(), &mut start, &mut size);
+            libc::pthread_attr_destroy(attributes.as_mut_ptr());
+        }
+    }
+    start as u64..start as u64 + size as u64
 }
 
 /// Reads plain data: integers, raw pointers, and arrays and `repr(C)` structures of those. Never a reference or an enum.

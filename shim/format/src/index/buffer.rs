@@ -82,6 +82,8 @@ pub enum TypeSource {
     ArgumentInfo,
     TensorMap,
     Signature,
+    /// The framework allocated it as a tensor of this type.
+    Framework,
     /// The kernel's name or template arguments, borne out by the content.
     Name,
     #[serde(other)]

@@ -12,6 +12,9 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use values::{keyword, size, switch};
 
+/// Not a setting: `gputap run --exact-extents` tells the library with it that CuPy's allocations are no pools.
+pub const CUPY_POOL_OFF: &str = "_GPUTAP_CUPY_POOL_OFF";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LogLevel {
     Off,

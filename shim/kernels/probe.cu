@@ -1,0 +1,259 @@
+// Looks at all of a launch's buffers at once: hashes them, and finds the NaNs and infinities that the launch made.
+//
+// The pass before a launch leaves one byte of marks for each 16-byte block. The pass after it compares with those, so
+// stale NaNs in a pool or a mask's infinities do not count. src/cuda/probe.rs mirrors the structures.
+// `./generate` makes probe.ptx from this file. The tests' stand-in driver compiles it for the host.
+
+typedef unsigned long u64;
+
+#ifdef __CUDA__
+#define DEVICE static __attribute__((device, always_inline)) inline
+#define RARE static __attribute__((device, noinline))
+#define KERNEL extern "C" __attribute__((global, launch_bounds(THREADS, 4)))
+#define GLOBAL __attribute__((device))
+#define SHARED __attribute__((shared))
+#define IN_GLOBAL __attribute__((address_space(1)))
+#define THREAD __nvvm_read_ptx_sreg_tid_x()
+#define GROUP __nvvm_read_ptx_sreg_ctaid_x()
+#define atomic_add(place, value) __nvvm_atom_add_gen_i((int *)(place), value)
+#define atomic_max __nvvm_atom_max_gen_ui
+#define barrier __syncthreads
+#define fence __nvvm_membar_gl
+enum { THREADS = 256 };
+#endif
+
+#include "hash.h"
+
+enum { BLOCK = 16, BLOCKS_AT_ONCE = 4, SAMPLES = 16, RECORDS = 8192, PIECE_BITS = 30 };
+enum Format { INTEGERS, UNKNOWN, E4M3, E5M2, F16, BF16, F32, F64 };
+// Arithmetic makes a NaN of its own, which tells it from a stale one of another origin. The other five bits of a block's
+// marks are a fingerprint.
+enum Mark { HAS_NAN = 1, HAS_MADE_NAN = 2, HAS_INF = 4, FINGERPRINT_SHIFT = 3 };
+// Bytes of unknown format are tallied as 16-, 32- and 64-bit floats; others only in the first view.
+enum { VIEWS = 3 };
+
+struct Span {
+    u64 address;
+    // 0 where there are no marks. Both passes then report.
+    u64 marks;
+    unsigned bytes;
+    // The groups from the previous span's end to this one work on it.
+    unsigned end_group;
+    unsigned short record;
+    // Which gibibyte of its buffer this is.
+    unsigned short piece;
+    unsigned format;
+};
+
+struct Counts {
+    // These are sums. The tallies go by view, then NaN or infinity, then old or fresh.
+    unsigned hash[4], changed_blocks, tallies[VIEWS][2][2];
+    // These are maxima. Those but the first are made by `rank`.
+    unsigned changed_end, firsts[VIEWS][2], samples[SAMPLES];
+};
+enum { SUMS = 5 + VIEWS * 4, WORDS = sizeof(Counts) / sizeof(unsigned) };
+
+struct Report {
+    unsigned counts[WORDS];
+    unsigned samples[SAMPLES][4];
+};
+
+template <int ROOM> struct Table {
+    Report *reports;
+    unsigned is_before, count;
+    Span spans[ROOM];
+};
+
+// All zero between launches.
+GLOBAL unsigned totals[RECORDS][WORDS], finished_groups[RECORDS];
+SHARED Counts group_counts;
+SHARED unsigned is_last_group;
+
+// Greatest for the first preferred offset, or else the first of all. Never 0.
+DEVICE unsigned rank(bool preferred, unsigned offset) { return (preferred ? 1u << 31 : 0) | ((1u << PIECE_BITS) - offset); }
+DEVICE unsigned offset_of(unsigned rank) { return (1u << PIECE_BITS) - (rank & ~(1u << 31)); }
+
+typedef unsigned Vector __attribute__((vector_size(16)));
+
+// For a buffer's last block, and for a buffer that is not aligned.
+RARE Vector load_slowly(u64 address, unsigned bytes) {
+    if (address % 4 == 0 && bytes >= BLOCK) {
+        auto words = (const IN_GLOBAL unsigned *)address;
+        return Vector{words[0], words[1], words[2], words[3]};
+    }
+    Vector x = {};
+#pragma unroll
+    for (unsigned at = 0; at < BLOCK; at++)
+        if (at < bytes) x[at / 4] |= ((const IN_GLOBAL unsigned char *)address)[at] << at % 4 * 8;
+    return x;
+}
+
+// In a word, the bits that are all set in a NaN or an infinity.
+DEVICE unsigned exponent_bits(unsigned format) {
+    return format == INTEGERS ? 0
+           : format == E4M3   ? 0x7F7F7F7F
+           : format == E5M2   ? 0x7C7C7C7C
+           : format == F16    ? 0x7C007C00
+           : format == F32    ? 0x7F800000
+           : format == F64    ? 0x7FF00000
+                              : 0x7F807F80;
+}
+
+// `places` has a bit for each value, at its first byte.
+DEVICE void tally(unsigned view, unsigned kind, unsigned places, bool fresh, unsigned offset) {
+    if (!places) return;
+    atomic_add(&group_counts.tallies[view][kind][fresh], __builtin_popcount(places));
+    atomic_max(&group_counts.firsts[view][kind], rank(fresh, offset + __builtin_ctz(places)));
+}
+
+// Returns the marks of a block that may hold a NaN or an infinity.
+RARE unsigned inspect(Vector x, unsigned format, unsigned offset, unsigned before, bool reports) {
+    unsigned nans[VIEWS] = {}, infs[VIEWS] = {}, made = 0;
+    if (format == E4M3 || format == E5M2) {
+#pragma unroll
+        for (unsigned at = 0; at < BLOCK; at++) {
+            unsigned size = x[at / 4] >> at % 4 * 8 & 0x7F;
+            nans[0] |= (size > (format == E4M3 ? 0x7Eu : 0x7Cu)) << at;
+            infs[0] |= (format == E5M2 && size == 0x7C) << at;
+        }
+    } else {
+        unsigned infinity = exponent_bits(format) >> 16, width = format == F64 ? 8 : format == F32 ? 4 : 2;
+#pragma unroll
+        for (unsigned at = 0; at < BLOCK; at += 2) {
+            unsigned half = x[at / 4] >> at % 4 * 8 & 0xFFFF, size = half & 0x7FFF;
+            bool is_nan;
+            if (format == UNKNOWN) {
+                // Only the NaNs that processors make: integers and the low halves of floats resemble all the others.
+                is_nan = half == 0x7FFF || size == 0x7FC0;
+                nans[0] |= is_nan << at;
+                infs[0] |= (size == infinity) << at;
+                if (at % 8 == 6) {
+                    nans[2] |= (half == 0x7FFF || size == 0x7FF8) << (at & 8);
+                    infs[2] |= (size == 0x7FF0) << (at & 8);
+                }
+            } else {
+                bool is_top = ((at + 2) & (width - 1)) == 0;
+                bool has_low_bits = (width > 2 && x[at / 4] << 16) || (width > 4 && x[at / 8 * 2]);
+                is_nan = is_top && size + has_low_bits > infinity;
+                nans[0] |= is_nan << (at & -width);
+                infs[0] |= (is_top && size == infinity && !has_low_bits) << (at & -width);
+            }
+            made |= is_nan && half == 0x7FFF;
+        }
+        if (format == UNKNOWN) nans[1] = nans[0] >> 2 & 0x1111, infs[1] = infs[0] >> 2 & 0x1111;
+    }
+    unsigned marks = (nans[0] | nans[2] ? HAS_NAN : 0) | (made ? HAS_MADE_NAN : 0) | (infs[0] | infs[2] ? HAS_INF : 0);
+    if (reports && marks) {
+#pragma unroll
+        for (unsigned view = 0; view < VIEWS; view++) {
+            tally(view, 0, nans[view], marks & ~before & (HAS_NAN | HAS_MADE_NAN), offset);
+            tally(view, 1, infs[view], marks & ~before & HAS_INF, offset);
+        }
+    }
+    return marks;
+}
+
+DEVICE unsigned fingerprint(Vector x) {
+    u64 sum = (u64)x[0] * 0x9E3779B1u + (u64)x[1] * 0x85EBCA77u + (u64)x[2] * 0xC2B2AE3Du + (u64)x[3] * 0x27D4EB2Fu;
+    return ((unsigned)sum ^ (unsigned)(sum >> 32)) * 0x165667B1u >> 27 << FINGERPRINT_SHIFT;
+}
+
+// One group's share of a span: every `groups`th tile from tile `group`.
+template <bool REPORTS> DEVICE void scan(const Span span, unsigned group, unsigned groups) {
+    const unsigned TILE = THREADS * BLOCKS_AT_ONCE * BLOCK;
+    // Adding a field's lowest bit carries out of it only if the field is all ones.
+    const unsigned exponent = exponent_bits(span.format), lowest = exponent & ~(exponent << 1), carry = exponent + lowest;
+    unsigned hash[4] = {}, changed_blocks = 0, changed_end = 0;
+    for (unsigned tile = group * TILE; tile < span.bytes; tile += groups * TILE) {
+        auto kept = (IN_GLOBAL unsigned *)span.marks + tile / (BLOCKS_AT_ONCE * BLOCK) + THREAD;
+        unsigned first = tile + THREAD * BLOCK, before = REPORTS && span.marks ? *kept : 0, now = 0;
+        Vector blocks[BLOCKS_AT_ONCE];
+        if (span.address % BLOCK == 0 && tile + TILE <= span.bytes) {
+#pragma unroll
+            for (unsigned at = 0; at < BLOCKS_AT_ONCE; at++)
+                blocks[at] = ((const IN_GLOBAL Vector *)(span.address + first))[at * THREADS];
+        } else {
+#pragma unroll
+            for (unsigned at = 0, offset = first; at < BLOCKS_AT_ONCE; at++, offset += THREADS * BLOCK)
+                blocks[at] = offset < span.bytes ? load_slowly(span.address + offset, span.bytes - offset) : Vector{};
+        }
+#pragma unroll
+        for (unsigned at = 0, offset = first; at < BLOCKS_AT_ONCE; at++, offset += THREADS * BLOCK) {
+            if (offset >= span.bytes) continue;
+            Vector x = blocks[at], carried = (x & exponent) + lowest;
+            unsigned old = before >> at * 8 & 0xFF, marks = span.marks ? fingerprint(x) : 0;
+            if ((carried[0] | carried[1] | carried[2] | carried[3]) & carry)
+                marks |= inspect(x, span.format, offset, old, REPORTS);
+            now |= marks << at * 8;
+            if (!REPORTS) continue;
+            bool changed = span.marks && marks != old;
+            if (changed) changed_blocks++, changed_end = offset + BLOCK;
+            if (span.format == UNKNOWN && x[0] | x[1] | x[2] | x[3]) {
+                unsigned *sample = &group_counts.samples[offset / BLOCK % SAMPLES];
+                if (rank(changed, offset) > *(volatile unsigned *)sample) atomic_max(sample, rank(changed, offset));
+            }
+            unsigned mixed[4] = {x[0], x[1], x[2], x[3]};
+            hash_mix(mixed, (u64)span.piece << (PIECE_BITS - 4) | offset / BLOCK);
+            hash[0] += mixed[0], hash[1] += mixed[1], hash[2] += mixed[2], hash[3] += mixed[3];
+        }
+        if (!REPORTS) *kept = now;
+    }
+    if (!REPORTS) return;
+#pragma unroll
+    for (unsigned word = 0; word < 4; word++) atomic_add(&group_counts.hash[word], hash[word]);
+    if (changed_blocks) {
+        atomic_add(&group_counts.changed_blocks, changed_blocks);
+        atomic_max(&group_counts.changed_end, changed_end);
+    }
+}
+
+// Adds the group's counts to the span's. The last group to do so hands them to the host.
+DEVICE void report(const Span span, unsigned groups, Report *report) {
+    unsigned *counts = (unsigned *)&group_counts, *total = totals[span.record];
+    if (groups > 1) {
+        for (unsigned word = THREAD; word < WORDS; word += THREADS) {
+            if (!counts[word]) continue;
+            if (word < SUMS) atomic_add(&total[word], counts[word]);
+            else atomic_max(&total[word], counts[word]);
+            fence();
+        }
+        barrier();
+        if (THREAD == 0) is_last_group = (unsigned)atomic_add(&finished_groups[span.record], 1) == groups - 1;
+        barrier();
+        if (!is_last_group) return;
+        fence();
+        for (unsigned word = THREAD; word < WORDS; word += THREADS)
+            counts[word] = ((volatile unsigned *)total)[word], total[word] = 0;
+        finished_groups[span.record] = 0;
+        barrier();
+    }
+    for (unsigned word = THREAD; word < WORDS; word += THREADS) report->counts[word] = counts[word];
+    for (unsigned at = THREAD; at < SAMPLES && span.format == UNKNOWN; at += THREADS) {
+        unsigned rank = group_counts.samples[at], offset = offset_of(rank);
+        Vector x = rank ? load_slowly(span.address + offset, span.bytes - offset) : Vector{};
+#pragma unroll
+        for (unsigned word = 0; word < 4; word++) report->samples[at][word] = x[word];
+    }
+}
+
+template <int ROOM> DEVICE void probe(const Table<ROOM> &table) {
+    unsigned at = 0;
+    for (unsigned past = table.count - 1; at < past;) {
+        unsigned middle = (at + past) / 2;
+        if (table.spans[middle].end_group <= GROUP) at = middle + 1;
+        else past = middle;
+    }
+    const Span &given = table.spans[at];
+    const Span span = {given.address, given.marks, given.bytes, given.end_group, given.record, given.piece, given.format};
+    unsigned first_group = at ? table.spans[at - 1].end_group : 0, groups = span.end_group - first_group;
+    if (table.is_before && span.marks) return scan<false>(span, GROUP - first_group, groups);
+    for (unsigned word = THREAD; word < WORDS; word += THREADS) ((unsigned *)&group_counts)[word] = 0;
+    barrier();
+    scan<true>(span, GROUP - first_group, groups);
+    barrier();
+    report(span, groups, table.reports + span.record);
+}
+
+// A launch costs the host more the larger its parameters are.
+KERNEL void gputap_probe_few(const Table<8> table) { probe(table); }
+KERNEL void gputap_probe_many(const Table<126> table) { probe(table); }

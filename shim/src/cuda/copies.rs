@@ -1,0 +1,144 @@
+//! Copies and fills: what they write, and which of them are waits.
+
+use super::streams::Stream;
+use super::{targets, waits};
+use crate::call::Call;
+use crate::launch::watches_memory;
+use crate::system::peek;
+use crate::track::allocations::{self, Space};
+
+/// One copy or fill. An address is 0 where that side is an array, or there is none.
+#[derive(Clone, Copy)]
+pub struct Transfer {
+    pub to: u64,
+    pub from: u64,
+    pub bytes: u64,
+    /// The bytes follow each other on both sides.
+    pub is_linear: bool,
+}
+
+/// `CUDA_MEMCPY3D`, which `CUDA_MEMCPY3D_PEER` matches but for a context in place of the reserved word.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Copy3D {
+    pub from: Side,
+    pub to: Side,
+    pub size: [u64; 3],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Side {
+    start: [u64; 3],
+    level: u64,
+    memory_type: u32,
+    host: u64,
+    device: u64,
+    array: u64,
+    reserved: u64,
+    pitch: u64,
+    height: u64,
+}
+
+impl Side {
+    /// From the seven words of a `CUDA_MEMCPY2D`.
+    fn flat([x, y, memory_type, host, device, array, pitch]: [u64; 7]) -> Self {
+        Self { start: [x, y, 0], memory_type: memory_type as u32, host, device, array, pitch, ..Self::default() }
+    }
+
+    fn address(&self) -> u64 {
+        let [x, y, z] = self.start;
+        let offset = z.wrapping_mul(self.height).wrapping_add(y).wrapping_mul(self.pitch).wrapping_add(x);
+        match self.memory_type {
+            1 => self.host.wrapping_add(offset),
+            2 | 4 => self.device.wrapping_add(offset),
+            _ => 0,
+        }
+    }
+}
+
+impl Copy3D {
+    pub fn transfer(&self) -> Transfer {
+        let (to, from, bytes) =
+            (self.to.address(), self.from.address(), self.size.into_iter().fold(1, u64::saturating_mul));
+        Transfer { to, from, bytes, is_linear: bytes == self.size[0] && to != 0 && from != 0 }
+    }
+}
+
+pub fn is_transfer(name: &str) -> bool {
+    name.starts_with("cuMemcpy") || name.starts_with("cuMemsetD")
+}
+
+impl Transfer {
+    /// What a call asks for. Its arguments may be wild.
+    pub fn all_of(call: &Call) -> Vec<Self> {
+        let name = call.row().base;
+        let word = |names: &[&str]| names.iter().find_map(|name| call.slot(name)).map(|slot| call.word(slot));
+        let one = if let Some(kind) = name.strip_prefix("cuMemset") {
+            let size = if kind.contains("D32") {
+                4
+            } else if kind.contains("D16") {
+                2
+            } else {
+                1
+            };
+            let count = word(&["N"]).or_else(|| word(&["Width"])?.checked_mul(word(&["Height"])?));
+            count.map(|count| Self {
+                to: call.word(0),
+                from: 0,
+                bytes: count.saturating_mul(size),
+                is_linear: !kind.starts_with("D2D"),
+            })
+        } else if name.starts_with("cuMemcpyBatch") {
+            let item = |slot, at: u64| peek::<u64>(call.word(slot).wrapping_add(at * 8));
+            let listed = |at| Some(Self { to: item(0, at)?, from: item(1, at)?, bytes: item(2, at)?, is_linear: true });
+            return (0..call.word(3)).map_while(listed).collect();
+        } else if name.starts_with("cuMemcpy2D") {
+            let flat = |from, to, [width, height]: [u64; 2]| Copy3D {
+                from: Side::flat(from),
+                to: Side::flat(to),
+                size: [width, height, 1],
+            };
+            let words = peek::<[u64; 16]>(call.word(0));
+            words.and_then(|words| {
+                Some(flat(*words.first_chunk()?, *words[7..].first_chunk()?, *words.last_chunk()?).transfer())
+            })
+        } else if name.starts_with("cuMemcpy3D") {
+            call.slot("pCopy").and_then(|slot| peek::<Copy3D>(call.word(slot))).map(|copy| copy.transfer())
+        } else {
+            let (to, from) = (word(&["dst", "dstDevice", "dstHost"]), word(&["src", "srcDevice", "srcHost"]));
+            let is_linear = to.is_some() && from.is_some();
+            word(&["ByteCount", "size"]).map(|bytes| Self {
+                to: to.unwrap_or(0),
+                from: from.unwrap_or(0),
+                bytes,
+                is_linear,
+            })
+        };
+        one.into_iter().collect()
+    }
+
+    /// Notes that `function` writes the destination.
+    pub fn note(&self, function: &str) {
+        targets::note_copy(self.to, if self.is_linear { self.bytes } else { 0 }, function);
+    }
+
+    /// Without `Async`, such a copy returns only when it is done.
+    pub fn ends_on_host(&self) -> bool {
+        self.to != 0 && allocations::at(self.to).is_none_or(|allocation| allocation.space == Space::Host)
+    }
+}
+
+pub fn transfer(call: &mut Call) {
+    let (named, transfers) = (call.slot("hStream"), Transfer::all_of(call));
+    let stream = Stream::of(call, named.map_or(0, |slot| call.word(slot)));
+    let is_wait = named.is_none() && transfers.iter().any(|transfer| transfer.from != 0 && transfer.ends_on_host());
+    let succeeded = if is_wait { waits::for_stream(call, stream.as_deref()) } else { call.forward() };
+    if !succeeded || stream.is_some_and(|stream| stream.is_captured()) {
+        return;
+    }
+    call.copied(transfers.iter().map(|transfer| transfer.bytes).sum());
+    if watches_memory() {
+        transfers.iter().for_each(|transfer| transfer.note(call.row().name));
+    }
+}

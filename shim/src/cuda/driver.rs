@@ -1,0 +1,136 @@
+//! The driver's functions and structures that we use ourselves. Handles and addresses are plain words.
+
+use gputap_format::line::code_name;
+use gputap_specs::Api;
+use std::ffi::{c_char, c_void};
+
+pub const NOT_READY: i32 = 600;
+/// What a function answers that this driver lacks.
+pub const NOT_SUPPORTED: i32 = 801;
+
+macro_rules! cuda_functions {
+    ($(fn $name:ident($($params:tt)*);)*) => {
+        $crate::driver_functions! { $(fn $name($($params)*) -> i32, else $crate::cuda::driver::NOT_SUPPORTED;)* }
+    };
+}
+pub(super) use cuda_functions;
+
+cuda_functions! {
+    fn cuCtxGetCurrent(context: *mut u64);
+    fn cuCtxGetDevice(device: *mut i32);
+    fn cuCtxPushCurrent_v2(context: u64);
+    fn cuCtxPopCurrent_v2(context: *mut u64);
+    fn cuDeviceGetAttribute(value: *mut i32, attribute: u32, device: i32);
+    fn cuThreadExchangeStreamCaptureMode(mode: *mut u32);
+    fn cuStreamCreate(stream: *mut u64, flags: u32);
+    fn cuStreamDestroy_v2(stream: u64);
+    fn cuStreamGetCtx(stream: u64, context: *mut u64);
+    fn cuStreamGetFlags(stream: u64, flags: *mut u32);
+    fn cuStreamIsCapturing(stream: u64, status: *mut u32);
+    fn cuStreamSynchronize(stream: u64);
+    fn cuStreamWaitEvent(stream: u64, event: u64, flags: u32);
+    fn cuEventCreate(event: *mut u64, flags: u32);
+    fn cuEventRecord(event: u64, stream: u64);
+    fn cuEventQuery(event: u64);
+    fn cuMemHostAlloc(address: *mut u64, bytes: usize, flags: u32);
+    fn cuMemHostRegister_v2(address: u64, bytes: usize, flags: u32);
+    fn cuMemHostGetDevicePointer_v2(address: *mut u64, host: u64, flags: u32);
+    fn cuMemcpyAsync(to: u64, from: u64, bytes: u64, stream: u64);
+    fn cuModuleLoadData(module: *mut u64, image: *const c_char);
+    fn cuModuleGetFunction(function: *mut u64, module: u64, name: *const c_char);
+    fn cuFuncGetName(name: *mut *const c_char, function: u64);
+    fn cuKernelGetName(name: *mut *const c_char, kernel: u64);
+    fn cuFuncGetParamInfo(function: u64, index: usize, offset: *mut usize, size: *mut usize);
+    fn cuKernelGetParamInfo(kernel: u64, index: usize, offset: *mut usize, size: *mut usize);
+    fn cuKernelGetFunction(function: *mut u64, kernel: u64);
+    fn cuFuncGetAttribute(value: *mut i32, attribute: u32, function: u64);
+    fn cuFuncSetAttribute(function: u64, attribute: u32, value: i32);
+    fn cuLaunchKernelEx(config: *const LaunchConfig, function: u64, params: *const *const c_void, extra: *const c_void);
+    fn cuLaunchKernel(
+        function: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32, shared_bytes: u32,
+        stream: u64, params: *const *const c_void, extra: *const c_void
+    );
+}
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct LaunchConfig {
+    pub shape: Shape,
+    pub stream: u64,
+    pub attributes: u64,
+    pub attribute_count: u32,
+}
+
+/// A launch's sizes, in the order that every structure and function has them.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Shape {
+    pub grid: [u32; 3],
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+}
+
+impl Shape {
+    /// The threads along each axis.
+    pub fn threads(&self) -> [u64; 3] {
+        std::array::from_fn(|axis| u64::from(self.grid[axis]) * u64::from(self.block[axis]))
+    }
+}
+
+/// `CUlaunchAttribute`.
+#[repr(C, align(8))]
+#[derive(Clone, Copy)]
+pub struct Attribute {
+    pub id: u32,
+    pub padding: u32,
+    pub value: [u8; 64],
+}
+
+/// Turns the result of one of our own calls into the reason why something was skipped.
+pub fn checked(code: i32, what: &str) -> Result<(), String> {
+    if code == 0 { Ok(()) } else { Err(format!("{what} failed with {}", code_name(Api::Cuda, code))) }
+}
+
+/// The value that `call` writes, if it succeeds.
+pub fn ask<T: Default>(call: impl FnOnce(&mut T) -> i32) -> Option<T> {
+    let mut value = T::default();
+    (call(&mut value) == 0).then_some(value)
+}
+
+/// The thread's context, or 0.
+pub fn current_context() -> u64 {
+    // SAFETY: the pointer is a place for the answer.
+    ask(|context| unsafe { cuCtxGetCurrent(context) }).unwrap_or(0)
+}
+
+/// While it lives, the thread's calls go to one context, and do not break a capture that is under way on another stream.
+pub struct OwnCalls {
+    capture_mode: u32,
+    pushed: bool,
+}
+
+impl OwnCalls {
+    pub fn enter(context: u64) -> Self {
+        const RELAXED: u32 = 2;
+        let mut capture_mode = RELAXED;
+        // SAFETY: the pointer is a valid mode, and callers have the context from the driver.
+        let pushed = unsafe {
+            cuThreadExchangeStreamCaptureMode(&mut capture_mode);
+            current_context() != context && cuCtxPushCurrent_v2(context) == 0
+        };
+        Self { capture_mode, pushed }
+    }
+}
+
+impl Drop for OwnCalls {
+    fn drop(&mut self) {
+        // SAFETY: this undoes what `enter` did on this thread.
+        unsafe {
+            if self.pushed {
+                cuCtxPopCurrent_v2(&mut 0);
+            }
+            cuThreadExchangeStreamCaptureMode(&mut self.capture_mode);
+        }
+    }
+}

@@ -1,0 +1,146 @@
+//! What the driver knows about a `CUfunction` or a `CUkernel`: its name and its parameters.
+
+use super::driver::{self, cuFuncGetName, cuFuncGetParamInfo, cuKernelGetName, cuKernelGetParamInfo};
+use super::signature::{self, Declared};
+use crate::call::Call;
+use crate::launch::{self, kernels};
+use crate::session::session;
+use crate::system::{Lock, PerProcess, peek, peek_text};
+use crate::track::{HandleMap, names};
+use gputap_format::index::Kernel;
+use gputap_specs::Kind;
+use std::ffi::CStr;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+const LONGEST_SYMBOL: usize = 1 << 16;
+
+pub struct Function {
+    pub handle: u64,
+    /// It is a `CUkernel`, which launches take in place of a `CUfunction`.
+    pub is_kernel: bool,
+    pub kernel: &'static Kernel,
+    /// `None` where no setting looks at memory, or the driver does not tell.
+    pub params: Option<Vec<Param>>,
+    /// The float types that its name mentions.
+    pub hints: Vec<gputap_format::element::Number>,
+}
+
+pub struct Param {
+    /// In the launch's packed parameters.
+    pub place: Range<usize>,
+    pub declared: Option<Declared>,
+}
+
+#[derive(Default)]
+struct Known {
+    /// What the program asked for, and whether it got a `CUkernel`. Drivers before 12.3 have no other way to tell.
+    asked: Option<(String, bool)>,
+    /// With the count of unloads at which it was looked up.
+    function: Option<(u64, Arc<Function>)>,
+}
+
+static KNOWN: PerProcess<HandleMap<Lock<Known>>> = PerProcess::new();
+static UNLOADS: AtomicU64 = AtomicU64::new(0);
+
+/// Handles may be reused from now on.
+pub fn forget_all() {
+    UNLOADS.fetch_add(1, Relaxed);
+}
+
+pub fn unload(call: &mut Call) {
+    if call.forward() {
+        forget_all();
+        super::memory::return_borrowed(call, call.word(0));
+    }
+}
+
+pub fn get_by_name(call: &mut Call) {
+    if call.forward()
+        && let (Some(handle), Some(symbol)) = (peek(call.word(0)), peek_text(call.word(2), LONGEST_SYMBOL))
+    {
+        let asked = Some((String::from_utf8_lossy(&symbol).into(), call.row().base == "cuLibraryGetKernel"));
+        let mut known = KNOWN.get_or_default(handle).lock();
+        if known.asked != asked {
+            *known = Known { asked, function: None };
+        }
+    }
+}
+
+impl Function {
+    /// Before a launch, when the handle may be anything: only for one that the driver has handed out, and not taken back.
+    pub fn if_safe(handle: u64) -> Option<Arc<Self>> {
+        Self::cached(handle).or_else(|| {
+            (names::find(Kind::Kernel, handle).is_some() && peek::<u64>(handle).is_some())
+                .then(|| Self::look_up(handle))?
+        })
+    }
+
+    /// For a handle that the driver has accepted.
+    pub fn of(handle: u64) -> Arc<Self> {
+        Self::cached(handle).or_else(|| Self::look_up(handle)).unwrap_or_else(|| {
+            let kernel = kernels::named(&names::name(Kind::Kernel, handle).to_string());
+            Self { handle, is_kernel: false, kernel, params: None, hints: Vec::new() }.remember()
+        })
+    }
+
+    fn cached(handle: u64) -> Option<Arc<Self>> {
+        let known = KNOWN.get(handle)?.lock();
+        known.function.as_ref().filter(|(unloads, _)| *unloads == UNLOADS.load(Relaxed)).map(|known| known.1.clone())
+    }
+
+    fn remember(self) -> Arc<Self> {
+        let function = Arc::new(self);
+        KNOWN.get_or_default(function.handle).lock().function = Some((UNLOADS.load(Relaxed), function.clone()));
+        function
+    }
+
+    #[cold]
+    fn look_up(handle: u64) -> Option<Arc<Self>> {
+        let asked = KNOWN.get(handle).and_then(|known| known.lock().asked.clone());
+        let likely_kernel = asked.as_ref().is_some_and(|asked| asked.1);
+        let mut is_answered = false;
+        let from_driver = [likely_kernel, !likely_kernel].into_iter().find_map(|is_kernel| {
+            let mut name = std::ptr::null();
+            // SAFETY: the driver handed out the handle. Its answer is a string that lives as long as the module.
+            unsafe {
+                let code =
+                    if is_kernel { cuKernelGetName(&mut name, handle) } else { cuFuncGetName(&mut name, handle) };
+                is_answered |= code != driver::NOT_SUPPORTED;
+                (code == 0 && !name.is_null()).then(|| (CStr::from_ptr(name).to_string_lossy().into_owned(), is_kernel))
+            }
+        });
+        let (symbol, is_kernel) = from_driver.or(asked.filter(|_| !is_answered))?;
+        let kernel = kernels::named(&symbol);
+        names::meet(Kind::Kernel, handle);
+        let params =
+            (launch::watches_memory() || session().settings.time).then(|| params(handle, is_kernel, kernel)).flatten();
+        let hints = if params.is_some() { signature::hints(&kernel.demangled) } else { Vec::new() };
+        Some(Self { handle, is_kernel, kernel, params, hints }.remember())
+    }
+}
+
+fn params(handle: u64, is_kernel: bool, kernel: &Kernel) -> Option<Vec<Param>> {
+    const PAST_THE_LAST: i32 = 1;
+    let query = if is_kernel { cuKernelGetParamInfo } else { cuFuncGetParamInfo };
+    let mut places = Vec::new();
+    loop {
+        let (mut offset, mut size) = (0, 0);
+        // SAFETY: the driver has just named this handle, and the pointers are places for the answers.
+        match unsafe { query(handle, places.len(), &mut offset, &mut size) } {
+            0 => places.push(offset..offset + size),
+            PAST_THE_LAST => break,
+            code => {
+                let reason = driver::checked(code, "asking for a kernel's parameters").err()?;
+                session().gap("parameters", || format!("{reason}, so its buffers are not seen; that needs CUDA 12.4"));
+                return None;
+            }
+        }
+    }
+    let mut declared =
+        signature::parameters(&kernel.demangled).filter(|list| list.len() == places.len()).map(Vec::into_iter);
+    Some(
+        places.into_iter().map(|place| Param { place, declared: declared.as_mut().and_then(Iterator::next) }).collect(),
+    )
+}

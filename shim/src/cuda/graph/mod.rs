@@ -1,0 +1,207 @@
+//! Executable graphs. Their kernel nodes are numbered at each launch. Where any is to be looked at, the graph runs node by
+//! node; where its nodes rule that out, it runs whole and they are looked at afterwards.
+
+mod captured;
+mod node;
+mod unroll;
+
+pub use captured::note as note_captured;
+
+use super::driver::{OwnCalls, cuStreamWaitEvent};
+use super::launch::Job;
+use super::marker::Marker;
+use super::streams::Stream;
+use crate::call::Call;
+use crate::launch::{self, Plan, watches_memory};
+use crate::observe::worker;
+use crate::session::{session, settings};
+use crate::system::{Lock, PerProcess, peek};
+use crate::track::names;
+use gputap_format::journal::Name;
+use gputap_format::settings::Check;
+use gputap_specs::Kind;
+use node::{Node, Work, kind};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// How many kernels the log names for one launch.
+const LISTED: usize = 64;
+
+#[derive(Default)]
+struct Executable {
+    nodes: Arc<Vec<Node>>,
+    /// The end of its latest launch. The driver orders a graph's launches, and we must too.
+    latest: Option<Arc<Marker>>,
+}
+
+static EXECUTABLES: PerProcess<Lock<HashMap<u64, Executable>>> = PerProcess::new();
+/// Kernels can launch such graphs, but only from inside a graph.
+static HAS_DEVICE_GRAPHS: AtomicBool = AtomicBool::new(false);
+
+/// For a graph that the driver has just accepted.
+fn read(graph: u64) -> Vec<Node> {
+    // SAFETY: the driver has just accepted it.
+    unsafe { node::read_graph(graph) }.unwrap_or_else(|| {
+        session().gap("graph", || "a graph's nodes cannot be read, so its kernels are not counted".into());
+        Vec::new()
+    })
+}
+
+pub fn instantiate(call: &mut Call) {
+    const DEVICE_LAUNCH: u64 = 4;
+    if call.forward()
+        && let Some(handle) = peek(call.word(0))
+    {
+        let flags = match call.row().base {
+            "cuGraphInstantiateWithFlags" => call.word(2),
+            "cuGraphInstantiateWithParams" => peek(call.word(2)).unwrap_or(0),
+            _ => 0,
+        };
+        HAS_DEVICE_GRAPHS.fetch_or(flags & DEVICE_LAUNCH != 0, Relaxed);
+        let nodes = read(call.word(1)).into();
+        EXECUTABLES.lock().insert(handle, Executable { nodes, latest: None });
+    }
+}
+
+pub fn destroy(call: &mut Call) {
+    // The driver keeps what a graph owns until its launches end, but knows nothing of those that we ran node by node.
+    if EXECUTABLES.lock().remove(&call.word(0)).is_some_and(|executable| executable.latest.is_some()) {
+        worker::drain();
+    }
+}
+
+/// Changes the nodes without holding a lock, since that may ask the driver.
+fn change(call: &mut Call, apply: impl FnOnce(&Call, &mut Vec<Node>)) {
+    let take = |executable: &mut Executable| std::mem::take(&mut executable.nodes);
+    if call.forward()
+        && let Some(mut nodes) = { EXECUTABLES.lock().get_mut(&call.word(0)).map(take) }
+    {
+        apply(call, Arc::make_mut(&mut nodes));
+        EXECUTABLES.lock().entry(call.word(0)).and_modify(|executable| executable.nodes = nodes);
+    }
+}
+
+pub fn update(call: &mut Call) {
+    change(call, |call, nodes| *nodes = node::keeping_handles(nodes, read(call.word(1))));
+}
+
+pub fn enable_node(call: &mut Call) {
+    change(call, |call, nodes| _ = node::find(nodes, call.word(1)).map(|node| node.is_enabled = call.u32(2) != 0));
+}
+
+/// All the `cuGraphExec*NodeSet*` functions.
+pub fn set_node(call: &mut Call) {
+    change(call, |call, nodes| {
+        let (name, given) = (call.row().base, call.word(2));
+        let kinds = ["Kernel", "Memcpy", "Memset", "Host", "ChildGraph", "Empty", "EventWait", "EventRecord"];
+        let (kind, address) = match name {
+            // A `CUgraphNodeParams`: the type, then a union, in which a copy has two more words in front.
+            "cuGraphExecNodeSetParams" => match peek(given).unwrap_or(u32::MAX) {
+                kind::COPY => (kind::COPY, given + 32),
+                kind @ (kind::CHILD | kind::WAIT | kind::RECORD) => (kind, peek(given + 16).unwrap_or(0)),
+                kind => (kind, given + 16),
+            },
+            _ => (kinds.iter().position(|kind| name.contains(kind)).map_or(u32::MAX, |kind| kind as u32), given),
+        };
+        let unknown = || Work::Unrepeatable(format!("a node that {name} has changed"));
+        match node::find(nodes, call.word(1)) {
+            Some(Node { work: Work::Unrepeatable(_), .. }) => {}
+            Some(node) => node.work = node.work.updated(kind, address).unwrap_or_else(unknown),
+            None => nodes.push(Node { handle: call.word(1), work: unknown(), is_enabled: true }),
+        }
+    });
+}
+
+pub fn launch(call: &mut Call) {
+    let handle = call.word(0);
+    let Some(stream) = Stream::of(call, call.word(1)).filter(|stream| !stream.is_captured()) else { return };
+    let known = EXECUTABLES.lock().get(&handle).map(|executable| (executable.nodes.clone(), executable.latest.clone()));
+    let Some((nodes, latest)) = known else { return };
+    let mut works = Vec::new();
+    node::flatten(&nodes, &mut works);
+    let name = names::name(Kind::GraphExec, handle);
+    let may_unroll = watches_memory() || settings().time;
+    let _own = may_unroll.then(|| OwnCalls::enter(stream.context.handle));
+    if let Some(latest) = &latest {
+        // SAFETY: the stream is live, and the marker keeps its event.
+        unsafe { cuStreamWaitEvent(stream.handle, latest.event, 0) };
+    }
+    let numbers = if is_to_be_unrolled(&works, &stream, name) {
+        unrolled(call, &works, &stream, name)
+    } else {
+        whole(call, &works, &stream, name)
+    };
+    if may_unroll {
+        let marker = Marker::record(&stream).ok().map(Arc::new);
+        EXECUTABLES.lock().entry(handle).and_modify(|executable| executable.latest = marker);
+    }
+    call.launch = numbers.first().copied();
+    call.extra.extra("launches").unsigned(numbers.len() as u64);
+    call.extra.extra("kernels").list(numbers.len().min(LISTED));
+    kernels(&works).take(numbers.len().min(LISTED)).for_each(|kernel| call.extra.kernel(kernel.id));
+}
+
+fn kernels<'a>(works: &'a [&Work]) -> impl Iterator<Item = &'static gputap_format::index::Kernel> + 'a {
+    works.iter().filter_map(|work| {
+        if let Work::Kernel { invocation, .. } = work { Some(invocation.function.kernel) } else { None }
+    })
+}
+
+fn is_to_be_unrolled(works: &[&Work], stream: &Stream, name: Name) -> bool {
+    let settings = settings();
+    let concerns_all = settings.sync || settings.time || settings.checks(Check::Bounds);
+    let mut plans = kernels(works).zip(launch::next_number()..).map(|(kernel, number)| Plan::of(kernel, number));
+    if !concerns_all && (!watches_memory() || plans.all(Plan::is_idle)) {
+        return false;
+    }
+    let from_device = || HAS_DEVICE_GRAPHS.load(Relaxed).then(|| "kernels that may launch other graphs".into());
+    let Some(obstacle) = works.iter().find_map(|work| unroll::obstacle(work, stream)).or_else(from_device) else {
+        return true;
+    };
+    session().gap("whole graph", || {
+        format!(
+            "{name} has {obstacle}, so it and graphs like it run whole, and their kernels are looked at only afterwards"
+        )
+    });
+    false
+}
+
+fn job(work: &Work, stream: &Arc<Stream>, graph: Name) -> Option<Job> {
+    let Work::Kernel { invocation, blocks, .. } = work else { return None };
+    let block_at = |address: u64| blocks.iter().find(|block| address.wrapping_sub(block.base) < block.bytes).cloned();
+    Some(Job::new(invocation.clone(), stream.clone(), Some(graph), &block_at))
+}
+
+fn unrolled(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, name: Name) -> Vec<u64> {
+    let mut numbers = Vec::new();
+    call.answer(0);
+    for work in works {
+        let submit = |call: &mut Call| {
+            call.answer(unroll::enqueue(work, stream.handle));
+            call.code == 0
+        };
+        match job(work, stream, name) {
+            Some(job) => numbers.extend(job.run(call, submit)),
+            None if submit(call) => unroll::note_writes(work, call.row().name),
+            None => {}
+        }
+        if call.code != 0 {
+            break;
+        }
+    }
+    numbers
+}
+
+fn whole(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, name: Name) -> Vec<u64> {
+    if !call.forward() {
+        return Vec::new();
+    }
+    let follow = |work: &&Work| {
+        if watches_memory() {
+            unroll::note_writes(work, call.row().name);
+        }
+        Some(job(work, stream, name)?.follow(call, true))
+    };
+    works.iter().filter_map(follow).collect()
+}

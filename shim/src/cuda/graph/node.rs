@@ -1,0 +1,234 @@
+//! A graph's nodes as we keep them: enough to name the kernels, and to run each node by itself.
+
+use super::captured::{self, Blocks};
+use crate::cuda::copies::Copy3D;
+use crate::cuda::driver::{Attribute, NOT_SUPPORTED, Shape, ask, cuda_functions};
+use crate::cuda::functions::Function;
+use crate::cuda::invocation::Invocation;
+use crate::system::peek;
+use std::collections::{BTreeSet, HashMap};
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+cuda_functions! {
+    fn cuGraphGetNodes(graph: u64, nodes: *mut u64, count: *mut usize);
+    fn cuGraphGetEdges(graph: u64, from: *mut u64, to: *mut u64, count: *mut usize);
+    fn cuGraphGetEdges_v2(graph: u64, from: *mut u64, to: *mut u64, data: *mut u64, count: *mut usize);
+    fn cuGraphNodeGetType(node: u64, kind: *mut u32);
+    fn cuGraphKernelNodeGetParams_v2(node: u64, params: *mut KernelParams);
+    fn cuGraphKernelNodeGetAttribute(node: u64, attribute: u32, value: *mut Value);
+    fn cuGraphMemcpyNodeGetParams(node: u64, params: *mut Copy3D);
+    fn cuGraphMemsetNodeGetParams(node: u64, params: *mut Fill);
+    fn cuGraphHostNodeGetParams(node: u64, params: *mut [u64; 2]);
+    fn cuGraphChildGraphNodeGetGraph(node: u64, graph: *mut u64);
+    fn cuGraphEventWaitNodeGetEvent(node: u64, event: *mut u64);
+    fn cuGraphEventRecordNodeGetEvent(node: u64, event: *mut u64);
+}
+
+/// `CUgraphNodeType`.
+pub mod kind {
+    pub const KERNEL: u32 = 0;
+    pub const COPY: u32 = 1;
+    pub const FILL: u32 = 2;
+    pub const HOST: u32 = 3;
+    pub const CHILD: u32 = 4;
+    pub const EMPTY: u32 = 5;
+    pub const WAIT: u32 = 6;
+    pub const RECORD: u32 = 7;
+}
+
+/// `CUDA_KERNEL_NODE_PARAMS_v2`. The first version ends before `kernel`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct KernelParams {
+    function: u64,
+    shape: Shape,
+    params: u64,
+    extra: u64,
+    kernel: u64,
+    context: u64,
+}
+
+/// `CUDA_MEMSET_NODE_PARAMS`.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Fill {
+    pub address: u64,
+    pub pitch: u64,
+    pub value: u32,
+    pub element_size: u32,
+    pub width: u64,
+    pub height: u64,
+}
+
+/// `CUlaunchAttributeValue`.
+type Value = [[u64; 4]; 2];
+
+#[derive(Clone)]
+pub enum Work {
+    Kernel {
+        invocation: Arc<Invocation>,
+        blocks: Blocks,
+        context: u64,
+    },
+    Copy(Box<Copy3D>),
+    Fill(Fill),
+    /// A function and its argument.
+    Host([u64; 2]),
+    Child(Vec<Node>),
+    Wait(u64),
+    Record(u64),
+    Nothing,
+    /// It runs only as part of its graph, which has such a node.
+    Unrepeatable(String),
+}
+
+#[derive(Clone)]
+pub struct Node {
+    pub handle: u64,
+    pub work: Work,
+    pub is_enabled: bool,
+}
+
+/// The nodes in an order in which they may run, and otherwise in that of their making.
+///
+/// # Safety
+/// The driver has just accepted `graph`.
+pub unsafe fn read_graph(graph: u64) -> Option<Vec<Node>> {
+    // SAFETY: the caller's promise; each list has the room that its count says.
+    unsafe {
+        let mut count = ask(|count| cuGraphGetNodes(graph, null_mut(), count))?;
+        let mut handles = vec![0; count];
+        (count == 0 || cuGraphGetNodes(graph, handles.as_mut_ptr(), &mut count) == 0).then_some(())?;
+        let edges = |from, to, data, count: &mut usize| match cuGraphGetEdges_v2(graph, from, to, data, count) {
+            NOT_SUPPORTED => cuGraphGetEdges(graph, from, to, count),
+            code => code,
+        };
+        let mut count = ask(|count| edges(null_mut(), null_mut(), null_mut(), count))?;
+        let [mut from, mut to, mut data] = std::array::from_fn(|_| vec![0; count]);
+        (count == 0 || edges(from.as_mut_ptr(), to.as_mut_ptr(), data.as_mut_ptr(), &mut count) == 0).then_some(())?;
+        let node = |handle| {
+            let work = read_node(handle).unwrap_or_else(|| Work::Unrepeatable("a node that cannot be read".into()));
+            Node { handle, work, is_enabled: true }
+        };
+        Some(in_order(&handles, from.into_iter().zip(to))?.into_iter().map(node).collect())
+    }
+}
+
+fn in_order(handles: &[u64], edges: impl Iterator<Item = (u64, u64)>) -> Option<Vec<u64>> {
+    let positions: HashMap<_, _> = handles.iter().zip(0..).collect();
+    let (mut waits_for, mut dependents) = (vec![0; handles.len()], vec![Vec::new(); handles.len()]);
+    for (from, to) in edges {
+        let to: usize = *positions.get(&to)?;
+        waits_for[to] += 1;
+        dependents[*positions.get(&from)?].push(to);
+    }
+    let mut ready: BTreeSet<_> = (0..handles.len()).filter(|&at| waits_for[at] == 0).collect();
+    let mut order = Vec::new();
+    while let Some(at) = ready.pop_first() {
+        order.push(handles[at]);
+        for &next in &dependents[at] {
+            waits_for[next] -= 1;
+            ready.extend((waits_for[next] == 0).then_some(next));
+        }
+    }
+    Some(order)
+}
+
+/// # Safety
+/// The node is live.
+unsafe fn read_node(node: u64) -> Option<Work> {
+    // SAFETY: the caller's promise; each pointer is a place for its answer.
+    unsafe {
+        Some(match ask(|kind| cuGraphNodeGetType(node, kind))? {
+            kind::KERNEL => {
+                let attribute = |id| {
+                    ask(|value| cuGraphKernelNodeGetAttribute(node, id, value)).filter(|value| value[0][0] as u32 != 0)
+                };
+                const UPDATED_BY_DEVICE: u32 = 13;
+                // Those that change what a kernel does: being cooperative, and its clusters' size.
+                let set = [2, 4, UPDATED_BY_DEVICE].into_iter().filter_map(|id| {
+                    Some(Attribute { id, padding: 0, value: std::mem::transmute::<Value, [u8; 64]>(attribute(id)?) })
+                });
+                kernel(ask(|params| cuGraphKernelNodeGetParams_v2(node, params))?, set.collect())
+            }
+            kind::COPY => Work::Copy(ask(|params| cuGraphMemcpyNodeGetParams(node, params))?.into()),
+            kind::FILL => Work::Fill(ask(|params| cuGraphMemsetNodeGetParams(node, params))?),
+            kind::HOST => Work::Host(ask(|params| cuGraphHostNodeGetParams(node, params))?),
+            kind::CHILD => Work::Child(read_graph(ask(|graph| cuGraphChildGraphNodeGetGraph(node, graph))?)?),
+            kind::EMPTY => Work::Nothing,
+            kind::WAIT => Work::Wait(ask(|event| cuGraphEventWaitNodeGetEvent(node, event))?),
+            kind::RECORD => Work::Record(ask(|event| cuGraphEventRecordNodeGetEvent(node, event))?),
+            other => {
+                let name = gputap_specs::constant_name("CUgraphNodeType", other.into());
+                Work::Unrepeatable(format!("a node of type {}", name.map_or_else(|| other.to_string(), String::from)))
+            }
+        })
+    }
+}
+
+fn kernel(params: KernelParams, attributes: Vec<Attribute>) -> Work {
+    let function = Function::of(if params.function == 0 { params.kernel } else { params.function });
+    let invocation = Invocation { attributes, ..Invocation::new(function, params.shape, params.params, params.extra) };
+    let context = if params.function == 0 { params.context } else { 0 };
+    Work::Kernel { blocks: captured::blocks(&invocation), invocation: invocation.into(), context }
+}
+
+impl Work {
+    /// The node after the driver has accepted new parameters of this kind at `address`. A child or an event is given by its
+    /// handle instead.
+    pub fn updated(&self, kind: u32, address: u64) -> Option<Self> {
+        Some(match (kind, self) {
+            (kind::KERNEL, Work::Kernel { invocation, .. }) => {
+                let mut words = [0; size_of::<KernelParams>() / 8];
+                words[..7].copy_from_slice(&peek::<[u64; 7]>(address)?);
+                // SAFETY: the structure is plain numbers.
+                let first_version = unsafe { std::mem::transmute::<[u64; 9], KernelParams>(words) };
+                let params = if first_version.function == 0 { peek(address)? } else { first_version };
+                kernel(params, invocation.attributes.clone())
+            }
+            (kind::COPY, _) => Work::Copy(peek::<Copy3D>(address)?.into()),
+            (kind::FILL, _) => Work::Fill(peek(address)?),
+            (kind::HOST, _) => Work::Host(peek(address)?),
+            // SAFETY: the driver has accepted it.
+            (kind::CHILD, Work::Child(old)) => Work::Child(keeping_handles(old, unsafe { read_graph(address) }?)),
+            (kind::WAIT, _) => Work::Wait(address),
+            (kind::RECORD, _) => Work::Record(address),
+            _ => return None,
+        })
+    }
+}
+
+/// After an update from another graph, the program goes on naming nodes by those of the first.
+pub fn keeping_handles(old: &[Node], mut new: Vec<Node>) -> Vec<Node> {
+    for (new, old) in new.iter_mut().zip(old) {
+        (new.handle, new.is_enabled) = (old.handle, old.is_enabled);
+        if let (Work::Child(inner), Work::Child(old_inner)) = (&mut new.work, &old.work) {
+            *inner = keeping_handles(old_inner, std::mem::take(inner));
+        }
+    }
+    new
+}
+
+pub fn find(nodes: &mut [Node], handle: u64) -> Option<&mut Node> {
+    nodes.iter_mut().find_map(|node| match node.handle == handle {
+        true => Some(node),
+        false => {
+            if let Work::Child(inner) = &mut node.work {
+                find(inner, handle)
+            } else {
+                None
+            }
+        }
+    })
+}
+
+/// The work that a launch does, with child graphs opened.
+pub fn flatten<'a>(nodes: &'a [Node], out: &mut Vec<&'a Work>) {
+    for node in nodes.iter().filter(|node| node.is_enabled) {
+        match &node.work {
+            Work::Child(inner) => flatten(inner, out),
+            work => out.push(work),
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Runs a graph's nodes one by one in a stream, so that each kernel can be looked at like any launch.
+
+use super::node::{Fill, Work};
+use crate::cuda::copies::Copy3D;
+use crate::cuda::driver::{self, LaunchConfig, ask, cuFuncGetAttribute, cuFuncSetAttribute, cuda_functions};
+use crate::cuda::invocation::Invocation;
+use crate::cuda::streams::Stream;
+use crate::cuda::targets;
+use crate::track::allocations;
+
+cuda_functions! {
+    fn cuMemcpy3DAsync_v2(copy: *const Copy3D, stream: u64);
+    fn cuMemsetD8Async(address: u64, value: u8, count: u64, stream: u64);
+    fn cuMemsetD16Async(address: u64, value: u16, count: u64, stream: u64);
+    fn cuMemsetD32Async(address: u64, value: u32, count: u64, stream: u64);
+    fn cuMemsetD2D8Async(address: u64, pitch: u64, value: u8, width: u64, height: u64, stream: u64);
+    fn cuMemsetD2D16Async(address: u64, pitch: u64, value: u16, width: u64, height: u64, stream: u64);
+    fn cuMemsetD2D32Async(address: u64, pitch: u64, value: u32, width: u64, height: u64, stream: u64);
+    fn cuLaunchHostFunc(stream: u64, function: u64, argument: u64);
+}
+
+/// What keeps this work from running outside its graph.
+pub fn obstacle(work: &Work, stream: &Stream) -> Option<String> {
+    const UPDATED_BY_DEVICE: u32 = 13;
+    let reason = match work {
+        Work::Unrepeatable(reason) => reason,
+        Work::Kernel { invocation, .. } if invocation.bytes.is_none() => "a kernel whose parameters are not known",
+        Work::Kernel { invocation, .. } if invocation.attributes.iter().any(|it| it.id == UPDATED_BY_DEVICE) => {
+            "a kernel that the device may update"
+        }
+        Work::Kernel { context, .. } if ![0, stream.context.handle].contains(context) => "a kernel of another context",
+        Work::Copy(copy) => {
+            // A stream would copy such memory at once, or make the thread wait.
+            let is_pageable = |address| address != 0 && allocations::at(address).is_none();
+            let transfer = copy.transfer();
+            (is_pageable(transfer.to) || is_pageable(transfer.from)).then_some("a copy of pageable memory")?
+        }
+        _ => return None,
+    };
+    Some(reason.into())
+}
+
+pub fn note_writes(work: &Work, function: &str) {
+    match work {
+        Work::Copy(copy) => copy.transfer().note(function),
+        Work::Fill(fill) => targets::note_copy(
+            fill.address,
+            if fill.height > 1 { 0 } else { fill.width * u64::from(fill.element_size) },
+            function,
+        ),
+        _ => {}
+    }
+}
+
+/// Returns the driver's code.
+pub fn enqueue(work: &Work, stream: u64) -> i32 {
+    // SAFETY: these are the program's own operations, as the driver accepted them for the graph.
+    unsafe {
+        match work {
+            Work::Kernel { invocation, .. } => launch(invocation, stream),
+            Work::Copy(copy) => match copy.transfer() {
+                line if line.is_linear => driver::cuMemcpyAsync(line.to, line.from, line.bytes, stream),
+                _ => cuMemcpy3DAsync_v2(&**copy, stream),
+            },
+            &Work::Fill(Fill { address, pitch, value, element_size, width, height }) => match (element_size, height) {
+                (1, ..=1) => cuMemsetD8Async(address, value as u8, width, stream),
+                (2, ..=1) => cuMemsetD16Async(address, value as u16, width, stream),
+                (_, ..=1) => cuMemsetD32Async(address, value, width, stream),
+                (1, _) => cuMemsetD2D8Async(address, pitch, value as u8, width, height, stream),
+                (2, _) => cuMemsetD2D16Async(address, pitch, value as u16, width, height, stream),
+                _ => cuMemsetD2D32Async(address, pitch, value, width, height, stream),
+            },
+            &Work::Host([function, argument]) => cuLaunchHostFunc(stream, function, argument),
+            &Work::Wait(event) => driver::cuStreamWaitEvent(stream, event, 0),
+            &Work::Record(event) => driver::cuEventRecord(event, stream),
+            Work::Child(_) | Work::Nothing | Work::Unrepeatable(_) => 0,
+        }
+    }
+}
+
+/// # Safety
+/// The invocation is one that the driver accepted for a graph that is still there.
+unsafe fn launch(invocation: &Invocation, stream: u64) -> i32 {
+    const MOST_DYNAMIC_SHARED: u32 = 8;
+    let params: Vec<_> = invocation.args().map(|(_, bytes)| bytes.as_ptr().cast()).collect();
+    let (attributes, attribute_count) = (invocation.attributes.as_ptr() as u64, invocation.attributes.len() as u32);
+    let config = LaunchConfig {
+        shape: invocation.shape,
+        stream,
+        attributes: if attribute_count == 0 { 0 } else { attributes },
+        attribute_count,
+    };
+    let (handle, needed) = (invocation.function.handle, invocation.shape.shared_bytes as i32);
+    // SAFETY: the caller's promise; the parameters and attributes outlive the calls.
+    unsafe {
+        let submit = |function| driver::cuLaunchKernelEx(&config, function, params.as_ptr(), std::ptr::null());
+        let code = submit(handle);
+        if code == 0 {
+            return code;
+        }
+        // The graph kept the function's limit as it was at instantiation. The program may have lowered it since.
+        let function = if invocation.function.is_kernel {
+            ask(|function| driver::cuKernelGetFunction(function, handle))
+        } else {
+            Some(handle)
+        };
+        let limit = function.and_then(|function| ask(|limit| cuFuncGetAttribute(limit, MOST_DYNAMIC_SHARED, function)));
+        let Some((function, limit)) = function.zip(limit.filter(|&limit| limit < needed)) else { return code };
+        cuFuncSetAttribute(function, MOST_DYNAMIC_SHARED, needed);
+        let code = submit(function);
+        cuFuncSetAttribute(function, MOST_DYNAMIC_SHARED, limit);
+        code
+    }
+}

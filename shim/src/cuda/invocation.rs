@@ -1,0 +1,72 @@
+//! One launch of one kernel, whichever call or graph node it comes from.
+
+use super::driver::{Attribute, Shape};
+use super::functions::{Function, Param};
+use crate::system::{peek, peek_bytes};
+use std::sync::Arc;
+
+/// A bad count must not cost memory.
+const MOST_ATTRIBUTES: u32 = 64;
+
+#[derive(Clone)]
+pub struct Invocation {
+    pub function: Arc<Function>,
+    pub shape: Shape,
+    pub attributes: Vec<Attribute>,
+    /// The parameters, packed as the kernel gets them. `None` where they are not needed or cannot be read.
+    pub bytes: Option<Vec<u8>>,
+}
+
+impl Invocation {
+    /// `params` and `extra` are the two ways to pass parameters. Either may be wild.
+    pub fn new(function: Arc<Function>, shape: Shape, params: u64, extra: u64) -> Self {
+        let bytes = function.params.as_deref().and_then(|list| read_params(list, params, extra));
+        Self { function, shape, attributes: Vec::new(), bytes }
+    }
+
+    pub fn read_attributes(&mut self, address: u64, count: u32) {
+        let read = |index: u32| peek(address.wrapping_add(u64::from(index) * size_of::<Attribute>() as u64));
+        self.attributes = (0..count.min(MOST_ATTRIBUTES)).filter_map(read).collect();
+    }
+
+    /// Each parameter with its value. None where they are not known.
+    pub fn args(&self) -> impl Iterator<Item = (&Param, &[u8])> {
+        let known = self.function.params.as_ref().zip(self.bytes.as_ref());
+        known.into_iter().flat_map(|(params, bytes)| params.iter().map(|param| (param, &bytes[param.place.clone()])))
+    }
+}
+
+fn read_params(list: &[Param], params: u64, extra: u64) -> Option<Vec<u8>> {
+    let mut bytes = vec![0; list.iter().map(|param| param.place.end).max().unwrap_or(0)];
+    if params == 0 && !list.is_empty() {
+        let (address, size) = packed(extra)?;
+        let size = bytes.len().min(size);
+        peek_bytes(address, &mut bytes[..size]).then_some(())?;
+        // What lies between the parameters is whatever the program's buffer held.
+        list.windows(2)
+            .for_each(|pair| _ = bytes.get_mut(pair[0].place.end..pair[1].place.start).map(|gap| gap.fill(0)));
+        return Some(bytes);
+    }
+    let mut addresses = vec![[0; 8]; list.len()];
+    peek_bytes(params, addresses.as_flattened_mut()).then_some(())?;
+    let read =
+        |(param, address): (&Param, [u8; 8])| peek_bytes(u64::from_ne_bytes(address), &mut bytes[param.place.clone()]);
+    list.iter().zip(addresses).all(read).then_some(bytes)
+}
+
+/// The buffer and its size, from the list of keys and values in `extra`.
+fn packed(extra: u64) -> Option<(u64, usize)> {
+    const END: u64 = 0;
+    const BUFFER: u64 = 1;
+    const SIZE: u64 = 2;
+    let (mut address, mut size) = (None, None);
+    for at in (0..8).map(|pair| extra.wrapping_add(pair * 16)) {
+        match peek(at)? {
+            END => break,
+            BUFFER => address = peek(at + 8),
+            SIZE => size = peek(peek(at + 8)?),
+            _ => {}
+        }
+    }
+    address.zip(size)
+}

@@ -1,0 +1,148 @@
+//! The calls that launch a kernel, and what happens around every launch, a graph's nodes included.
+
+use super::driver::{Attribute, LaunchConfig, Shape};
+use super::functions::Function;
+use super::invocation::Invocation;
+use super::streams::Stream;
+use super::targets::{self, Target};
+use super::watch::Watch;
+use super::{graph, torch};
+use crate::call::Call;
+use crate::launch::{self, watches_memory};
+use crate::system::peek;
+use gputap_format::journal::Name;
+use std::sync::Arc;
+
+/// A launch call's arguments, none of them checked yet.
+pub struct Request {
+    pub function: u64,
+    pub config: LaunchConfig,
+    params: u64,
+    extra: u64,
+    is_cooperative: bool,
+}
+
+impl Request {
+    pub fn of(call: &Call) -> Option<Self> {
+        let flat = |extra, is_cooperative| {
+            let (grid, block) = ([1, 2, 3].map(|slot| call.u32(slot)), [4, 5, 6].map(|slot| call.u32(slot)));
+            let shape = Shape { grid, block, shared_bytes: call.u32(7) };
+            let config = LaunchConfig { shape, stream: call.word(8), ..Default::default() };
+            Self { function: call.word(0), config, params: call.word(9), extra, is_cooperative }
+        };
+        Some(match call.row().base {
+            "cuLaunchKernel" => flat(call.word(10), false),
+            "cuLaunchCooperativeKernel" => flat(0, true),
+            "cuLaunchKernelEx" => {
+                let config = peek(call.word(0))?;
+                Self {
+                    function: call.word(1),
+                    config,
+                    params: call.word(2),
+                    extra: call.word(3),
+                    is_cooperative: false,
+                }
+            }
+            _ => return None,
+        })
+    }
+
+    pub fn invocation(&self, function: Arc<Function>) -> Invocation {
+        const COOPERATIVE: u32 = 2;
+        let mut invocation = Invocation::new(function, self.config.shape, self.params, self.extra);
+        if invocation.bytes.is_some() {
+            invocation.read_attributes(self.config.attributes, self.config.attribute_count);
+            let yes = std::array::from_fn(|at| u8::from(at == 0));
+            invocation.attributes.extend(self.is_cooperative.then_some(Attribute {
+                id: COOPERATIVE,
+                padding: 0,
+                value: yes,
+            }));
+        }
+        invocation
+    }
+}
+
+pub fn kernel(call: &mut Call) {
+    let Some(request) = Request::of(call) else { return };
+    let (stream, function) = (Stream::of(call, request.config.stream), Function::if_safe(request.function));
+    call.kernel = function.as_ref().map(|function| function.kernel.id);
+    let Some(stream) = stream else { return };
+    // A handle that is new to us is looked at only when the driver has taken it.
+    let is_late = function.is_none();
+    let Some(function) = function.or_else(|| call.forward().then(|| Function::of(request.function))) else { return };
+    call.kernel = Some(function.kernel.id);
+    let invocation = Arc::new(request.invocation(function));
+    if stream.is_captured() {
+        return graph::note_captured(&invocation);
+    }
+    let job = Job::new(invocation, stream, None, &torch::block_at);
+    call.launch = if is_late { Some(job.follow(call, false)) } else { job.run(call, Call::forward) };
+}
+
+/// A launch that is about to run.
+pub struct Job {
+    pub invocation: Arc<Invocation>,
+    pub stream: Arc<Stream>,
+    /// The executable graph that it is a node of.
+    pub graph: Option<Name>,
+    /// The memory that its parameters point to. Empty unless some setting looks at memory.
+    pub targets: Vec<Target>,
+}
+
+impl Job {
+    pub fn new(invocation: Arc<Invocation>, stream: Arc<Stream>, graph: Option<Name>, blocks: targets::Blocks) -> Self {
+        let targets = if watches_memory() { targets::find(&invocation, &stream, blocks) } else { Vec::new() };
+        Self { invocation, stream, graph, targets }
+    }
+
+    /// `submit` hands the launch to the driver. Returns its number if the driver took it.
+    pub fn run<'a>(mut self, call: &mut Call<'a>, submit: impl FnOnce(&mut Call<'a>) -> bool) -> Option<u64> {
+        let watch = watches_memory().then(|| Watch::before(&mut self));
+        submit(call).then(|| self.accepted(call, watch))
+    }
+
+    /// For a launch that the driver has already, alone or in a whole graph.
+    pub fn follow(self, call: &Call, after_graph: bool) -> u64 {
+        self.accepted(call, watches_memory().then(|| Watch::too_late(after_graph)))
+    }
+
+    fn accepted(self, call: &Call, watch: Option<Watch>) -> u64 {
+        let number = launch::accept(self.invocation.function.kernel, self.stream.name, None);
+        targets::note_writes(&self.targets, number);
+        if let Some(watch) = watch {
+            watch.after(call, self, number);
+        }
+        number
+    }
+}
+
+/// The launch calls from before CUDA 4, whose parameters were set by other calls, and the one for several devices.
+/// They are looked at only afterwards.
+pub fn obsolete(call: &mut Call) {
+    /// `CUDA_LAUNCH_PARAMS`.
+    #[repr(C)]
+    #[derive(Clone, Copy)]
+    struct Listed {
+        function: u64,
+        shape: Shape,
+        stream: u64,
+        params: u64,
+    }
+    if !call.forward() {
+        return;
+    }
+    let launches: Vec<_> = match call.row().base {
+        "cuLaunchCooperativeKernelMultiDevice" => (0..u64::from(call.u32(1)))
+            .filter_map(|at| peek::<Listed>(call.word(0) + at * size_of::<Listed>() as u64))
+            .map(|listed| (listed.function, listed.stream, listed.shape, listed.params))
+            .collect(),
+        base => vec![(call.word(0), if base == "cuLaunchGridAsync" { call.word(3) } else { 0 }, Shape::default(), 0)],
+    };
+    for (function, stream, shape, params) in launches {
+        let Some(stream) = Stream::of(call, stream) else { continue };
+        let invocation = Arc::new(Invocation::new(Function::of(function), shape, params, 0));
+        call.kernel = Some(invocation.function.kernel.id);
+        call.launch = Some(Job::new(invocation, stream, None, &torch::block_at).follow(call, false));
+    }
+}

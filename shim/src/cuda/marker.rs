@@ -1,0 +1,125 @@
+//! A point in a stream, behind commands of ours, that tells when they are done.
+
+use super::driver::{self, NOT_READY, OwnCalls, checked, cuEventCreate, cuEventQuery, cuEventRecord};
+use super::streams::Stream;
+use crate::observe::Source;
+use crate::observe::worker::{Fence, Progress};
+use crate::system::Lock;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::time::{Duration, Instant};
+
+/// A kernel may be waiting for the very thread that waits for it, so our waits end, and are only ever shortcuts.
+const PATIENCE: Duration = Duration::from_millis(250);
+
+/// How far a stream's markers have come.
+#[derive(Default)]
+pub struct Sequence {
+    recorded: AtomicU64,
+    /// After a fault every query fails, also of markers that were passed before it. This remembers those.
+    passed: AtomicU64,
+    /// The event on which a wait was given up. There are no more waits until it is done.
+    stalled_on: Lock<Option<u64>>,
+}
+
+pub struct Marker {
+    pub event: u64,
+    stream: Arc<Stream>,
+    number: u64,
+    /// The markers up to this number were recorded before this one.
+    follows: u64,
+}
+
+impl Marker {
+    /// The caller is inside [`OwnCalls`] of the stream's context.
+    pub fn record(stream: &Arc<Stream>) -> Result<Self, String> {
+        const DISABLE_TIMING: u32 = 2;
+        let spare = stream.context.spare_events.lock().pop();
+        let mut event = spare.unwrap_or(0);
+        let follows = stream.markers.recorded.load(SeqCst);
+        // SAFETY: the stream is live, and the event is ours and of its context.
+        unsafe {
+            if spare.is_none() {
+                checked(cuEventCreate(&mut event, DISABLE_TIMING), "making an event")?;
+            }
+            let code = cuEventRecord(event, stream.handle);
+            let marker = Self {
+                event,
+                stream: stream.clone(),
+                number: stream.markers.recorded.fetch_add(1, SeqCst) + 1,
+                follows,
+            };
+            checked(code, "the launch").map(|()| marker)
+        }
+    }
+
+    pub fn progress(&self) -> Progress {
+        let context = &self.stream.context;
+        if self.number <= self.stream.markers.passed.load(SeqCst) {
+            return Progress::Done;
+        } else if context.is_destroyed() {
+            return Progress::Failed("its context was destroyed before the launch ended".into());
+        }
+        let _own = OwnCalls::enter(context.handle);
+        // SAFETY: the event lives as long as its context.
+        match unsafe { cuEventQuery(self.event) } {
+            NOT_READY => Progress::Waiting,
+            code => checked(code, "the launch or one before it").map_or_else(Progress::Failed, |()| Progress::Done),
+        }
+    }
+
+    pub fn fence(self: Arc<Self>) -> Fence {
+        Box::new(move || self.progress())
+    }
+
+    /// Whether the stream gets here soon.
+    pub fn wait_briefly(&self) -> bool {
+        let markers = &self.stream.markers;
+        let stalled_on = markers.stalled_on.lock().take();
+        // SAFETY: our events are reused, but live as long as their context, which the caller is in.
+        if stalled_on.is_some_and(|event| unsafe { cuEventQuery(event) } == NOT_READY) {
+            *markers.stalled_on.lock() = stalled_on;
+            return false;
+        }
+        let start = Instant::now();
+        loop {
+            match self.progress() {
+                Progress::Done => {
+                    let passed = if self.number == self.follows + 1 { self.number } else { self.follows };
+                    markers.passed.fetch_max(passed, SeqCst);
+                    return true;
+                }
+                Progress::Failed(_) => return false,
+                _ if start.elapsed() > PATIENCE => {
+                    *markers.stalled_on.lock() = Some(self.event);
+                    return false;
+                }
+                _ if start.elapsed() > PATIENCE / 500 => std::thread::sleep(PATIENCE / 2500),
+                _ => std::thread::yield_now(),
+            }
+        }
+    }
+}
+
+impl Drop for Marker {
+    fn drop(&mut self) {
+        self.stream.context.spare_events.lock().push(self.event);
+    }
+}
+
+/// Device memory, as it is at this point of a stream.
+pub struct InStream<'a> {
+    pub address: u64,
+    pub stream: &'a Arc<Stream>,
+}
+
+impl Source for InStream<'_> {
+    unsafe fn copy(&mut self, offset: u64, length: u64, destination: *mut u8) -> Result<Fence, String> {
+        self.stream.context.pin_staging();
+        // SAFETY: the caller's promise; the driver checks the source.
+        let code =
+            unsafe { driver::cuMemcpyAsync(destination as u64, self.address + offset, length, self.stream.handle) };
+        checked(code, "the copy")?;
+        Ok(Arc::new(Marker::record(self.stream)?).fence())
+    }
+}

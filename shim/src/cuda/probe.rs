@@ -1,0 +1,364 @@
+//! Runs our own kernel, `kernels/probe.cu`, over a launch's buffers. Only its counts cross to the host.
+
+use super::driver::{self, ask, checked, cuDeviceGetAttribute, cuMemHostAlloc, cuModuleGetFunction, cuda_functions};
+use super::marker::Marker;
+use super::streams::Stream;
+use crate::observe::check::Tally;
+use crate::observe::worker;
+use crate::system::Lock;
+use gputap_format::element::Number;
+use gputap_format::hash::{BLOCK, Hash, Sum};
+use std::ops::Range;
+use std::sync::Arc;
+
+const PTX: &str = concat!(include_str!("../../kernels/probe.ptx"), "\0");
+const THREADS: u32 = 256;
+const RECORDS: usize = 8192;
+const SAMPLES: usize = 16;
+const PIECE: u64 = 1 << 30;
+/// The kernels, and the spans that each has room for.
+const KERNELS: [(&std::ffi::CStr, usize); 2] = [(c"gputap_probe_few", 8), (c"gputap_probe_many", 126)];
+/// What a group of threads takes at a time. Marks are kept for whole tiles.
+const TILE: u64 = THREADS as u64 * 4 * BLOCK as u64;
+/// A smaller share is not worth a group's report.
+const LEAST_SHARE: u64 = 4 * TILE;
+const GROUPS_PER_PROCESSOR: u64 = 8;
+/// Marks take a sixteenth of their buffers. Past this, a launch's further buffers are counted before and after instead.
+const MOST_MARKS: u64 = 128 << 20;
+
+cuda_functions! {
+    fn cuMemPoolCreate(pool: *mut u64, properties: *const [u32; 22]);
+    fn cuMemPoolSetAttribute(pool: u64, attribute: u32, value: *const u64);
+    fn cuMemAllocFromPoolAsync(address: *mut u64, bytes: u64, pool: u64, stream: u64);
+    fn cuMemFreeAsync(address: u64, stream: u64);
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+struct Span {
+    address: u64,
+    marks: u64,
+    bytes: u32,
+    end_group: u32,
+    record: u16,
+    piece: u16,
+    format: u32,
+}
+
+#[repr(C)]
+struct Table {
+    reports: u64,
+    is_before: u32,
+    count: u32,
+    spans: [Span; KERNELS[1].1],
+}
+
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Report {
+    hash: [u32; 4],
+    changed_blocks: u32,
+    /// By view, NaN or infinity, old or fresh.
+    tallies: [[[u32; 2]; 2]; 3],
+    changed_end: u32,
+    firsts: [[u32; 2]; 3],
+    sample_ranks: [u32; SAMPLES],
+    samples: [[u8; BLOCK]; SAMPLES],
+}
+
+const PREFERRED: u32 = 1 << 31;
+
+/// The kernel as loaded into one context.
+pub struct Prober {
+    functions: [u64; 2],
+    /// Pinned memory for `RECORDS` reports.
+    reports: u64,
+    free_records: Lock<Vec<u16>>,
+    /// Where marks come from, if the device has pools.
+    pool: Option<u64>,
+    most_groups: u64,
+}
+
+impl Prober {
+    pub fn load(device: i32) -> Result<Self, String> {
+        const PROCESSORS: u32 = 16;
+        const MAPPED: u32 = 2;
+        const RELEASE_THRESHOLD: u32 = 4;
+        let (mut module, mut functions, mut reports) = (0, [0; 2], 0);
+        // A `CUmemPoolProps` for pinned memory on the device.
+        let mut properties = [0; 22];
+        properties[..4].copy_from_slice(&[1, 0, 1, device as u32]);
+        // SAFETY: the texts end in NULs, and the other pointers are values or places of the right types.
+        unsafe {
+            checked(driver::cuModuleLoadData(&mut module, PTX.as_ptr().cast()), "loading it")?;
+            for (function, (name, _)) in functions.iter_mut().zip(KERNELS) {
+                checked(cuModuleGetFunction(function, module, name.as_ptr()), "finding it")?;
+            }
+            checked(cuMemHostAlloc(&mut reports, RECORDS * size_of::<Report>(), MAPPED), "getting pinned memory")?;
+            let pool = ask(|pool| cuMemPoolCreate(pool, &properties));
+            pool.inspect(|&pool| _ = cuMemPoolSetAttribute(pool, RELEASE_THRESHOLD, &MOST_MARKS));
+            let processors = ask(|count| cuDeviceGetAttribute(count, PROCESSORS, device)).unwrap_or(1);
+            let most_groups = processors.max(1) as u64 * GROUPS_PER_PROCESSOR;
+            Ok(Self {
+                functions,
+                reports,
+                free_records: Lock::new((0..RECORDS as u16).rev().collect()),
+                pool,
+                most_groups,
+            })
+        }
+    }
+
+    /// Holds the caller back while too many reports are outstanding.
+    fn take_records(&self, count: usize) -> Option<Vec<u16>> {
+        let mut records = None;
+        worker::wait_until(|| {
+            let mut free = self.free_records.lock();
+            records = free.len().checked_sub(count).map(|keep| free.split_off(keep));
+            records.is_some()
+        });
+        records
+    }
+
+    fn launch(&self, stream: &Stream, spans: &[Span], is_before: bool) -> Result<(), String> {
+        for spans in spans.chunks(KERNELS[1].1) {
+            let mut table = Table {
+                reports: self.reports,
+                is_before: is_before.into(),
+                count: spans.len() as u32,
+                spans: [Span::default(); _],
+            };
+            let share =
+                (spans.iter().map(|span| u64::from(span.bytes)).sum::<u64>() / self.most_groups).max(LEAST_SHARE);
+            let mut groups = 0;
+            for (entry, span) in table.spans.iter_mut().zip(spans) {
+                groups += (u64::from(span.bytes) / share).max(1) as u32;
+                *entry = Span { end_group: groups, ..*span };
+            }
+            let (function, params) =
+                (self.functions[usize::from(spans.len() > KERNELS[0].1)], [(&raw const table).cast()]);
+            // SAFETY: the table is at least as long as either kernel's, and its spans are live memory within reach.
+            let code = unsafe {
+                driver::cuLaunchKernel(
+                    function,
+                    groups,
+                    1,
+                    1,
+                    THREADS,
+                    1,
+                    1,
+                    0,
+                    stream.handle,
+                    params.as_ptr(),
+                    std::ptr::null(),
+                )
+            };
+            checked(code, "launching gputap's kernel")?;
+        }
+        Ok(())
+    }
+}
+
+/// Memory to look at. The type is that of its numbers, where it is known.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Region {
+    pub address: u64,
+    pub bytes: u64,
+    pub number: Option<Number>,
+}
+
+impl Region {
+    fn spans(self) -> impl Iterator<Item = Span> {
+        let format = match self.number {
+            None => 1,
+            Some(Number::F8E4M3) => 2,
+            Some(Number::F8E5M2) => 3,
+            Some(Number::F16) => 4,
+            Some(Number::Bf16) => 5,
+            Some(Number::F32) => 6,
+            Some(Number::F64) => 7,
+            Some(_) => 0,
+        };
+        (0..self.bytes.div_ceil(PIECE)).map(move |piece| {
+            let (address, bytes) = (self.address + piece * PIECE, PIECE.min(self.bytes - piece * PIECE) as u32);
+            Span { address, bytes, piece: piece as u16, format, ..Span::default() }
+        })
+    }
+}
+
+/// One look at some regions, or two that are compared. Everything but [`Probe::view`] runs inside `OwnCalls`.
+pub struct Probe {
+    stream: Arc<Stream>,
+    spans: Vec<Span>,
+    /// Each region's spans. Equal regions share theirs.
+    regions: Vec<Range<usize>>,
+    /// One for each span, then one for the earlier look at each span that has no marks.
+    records: Vec<u16>,
+    marks: u64,
+    has_looked_before: bool,
+}
+
+impl Probe {
+    /// `None` stands for a region that is left out.
+    pub fn new(stream: &Arc<Stream>, wanted: &[Option<Region>]) -> Option<Self> {
+        stream.context.prober()?;
+        let (mut spans, mut regions) = (Vec::new(), Vec::<Range<usize>>::with_capacity(wanted.len()));
+        for (at, region) in wanted.iter().enumerate() {
+            let start = spans.len();
+            regions.push(wanted[..at].iter().position(|other| other == region).map_or_else(
+                || {
+                    spans.extend(region.iter().flat_map(|region| region.spans()));
+                    start..spans.len()
+                },
+                |twin| regions[twin].clone(),
+            ));
+        }
+        let mut probe =
+            Self { stream: stream.clone(), spans, regions, records: Vec::new(), marks: 0, has_looked_before: false };
+        probe.records = probe.prober().take_records(probe.spans.len())?;
+        probe.spans.iter_mut().zip(&probe.records).for_each(|(span, &record)| span.record = record);
+        Some(probe).filter(|probe| !probe.spans.is_empty())
+    }
+
+    fn prober(&self) -> &Prober {
+        self.stream.context.prober().expect("`new` has seen it")
+    }
+
+    /// Enqueues the look before the launch.
+    pub fn look_before(mut self) -> Option<Self> {
+        let room = |span: &Span| u64::from(span.bytes).next_multiple_of(TILE) / BLOCK as u64;
+        let mut total = 0;
+        let fits = |span| Some(total).filter(|total| total + room(span) <= MOST_MARKS).inspect(|_| total += room(span));
+        let offsets: Vec<_> = self.spans.iter().map(fits).collect();
+        // SAFETY: the pool is ours, the stream is live, and the pointer is a place for the answer.
+        let allocate = |pool| ask(|marks| unsafe { cuMemAllocFromPoolAsync(marks, total, pool, self.stream.handle) });
+        self.marks = self.prober().pool.and_then(allocate).unwrap_or(0);
+        for (span, offset) in self.spans.iter_mut().zip(offsets).filter(|_| self.marks != 0) {
+            span.marks = offset.map_or(0, |offset| self.marks + offset);
+        }
+        let extra = self.prober().take_records(self.spans.iter().filter(|span| span.marks == 0).count())?;
+        let mut earlier = self.spans.clone();
+        earlier.iter_mut().filter(|span| span.marks == 0).zip(&extra).for_each(|(span, &record)| span.record = record);
+        self.records.extend(&extra);
+        self.has_looked_before = true;
+        self.prober().launch(&self.stream, &earlier, true).ok().map(|()| self)
+    }
+
+    /// Enqueues the look that reports. The views are there when the marker is passed.
+    pub fn look(mut self) -> Result<(Arc<Self>, Arc<Marker>), String> {
+        let launched = self.prober().launch(&self.stream, &self.spans, false);
+        self.free_marks();
+        let marker = Arc::new(Marker::record(&self.stream)?);
+        let probe = Arc::new(self);
+        // Its records must not be reused while the device may still write them.
+        let kept = probe.clone();
+        worker::after(probe.stream.lane(), Some(marker.clone().fence()), move |_| drop(kept));
+        launched.map(|()| (probe, marker))
+    }
+
+    fn free_marks(&mut self) {
+        if self.marks != 0 {
+            // SAFETY: the marks are ours, and all that uses them is before this in the stream.
+            unsafe { cuMemFreeAsync(std::mem::take(&mut self.marks), self.stream.handle) };
+        }
+    }
+
+    fn report(&self, record: u16) -> Report {
+        // SAFETY: the record is within the pinned memory, which lives as long as the context whose marker has been passed.
+        unsafe { (self.prober().reports as *const Report).add(record.into()).read() }
+    }
+
+    /// What was seen of a region, once the marker is passed. `None` for one that was left out.
+    pub fn view(&self, region: usize) -> Option<View> {
+        let mut view = View::default();
+        let mut best_rank = 0;
+        for at in self.regions[region].clone() {
+            let (span, report) = (self.spans[at], self.report(self.spans[at].record));
+            let earlier = (self.has_looked_before && span.marks == 0).then(|| {
+                self.report(
+                    self.records[self.spans.len() + self.spans[..at].iter().filter(|span| span.marks == 0).count()],
+                )
+            });
+            view.add(&span, &report, earlier.as_ref());
+            let rank = report.sample_ranks.into_iter().max().unwrap_or(0);
+            if rank != 0 && (best_rank == 0 || (rank & PREFERRED) > (best_rank & PREFERRED)) {
+                // Changed blocks tell what the launch wrote; the others may be left over from another tensor.
+                let is_alike = |other: u32| other != 0 && other & PREFERRED == rank & PREFERRED;
+                let taken = report.samples.iter().zip(report.sample_ranks).filter(|sample| is_alike(sample.1));
+                (view.sample, best_rank) = (taken.flat_map(|sample| *sample.0).collect(), rank);
+            }
+        }
+        Some(view).filter(|view| view.bytes > 0)
+    }
+}
+
+impl Drop for Probe {
+    fn drop(&mut self) {
+        if self.marks != 0 {
+            let _own = driver::OwnCalls::enter(self.stream.context.handle);
+            self.free_marks();
+        }
+        self.prober().free_records.lock().extend(&self.records);
+    }
+}
+
+#[derive(Default)]
+pub struct View {
+    bytes: u64,
+    sum: Sum,
+    /// About how many bytes the launch changed, and where the last of them ends.
+    pub changed_bytes: u64,
+    pub changed_end: u64,
+    /// Whole blocks that are not all zeros, from a region of unknown type.
+    pub sample: Vec<u8>,
+    /// By view, then NaN or infinity.
+    tallies: [[Tally; 2]; 3],
+}
+
+impl View {
+    fn add(&mut self, span: &Span, report: &Report, earlier: Option<&Report>) {
+        let start = u64::from(span.piece) * PIECE;
+        self.bytes += u64::from(span.bytes);
+        self.sum.0 = std::array::from_fn(|word| self.sum.0[word].wrapping_add(report.hash[word]));
+        let (changed_bytes, changed_end) = match earlier {
+            Some(earlier) if earlier.hash != report.hash => (span.bytes, span.bytes),
+            _ => (report.changed_blocks * BLOCK as u32, report.changed_end),
+        };
+        self.changed_bytes += u64::from(changed_bytes.min(span.bytes));
+        if changed_end > 0 {
+            self.changed_end = start + u64::from(changed_end.min(span.bytes));
+        }
+        for (view, kind) in (0..3).flat_map(|view| [(view, 0), (view, 1)]) {
+            let [mut before, mut fresh] = report.tallies[view][kind].map(u64::from);
+            if let Some(earlier) = earlier {
+                before = earlier.tallies[view][kind][1].into();
+                fresh = fresh.saturating_sub(before);
+            }
+            let tally = &mut self.tallies[view][kind];
+            if tally.fresh == 0 && (fresh > 0 || tally.before == 0) {
+                tally.first = start + PIECE - u64::from(report.firsts[view][kind] & !PREFERRED);
+            }
+            (tally.before, tally.fresh) = (tally.before + before, tally.fresh + fresh);
+        }
+    }
+
+    pub fn hash(&self) -> Hash {
+        self.sum.finish(self.bytes)
+    }
+
+    /// Whether any reading of the bytes finds a NaN or an infinity.
+    pub fn has_any(&self) -> bool {
+        self.tallies.as_flattened().iter().any(|tally| tally.before + tally.fresh > 0)
+    }
+
+    /// The NaNs and the infinities. `guessed` is the type of a region that was looked at without one.
+    pub fn tallies(&self, guessed: Option<Number>) -> [Tally; 2] {
+        match guessed {
+            None | Some(Number::Bf16) => self.tallies[0],
+            Some(Number::F16) => [self.tallies[0][0], Tally::default()],
+            Some(Number::F32) => self.tallies[1],
+            Some(Number::F64) => self.tallies[2],
+            Some(_) => Default::default(),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Reads element types from a kernel's demangled name.
+
+use crate::launch::split_parameters;
+use gputap_format::element::{ElementType, Lanes, Number};
+
+/// A parameter as the kernel declares it.
+#[derive(Debug, PartialEq)]
+pub struct Declared {
+    pub text: String,
+    /// What it points to, if it is a pointer to numbers.
+    pub element: Option<ElementType>,
+    pub is_const: bool,
+    /// It is a number itself, so its value is no address, whatever it looks like.
+    pub is_float: bool,
+}
+
+pub fn parameters(demangled: &str) -> Option<Vec<Declared>> {
+    let mut depth = 0;
+    let is_separator = |character| {
+        depth += i32::from("<([{".contains(character)) - i32::from(">)]}".contains(character));
+        depth == 0 && character == ','
+    };
+    let list = split_parameters(demangled)?.1;
+    Some(list.split(is_separator).map(str::trim).filter(|text| !text.is_empty()).map(declared).collect())
+}
+
+fn declared(text: &str) -> Declared {
+    let pointee = text.trim_end_matches(" restrict").trim_end_matches(" const").strip_suffix('*');
+    let is_qualifier = |word: &&str| matches!(*word, "const" | "volatile");
+    let plain =
+        pointee.map(|pointee| pointee.split(' ').filter(|word| !is_qualifier(word)).collect::<Vec<_>>().join(" "));
+    let is_const = pointee.is_some_and(|pointee| {
+        pointee.ends_with(" const") || (pointee.starts_with("const ") && !pointee.contains('*'))
+    });
+    Declared { text: text.into(), element: plain.as_deref().and_then(element), is_const, is_float: text == "double" }
+}
+
+fn element(name: &str) -> Option<ElementType> {
+    if let Some((outer, inner)) = name.strip_suffix('>').and_then(|name| name.split_once('<')) {
+        let number = number(inner.trim()).filter(|_| outer.ends_with("complex"))?;
+        return Some(ElementType { number, lanes: Lanes::Complex });
+    }
+    number(name).map(ElementType::from).or_else(|| {
+        let (scalar, lanes) = name.split_at_checked(name.len().checked_sub(1)?)?;
+        let number = number(scalar).or_else(|| scalar.parse().ok().map(|element: ElementType| element.number))?;
+        Some(ElementType { number, lanes: Lanes::Packed(lanes.parse().ok().filter(|lanes| (1..=4).contains(lanes))?) })
+    })
+}
+
+fn number(name: &str) -> Option<Number> {
+    Some(match name.rsplit("::").next()? {
+        "float" | "tfloat32_t" => Number::F32,
+        "double" => Number::F64,
+        "__half" | "Half" | "half_t" | "half" | "float16" | "_Float16" => Number::F16,
+        "__nv_bfloat16" | "BFloat16" | "bfloat16_t" | "bfloat16" => Number::Bf16,
+        "__nv_fp8_e4m3" | "Float8_e4m3fn" | "float_e4m3_t" => Number::F8E4M3,
+        "__nv_fp8_e5m2" | "Float8_e5m2" | "float_e5m2_t" => Number::F8E5M2,
+        "bool" | "unsigned char" => Number::U8,
+        "signed char" => Number::I8,
+        "short" => Number::I16,
+        "unsigned short" => Number::U16,
+        "int" => Number::I32,
+        "unsigned int" => Number::U32,
+        "long" | "long long" | "longlong" => Number::I64,
+        "unsigned long" | "unsigned long long" | "ulonglong" => Number::U64,
+        _ => return None,
+    })
+}
+
+/// The float types that a name or its template arguments mention. Some of the kernel's buffers probably have them.
+pub fn hints(demangled: &str) -> Vec<Number> {
+    const WORDS: [(&str, Number); 17] = [
+        ("bfloat16", Number::Bf16),
+        ("bf16", Number::Bf16),
+        ("e4m3", Number::F8E4M3),
+        ("e5m2", Number::F8E5M2),
+        ("float16", Number::F16),
+        ("half", Number::F16),
+        ("fp16", Number::F16),
+        ("f16", Number::F16),
+        ("hgemm", Number::F16),
+        ("float64", Number::F64),
+        ("double", Number::F64),
+        ("f64", Number::F64),
+        ("dgemm", Number::F64),
+        ("float8", Number::U8),
+        ("float", Number::F32),
+        ("f32", Number::F32),
+        ("sgemm", Number::F32),
+    ];
+    let mut text = demangled.to_lowercase();
+    let mut hints = Vec::new();
+    // Each word is struck out, since later ones are parts of earlier ones.
+    for (word, number) in WORDS {
+        if text.contains(word) {
+            text = text.replace(word, " ");
+            hints.extend((number.is_float() && !hints.contains(&number)).then_some(number));
+        }
+    }
+    hints
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn pointers_to_numbers_have_their_types() {
+        let list = "f(float const*, c10::BFloat16*, std::array<char*, 3ul>, unsigned int, float4*, __half2 const*, \
+                    c10::complex<double>*, float const**, void*, uchar3*)";
+        let found: Vec<_> =
+            parameters(list).unwrap().iter().map(|p| (p.element.map(|e| e.to_string()), p.is_const)).collect();
+        let expected = ["f32 const", "bf16", "", "", "f32x4", "f16x2 const", "c128", "", "", "u8x3"].map(|text| {
+            (text.split(' ').next().filter(|name| !name.is_empty()).map(String::from), text.ends_with("const"))
+        });
+        assert_eq!(found, expected);
+    }
+
+    #[test]
+    fn a_longer_type_name_hides_the_shorter_ones_in_it() {
+        assert_eq!(hints("add<c10::BFloat16>"), [Number::Bf16]);
+        assert_eq!(hints("sm90_xmma_gemm_bf16bf16_bf16f32"), [Number::Bf16, Number::F32]);
+        assert_eq!(hints("cast<c10::Float8_e4m3fn, c10::Half>"), [Number::F8E4M3, Number::F16]);
+    }
+}

@@ -1,0 +1,121 @@
+//! Streams: their names and contexts, and whether they are being captured.
+
+use super::contexts::Context;
+use super::driver::{ask, cuStreamGetCtx, cuStreamGetFlags, cuStreamIsCapturing, current_context};
+use crate::call::Call;
+use crate::observe::worker::Lane;
+use crate::system::{Lock, PerProcess, peek};
+use crate::track::{HandleMap, names};
+use gputap_format::journal::Name;
+use gputap_specs::Kind;
+use std::cell::Cell;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+const LEGACY: u64 = 1;
+const PER_THREAD: u64 = 2;
+
+pub struct Stream {
+    /// Never 0, so it means the same to every form of a function. A per-thread stream's is good on its thread alone.
+    pub handle: u64,
+    pub name: Name,
+    pub context: Arc<Context>,
+    /// It waits for the legacy stream, and the legacy stream for it.
+    pub is_blocking: bool,
+    pub markers: super::marker::Sequence,
+}
+
+#[derive(Default)]
+struct Streams {
+    by_key: HandleMap<Lock<Option<Arc<Stream>>>>,
+    has_legacy: AtomicBool,
+    has_captured: AtomicBool,
+    threads: AtomicU64,
+}
+
+static STREAMS: PerProcess<Streams> = PerProcess::new();
+
+impl Stream {
+    /// The stream that `handle` means to this call. `None` if there is no such stream, or no context.
+    pub fn of(call: &Call, handle: u64) -> Option<Arc<Self>> {
+        let is_per_thread_form = call.row().name.len() != call.row().base.len();
+        let handle = match handle {
+            0 if is_per_thread_form => PER_THREAD,
+            0 => LEGACY,
+            _ => handle,
+        };
+        let current = if handle <= PER_THREAD { Some(current_context()).filter(|&context| context != 0)? } else { 0 };
+        let (key, name) = match handle {
+            LEGACY => (current | LEGACY, None),
+            PER_THREAD => (current ^ PER_THREAD ^ thread_number().rotate_right(17), None),
+            _ => (handle, Some(live_name(handle)?)),
+        };
+        let place = STREAMS.by_key.get_or_default(key);
+        let is_current =
+            |stream: &&Arc<Self>| !stream.context.is_destroyed() && name.is_none_or(|name| name == stream.name);
+        let known = place.lock().as_ref().filter(is_current).cloned();
+        known.or_else(|| {
+            let stream = Arc::new(Self::meet(handle, current, name)?);
+            let mut place = place.lock();
+            Some(place.as_ref().filter(is_current).cloned().unwrap_or_else(|| place.insert(stream).clone()))
+        })
+    }
+
+    fn meet(handle: u64, current: u64, name: Option<Name>) -> Option<Self> {
+        const NON_BLOCKING: u32 = 1;
+        let (context, flags) = match name {
+            // SAFETY: the stream is live, and the pointers are places for the answers.
+            Some(_) => unsafe {
+                (ask(|context| cuStreamGetCtx(handle, context))?, ask(|flags| cuStreamGetFlags(handle, flags))?)
+            },
+            None => (current, 0),
+        };
+        let name = name.unwrap_or_else(|| match handle {
+            PER_THREAD => names::next(Kind::ThreadStream),
+            _ if STREAMS.has_legacy.swap(true, Relaxed) => names::next(Kind::Stream),
+            _ => Name { kind: Kind::Stream, serial: 0 },
+        });
+        let is_blocking = flags & NON_BLOCKING == 0;
+        Some(Self { handle, name, context: Context::of(context), is_blocking, markers: Default::default() })
+    }
+
+    /// All that have been used and whose handles have not been given to others since.
+    pub fn all() -> impl Iterator<Item = Arc<Self>> {
+        STREAMS.by_key.iter().filter_map(|(_, place)| place.lock().clone())
+    }
+
+    pub fn is_legacy(&self) -> bool {
+        self.handle == LEGACY
+    }
+
+    pub fn lane(&self) -> Lane {
+        1 << 62 | (self.name.kind as u64) << 32 | u64::from(self.name.serial)
+    }
+
+    /// Whether work would go into a graph, or break a capture, instead of running. Nothing of ours may be enqueued then.
+    pub fn is_captured(&self) -> bool {
+        // SAFETY: the stream is live, and the pointer is a place for the answer.
+        STREAMS.has_captured.load(Relaxed)
+            && ask(|status| unsafe { cuStreamIsCapturing(self.handle, status) }) != Some(0)
+    }
+}
+
+/// A stream that we did not see being made gets its name now, unless its handle is wild.
+fn live_name(handle: u64) -> Option<Name> {
+    match names::find(Kind::Stream, handle) {
+        Some(identity) => identity.is_live().then(|| identity.name()),
+        None => peek::<u64>(handle).map(|_| names::name(Kind::Stream, handle)),
+    }
+}
+
+fn thread_number() -> u64 {
+    thread_local!(static NUMBER: Cell<u64> = const { Cell::new(0) });
+    if NUMBER.get() == 0 {
+        NUMBER.set(STREAMS.threads.fetch_add(1, Relaxed) + 1);
+    }
+    NUMBER.get()
+}
+
+pub fn begin_capture(_call: &mut Call) {
+    STREAMS.has_captured.store(true, Relaxed);
+}

@@ -1,0 +1,144 @@
+//! Finds the memory that a launch's parameters point to, how far each buffer goes, and its type.
+
+use super::functions::Param;
+use super::invocation::Invocation;
+use super::pools::{self, Owner};
+use super::streams::Stream;
+use super::torch::Block;
+use super::{memory, tensor_maps};
+use crate::observe::shape;
+use crate::track::allocations::{self, Allocation};
+use crate::track::names;
+use gputap_format::element::ElementType;
+use gputap_format::index::{Buffer, LastWrite, TypeSource};
+use std::sync::Arc;
+
+/// Tells which of PyTorch's blocks an address is in: now, or when a graph was captured.
+pub type Blocks<'a> = &'a dyn Fn(u64) -> Option<Arc<Block>>;
+
+#[derive(Clone)]
+pub struct Target {
+    pub address: u64,
+    /// Its shape and moment are still open.
+    pub buffer: Buffer,
+    pub allocation: Arc<Allocation>,
+    pub block: Option<Arc<Block>>,
+    /// `buffer.bytes` is only a bound, which what was written there can narrow.
+    pub is_open_ended: bool,
+    /// Our own kernel may read it.
+    pub is_within_reach: bool,
+}
+
+/// A word of the parameters that may be an address.
+pub struct Word<'a> {
+    pub arg: u32,
+    pub offset: usize,
+    pub value: u64,
+    pub param: &'a Param,
+    /// The parameter from this word on.
+    rest: &'a [u8],
+}
+
+/// The aligned words of the parameters whose values lie where a process can have memory.
+pub fn words(invocation: &Invocation) -> impl Iterator<Item = Word<'_>> {
+    let args =
+        (0..).zip(invocation.args()).filter(|(_, (param, _))| !param.declared.as_ref().is_some_and(|it| it.is_float));
+    args.flat_map(|(arg, (param, bytes))| {
+        let first = param.place.start.next_multiple_of(8) - param.place.start;
+        (first..bytes.len()).step_by(8).filter_map(move |offset| {
+            let (rest, value) = (&bytes[offset..], u64::from_ne_bytes(*bytes[offset..].first_chunk()?));
+            (1 << 16..1 << 57).contains(&value).then_some(Word { arg, offset, value, param, rest })
+        })
+    })
+}
+
+pub fn find(invocation: &Invocation, stream: &Stream, blocks: Blocks) -> Vec<Target> {
+    let mut targets: Vec<_> = words(invocation).filter_map(|word| target(&word, invocation, stream, blocks)).collect();
+    let mut starts: Vec<_> = targets.iter().map(|target| target.address).collect();
+    starts.sort_unstable();
+    for target in &mut targets {
+        if let Some(next) = starts.get(starts.partition_point(|&start| start <= target.address))
+            && target.is_open_ended
+        {
+            target.buffer.bytes = target.buffer.bytes.min(next - target.address);
+        }
+        shape::apply_rule(&mut target.buffer, invocation.function.kernel, None);
+        target.is_open_ended &= target.buffer.inexact;
+    }
+    targets
+}
+
+fn target(word: &Word, invocation: &Invocation, stream: &Stream, blocks: Blocks) -> Option<Target> {
+    let address = word.value;
+    let allocation = allocations::at(address)?;
+    let (block, map) = (blocks(address), tensor_maps::find(word.rest));
+    let owner = if block.is_some() { Owner::Torch } else { pools::owner(&allocation) };
+    let (wanted, inexact, is_open_ended) = match (&block, map, owner) {
+        (Some(block), ..) => (block.base + block.bytes - address, block.tensor.is_none(), false),
+        (None, Some(map), Owner::Framework) => (map.bytes, false, false),
+        (None, None, Owner::Framework) => {
+            (pools::reach(invocation.shape.threads().into_iter().fold(1, u64::saturating_mul)), true, true)
+        }
+        // Structures carry stale pointers in their unused fields.
+        (None, _, Owner::Torch) => return None,
+        _ => (u64::MAX, false, false),
+    };
+    let bytes = memory::end_of_range(&allocation, address.saturating_add(wanted), stream.context.device) - address;
+    let declared = word.param.declared.as_ref().filter(|_| word.param.place.len() == 8);
+    let typed = choose_type(
+        map.and_then(|map| map.number).map(ElementType::from),
+        declared.and_then(|declared| declared.element),
+        block.as_ref().and_then(|block| block.tensor?.element),
+    );
+    let buffer = Buffer {
+        arg: word.arg,
+        arg_offset: (word.param.place.len() != 8).then_some(word.offset as u32),
+        memory: allocation.name.to_string(),
+        offset: address - allocation.base,
+        address: Some(address),
+        bytes,
+        inexact,
+        element: typed.map(|typed| typed.0),
+        type_source: typed.map(|typed| typed.1),
+        read_only: declared.is_some_and(|declared| declared.is_const),
+        last_write: block.as_ref().map_or(&allocation.last_write, |block| &block.last_write).lock().clone(),
+        label: names::label(allocation.name),
+        ..Buffer::default()
+    };
+    let is_within_reach = memory::is_within_reach(&allocation, stream);
+    Some(Target { address, buffer, allocation, block, is_open_ended, is_within_reach })
+}
+
+/// Kernels that only move data declare it as integers of a handy size, so there the tensor's own type is better.
+fn choose_type(
+    mapped: Option<ElementType>,
+    declared: Option<ElementType>,
+    tensor: Option<ElementType>,
+) -> Option<(ElementType, TypeSource)> {
+    let is_telling = |element: &ElementType| {
+        tensor.is_none_or(|tensor| element.number.is_float() && element.number != tensor.number)
+    };
+    let mapped = mapped.filter(|mapped| mapped.number.is_float() || tensor.is_none());
+    (mapped.map(|element| (element, TypeSource::TensorMap)))
+        .or(declared.filter(is_telling).map(|element| (element, TypeSource::Signature)))
+        .or(tensor.map(|element| (element, TypeSource::Framework)))
+}
+
+/// Notes the launch as the last write of all that it may write.
+pub fn note_writes(targets: &[Target], launch: u64) {
+    for target in targets.iter().filter(|target| !target.buffer.read_only) {
+        target.allocation.written(LastWrite::Launch(launch));
+        target.block.as_ref().inspect(|block| *block.last_write.lock() = LastWrite::Launch(launch));
+    }
+}
+
+/// Notes that `function` writes `bytes` from `address` on.
+pub fn note_copy(address: u64, bytes: u64, function: &str) {
+    let Some(allocation) = allocations::at(address) else { return };
+    allocation.written(LastWrite::Call(function.into()));
+    match super::torch::block_at(address) {
+        Some(block) => *block.last_write.lock() = LastWrite::Call(function.into()),
+        None if bytes > 0 && pools::owner(&allocation) == Owner::Framework => pools::filled(address, bytes),
+        None => {}
+    }
+}

@@ -1,0 +1,175 @@
+//! Learns from PyTorch where its tensors lie in its pools, by standing in for three functions of its C++ libraries.
+//!
+//! They are matched by mangled name, so a version with other signatures never reaches us. These run in programs that make
+//! no GPU call too, and must not begin a session there.
+
+use crate::interpose::objects;
+use crate::launch::watches_memory;
+use crate::session::{self, session};
+use crate::system::{KeptErrno, Lock, PerProcess};
+use gputap_format::element::{ElementType, Lanes, Number};
+use gputap_format::index::LastWrite;
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+/// What the caching allocator has handed out.
+pub struct Block {
+    pub base: u64,
+    /// The tensor's, where it is known; else the block's, which is rounded up.
+    pub bytes: u64,
+    pub tensor: Option<Tensor>,
+    pub last_write: Lock<LastWrite>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Tensor {
+    bytes: u64,
+    pub element: Option<ElementType>,
+}
+
+static BLOCKS: PerProcess<Lock<BTreeMap<u64, Arc<Block>>>> = PerProcess::new();
+
+thread_local! {
+    /// The tensor that this thread is allocating.
+    static PENDING: Cell<Option<Tensor>> = const { Cell::new(None) };
+}
+
+pub fn block_at(address: u64) -> Option<Arc<Block>> {
+    let blocks = BLOCKS.existing()?.lock();
+    blocks
+        .range(..=address)
+        .next_back()
+        .map(|entry| entry.1)
+        .filter(|block| address - block.base < block.bytes)
+        .cloned()
+}
+
+/// Whether the allocator's reports reach us.
+pub fn reports() -> bool {
+    BLOCKS.existing().is_some()
+}
+
+fn is_wanted() -> bool {
+    session::existing().is_some() && watches_memory()
+}
+
+/// Defines our function under PyTorch's symbol. All take words alone, and `real` calls PyTorch's own.
+macro_rules! stand_in {
+    ($symbol:literal fn $name:ident($($param:ident),*) |$real:ident| $body:block) => {
+        #[unsafe(export_name = $symbol)]
+        unsafe extern "C-unwind" fn $name($($param: u64),*) -> u64 {
+            static REAL: AtomicUsize = AtomicUsize::new(0);
+            if REAL.load(Relaxed) == 0 {
+                let _errno = KeptErrno::new();
+                REAL.store(objects::find_next($symbol).inspect(|&real| objects::depend_on(real)).unwrap_or(0), Relaxed);
+            }
+            // SAFETY: whoever calls this symbol was linked with a library that has it, with this signature.
+            let $real = || unsafe {
+                std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($param: u64),*) -> u64>(REAL.load(Relaxed))($($param),*)
+            };
+            $body
+        }
+    };
+}
+
+// `c10::reportMemoryUsageToProfiler(void*, long, size_t, size_t, c10::Device)`. The size is negative for a free.
+stand_in!("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE" fn report_usage(base, size, allocated, reserved, device) |real| {
+    const CUDA: u8 = 1;
+    if device as u8 == CUDA && is_wanted() {
+        super::pools::note_torch_block(base);
+        let mut blocks = BLOCKS.lock();
+        if size as i64 > 0 {
+            let tensor = PENDING.take().filter(|tensor| (1..=size).contains(&tensor.bytes));
+            let bytes = tensor.map_or(size, |tensor| tensor.bytes);
+            // Restoring a graph's pool to a checkpoint frees blocks without a report.
+            while let Some((&start, _)) = blocks.range(..base + size).next_back().filter(|(start, old)| *start + old.bytes > base) {
+                blocks.remove(&start);
+            }
+            blocks.insert(base, Arc::new(Block { base, bytes, tensor, last_write: Lock::new(LastWrite::Nothing) }));
+        } else {
+            blocks.remove(&base);
+        }
+    }
+    real()
+});
+
+// `at::detail::empty_generic(IntArrayRef, Allocator*, DispatchKeySet, ScalarType, optional<MemoryFormat>)`.
+stand_in!("_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE"
+fn empty(result, sizes, rank, allocator, keys, scalar_type, format) |real| {
+    // SAFETY: the two words are an `IntArrayRef`.
+    let elements = || unsafe { array(sizes, rank) }.iter().try_fold(1u64, |count, &size| count.checked_mul(size));
+    allocating(elements, scalar_type as u8, real)
+});
+
+// `at::detail::empty_strided_generic(IntArrayRef, IntArrayRef, Allocator*, DispatchKeySet, ScalarType)`.
+stand_in!("_ZN2at6detail21empty_strided_genericEN3c108ArrayRefIlEES3_PNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeE"
+fn empty_strided(result, sizes, rank, strides, stride_count, allocator, keys, scalar_type) |real| {
+    let elements = || {
+        // SAFETY: each pair of words is an `IntArrayRef`.
+        let mut axes = unsafe { array(sizes, rank).iter().zip(array(strides, stride_count)) };
+        axes.try_fold(1u64, |count, (size, stride)| count.checked_add(size.checked_sub(1)?.checked_mul(*stride)?))
+    };
+    allocating(elements, scalar_type as u8, real)
+});
+
+/// # Safety
+/// `address` points to `length` words.
+unsafe fn array<'a>(address: u64, length: u64) -> &'a [u64] {
+    // SAFETY: the caller's promise.
+    if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(address as _, length as usize) } }
+}
+
+fn allocating(elements: impl FnOnce() -> Option<u64>, scalar_type: u8, allocate: impl FnOnce() -> u64) -> u64 {
+    /// Running out of memory throws.
+    struct Ends;
+    impl Drop for Ends {
+        fn drop(&mut self) {
+            PENDING.set(None);
+        }
+    }
+    let _ends = Ends;
+    if let Some(element) = element_type(scalar_type).filter(|_| is_wanted()) {
+        // Workspaces are tensors of bytes, which hold anything.
+        let known = Some(element).filter(|_| scalar_type != 0);
+        PENDING.set(
+            elements()
+                .and_then(|count| count.checked_mul(element.size() as u64))
+                .map(|bytes| Tensor { bytes, element: known }),
+        );
+    }
+    allocate()
+}
+
+/// `c10::ScalarType`, whose numbers are part of PyTorch's file format.
+fn element_type(scalar_type: u8) -> Option<ElementType> {
+    use Number::*;
+    let number = match scalar_type {
+        0 | 11 => U8,
+        1 => I8,
+        2 => I16,
+        3 => I32,
+        4 => I64,
+        5 | 8 => F16,
+        6 | 9 => F32,
+        7 | 10 => F64,
+        15 => Bf16,
+        23 => F8E5M2,
+        24 => F8E4M3,
+        27 => U16,
+        28 => U32,
+        29 => U64,
+        _ => return None,
+    };
+    Some(ElementType { number, lanes: if (8..=10).contains(&scalar_type) { Lanes::Complex } else { Lanes::Packed(1) } })
+}
+
+/// A pool of PyTorch's is in use, and its allocator has reported nothing.
+pub fn complain_of_silence() {
+    session().gap("pytorch", || {
+        "this PyTorch's allocator does not report its blocks to gputap, so tensors' extents are estimates; \
+         --exact-extents makes them exact"
+            .into()
+    });
+}
