@@ -1,0 +1,184 @@
+#!/usr/bin/env python3
+"""Measures gputap on an NVIDIA GPU, against the bare program and its peers in the same run. Needs nvcc and PyTorch."""
+
+import os
+import shutil
+import signal
+import site
+import subprocess
+import sys
+import time
+from functools import cache
+from pathlib import Path
+from statistics import median
+
+from measuring import PROGRAMS, Bench, Result, measure, options_for
+
+TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
+MOST_DEVICE_MIB = 256
+# The flags of `gputap run` (None for no gputap), the script's mode, and the target as a multiple of the bare step.
+TRAINING: dict[str, tuple[list[str] | None, str, float | None]] = {
+    "bare": (None, "plain", None),
+    "journal": ([], "plain", 1.05),
+    "nan": (["--check", "nan"], "plain", 2),
+    "hash": (["--hash"], "plain", 2),
+    "profiler": (None, "profiler", None),
+    "anomaly": (None, "anomaly", None),
+}
+
+
+@cache
+def device_program(bench: Bench) -> list[str | Path]:
+    nvcc = shutil.which("nvcc") or TOOLKIT / "bin/nvcc"
+    bench.run([nvcc, "-O2", "-arch=native", PROGRAMS / "device.cu", "-o", "device", "-lcuda", "-ldl"])
+    return ["timeout", "--kill-after=2", str(bench.options.timeout), bench.folder / "device"]
+
+
+def call(bench: Bench) -> None:
+    program = device_program(bench)
+    places = [(Path(folder), "nvidia/*/lib/libcupti.so*") for folder in site.getsitepackages()]
+    places += [(TOOLKIT, "lib64/libcupti.so*"), (TOOLKIT, "extras/CUPTI/lib64/libcupti.so*")]
+    cupti = next((path for folder, pattern in places for path in folder.glob(pattern)), None)
+    bare = bench.run([*program, "call"]).value("ns")
+    ours = bench.run([*program, "call"], bench.preloaded()).value("ns") - bare
+    bench.show("cuCtxGetDevice, bare", f"{bare:.1f} ns")
+    if cupti is None:
+        raise RuntimeError(f"gputap adds {ours:.1f} ns, but there is no libcupti to compare with")
+    theirs = bench.run([*program, "call", cupti]).value("ns") - bare
+    bench.show("an empty CUPTI callback", f"+{theirs:.1f} ns")
+    bench.show("errors only", f"+{ours:.1f} ns, {ours / theirs:.2f} of that", "under 0.2", ours < theirs / 5)
+
+
+def scan(bench: Bench) -> None:
+    program = device_program(bench)
+    bare = bench.run([*program, "scan"])
+    bandwidth = bare.value("GB/s")
+    bench.show("a device copy, reads and writes", f"{bandwidth:.0f} GB/s")
+    bench.show("a launch that fills 1 GiB, bare", f"{bare.value('ms a launch'):.3f} ms")
+    for title, variables in (
+        ("--hash", bench.preloaded(hash="on", dir="hashed")),
+        ("--check nan", bench.preloaded(check="nan")),
+    ):
+        result = bench.run([*program, "scan"], variables)
+        added_ms = result.value("ms a launch") - bare.value("ms a launch")
+        rate = (1 << 30) / added_ms / 1e6
+        share = rate / bandwidth
+        # Nothing reads faster than the memory allows, so a higher rate means that the buffer was not scanned.
+        bench.show(f"with {title}", f"+{added_ms:.3f} ms, {rate:.0f} GB/s, {share:.0%}", "over 70 %", 0.7 < share < 1.3)
+        show_memory(bench, result.value("MiB used") - bare.value("MiB used"))
+        show_messages(result)
+
+
+def show_memory(bench: Bench, mib: float) -> None:
+    bench.show("    device memory added", f"{mib:.0f} MiB", f"under {MOST_DEVICE_MIB} MiB", mib < MOST_DEVICE_MIB)
+
+
+def show_messages(result: Result) -> None:
+    """The coverage, and anything that was found or skipped."""
+    for line in result.stderr.splitlines():
+        if line.startswith("[gputap]") and not line.startswith(("[gputap] next", "[gputap] recorded")):
+            print(f"    {line[:200]}")
+
+
+class Trainer:
+    """A process that has loaded PyTorch and waits for its turn. Loading takes longer than the measurement."""
+
+    def __init__(self, bench: Bench, row: str, number: int) -> None:
+        flags, mode, _ = TRAINING[row]
+        self.row = row
+        self.output, self.errors = (bench.folder / f"{row}{number}.{kind}" for kind in ("out", "err"))
+        tap = [] if flags is None else [str(bench.gputap), "run", "-o", f"{row}{number}", *flags, "--"]
+        command = [*tap, sys.executable, str(PROGRAMS / "on_cue.py"), str(bench.options.script.resolve()), mode]
+        with self.output.open("w") as stdout, self.errors.open("w") as stderr:
+            self.process = subprocess.Popen(
+                command,
+                cwd=bench.folder,
+                env=bench.environment,
+                stdin=subprocess.PIPE,
+                stdout=stdout,
+                stderr=stderr,
+                process_group=0,
+            )
+
+    def is_loading(self) -> bool:
+        return self.process.poll() is None and "ready" not in self.output.read_text()
+
+    def stop(self) -> None:
+        if self.process.poll() is None:
+            os.killpg(self.process.pid, signal.SIGKILL)
+            self.process.wait()
+
+    def train(self, timeout: float) -> Result:
+        try:
+            self.process.communicate(b"\n", timeout)
+        except subprocess.TimeoutExpired:
+            self.stop()
+        result = Result(self.output.read_text(), self.errors.read_text(errors="replace"), 0, 0)
+        if self.process.returncode != 0:
+            raise RuntimeError(f"it ended with {self.process.returncode} (-9: out of time):\n{result.stderr[-1500:]}")
+        result.value("ms/step")
+        return result
+
+
+def training(bench: Bench) -> None:
+    rows = [row for row in TRAINING if row == "bare" or row in bench.options.rows]
+    # The peers are far from any target, so one run of each will do.
+    turns = [
+        (row, turn) for turn in range(bench.options.rounds) for row in rows if turn == 0 or TRAINING[row][1] == "plain"
+    ]
+    trainers = [Trainer(bench, row, turn) for row, turn in turns]
+    results: dict[str, list[Result]] = {row: [] for row in rows}
+    try:
+        deadline = time.monotonic() + 3 * bench.options.timeout
+        while any(trainer.is_loading() for trainer in trainers) and time.monotonic() < deadline:
+            time.sleep(0.1)
+        for trainer in (trainer for trainer in trainers if trainer.row in results):
+            try:
+                results[trainer.row].append(trainer.train(bench.options.timeout))
+                print(
+                    f"{trainer.row}: {results[trainer.row][-1].value('ms/step')} ms",
+                    end="; ",
+                    file=sys.stderr,
+                    flush=True,
+                )
+            except RuntimeError as error:
+                print(f"\n{trainer.row} FAILED: {error}", flush=True)
+                bench.missed = True
+                del results[trainer.row]
+        print(file=sys.stderr)
+    finally:
+        for trainer in trainers:
+            trainer.stop()
+    if "bare" in results:
+        show_training(bench, results)
+
+
+def show_training(bench: Bench, results: dict[str, list[Result]]) -> None:
+    def typical(row: str, name: str) -> float:
+        return median(result.value(name) for result in results[row])
+
+    for row in results:
+        flags, _, most = TRAINING[row]
+        ratio = typical(row, "ms/step") / typical("bare", "ms/step")
+        times = [result.value("ms/step") for result in results[row]]
+        measured = f"{median(times):.1f} ms ({min(times):.1f} to {max(times):.1f}), {ratio:.2f} x"
+        bench.show(
+            f"training step, {row}", measured, f"at most {most} x" if most else "", most is None or ratio <= most
+        )
+        if flags:
+            show_memory(bench, typical(row, "MiB used") - typical("bare", "MiB used"))
+        show_messages(results[row][-1])
+
+
+if __name__ == "__main__":
+    parser = options_for(__doc__, ["call", "scan", *list(TRAINING)[1:]], rounds=3)
+    parser.add_argument(
+        "--script",
+        type=Path,
+        default=PROGRAMS / "train.py",
+        help="a PyTorch script that takes plain, anomaly or profiler, and prints `N ms/step`",
+    )
+    parser.add_argument("--timeout", type=int, default=20, help="seconds after which a run fails (default: 20)")
+    options = parser.parse_args()
+    parts = {"training": training} if set(options.rows) & set(TRAINING) else {}
+    measure(options, parts | {part.__name__: part for part in (call, scan) if part.__name__ in options.rows})
