@@ -20,10 +20,12 @@ mod cache;
 #[doc(hidden)]
 pub mod commands;
 mod data;
+mod drivers;
 mod findings;
 mod launcher;
 mod output;
 mod ranges;
+mod replay;
 mod run;
 mod timing;
 

@@ -21,6 +21,7 @@ mod lib;
 mod log;
 mod man;
 mod nan;
+mod replay;
 mod run;
 mod selection;
 mod show;
@@ -44,6 +45,7 @@ enum Command {
     Export(export::Args),
     Nan(nan::Args),
     Diff(diff::Args),
+    Replay(replay::Args),
     Completions(completions::Args),
     Man(man::Args),
 }
@@ -64,6 +66,7 @@ impl Command {
             Command::Export(args) => export::run(args),
             Command::Nan(args) => nan::run(args),
             Command::Diff(args) => diff::run(args),
+            Command::Replay(args) => replay::run(args),
             Command::Completions(args) => completions::run(args),
             Command::Man(args) => man::run(args),
         }

@@ -1,0 +1,94 @@
+//! Finds the launch that the user means, or says how to capture it.
+
+use crate::run::{Item, Launch, Process, Run};
+use anyhow::{Result, bail};
+use gputap_format::settings::TABLE;
+use gputap_format::text::{counted, shell_word};
+
+/// The settings that change what a launch runs, or how its buffers are read and how many are kept.
+const KEPT_SETTINGS: [&str; 3] = ["source-dir", "types", "dump-limit"];
+const MOST_LISTED: usize = 8;
+
+/// Without a number, the run must hold just one captured launch.
+pub fn locate(run: &Run, number: Option<u64>) -> Result<(&Process, &Launch)> {
+    let all = run.processes.iter().flat_map(|process| process.launches.values().map(move |launch| (process, launch)));
+    let wanted = |launch: &Launch| launch.info.capture.is_some() && number.is_none_or(|it| it == launch.info.number);
+    let captured: Vec<_> = all.filter(|(_, launch)| wanted(launch)).collect();
+    match (&captured[..], number) {
+        ([only], _) => Ok(*only),
+        ([], Some(number)) => bail!(not_captured(run, number)?),
+        ([], None) => bail!("the run has no captured launch; --launch N prints the command that captures one"),
+        (_, Some(number)) => {
+            let titles = listed(captured.iter().map(|(process, _)| process.title()));
+            bail!("several processes captured a launch {number}; choose one with --process: {titles}")
+        }
+        (_, None) => {
+            let title = |(process, launch): &(&Process, &Launch)| {
+                format!("{} ({})", launch.info.number, process.kernel_name(launch.info.kernel))
+            };
+            bail!("several launches were captured; choose one with --launch: {}", listed(captured.iter().map(title)))
+        }
+    }
+}
+
+fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
+    let more = items.len().saturating_sub(MOST_LISTED);
+    let list = items.take(MOST_LISTED).collect::<Vec<_>>().join(", ");
+    if more == 0 { list } else { format!("{list} and {more} more") }
+}
+
+fn not_captured(run: &Run, number: u64) -> Result<String> {
+    let mut most = 0;
+    for process in &run.processes {
+        let (last, kernel) = look_up(process, number)?;
+        // The journal's limit may have dropped the launch, and with it the kernel's name.
+        if last >= number {
+            let kernel = kernel.map(|id| process.kernel_name(id));
+            let title = kernel.map_or_else(String::new, |name| format!(" ({name})"));
+            let command = capture_command(run, process, number, kernel.unwrap_or("*"));
+            return Ok(format!("launch {number}{title} was not captured; this captures it: {command}"));
+        }
+        most = most.max(last);
+    }
+    Ok(format!("there is no launch {number}: the run has {}", counted(most, "launch")))
+}
+
+/// The highest launch number seen on the way to this one, and this one's kernel.
+fn look_up(process: &Process, number: u64) -> Result<(u64, Option<u32>)> {
+    if let Some(launch) = process.launches.get(&number) {
+        return Ok((number, Some(launch.info.kernel)));
+    }
+    let mut last = 0;
+    for item in process.journal()? {
+        let Item::Call(call) = item else { continue };
+        for launched in call.launches {
+            if launched.number == number {
+                return Ok((number, Some(launched.kernel)));
+            }
+            last = last.max(launched.number);
+        }
+    }
+    Ok((last, None))
+}
+
+fn capture_command(run: &Run, process: &Process, number: u64, kernel: &str) -> String {
+    let mut words =
+        ["gputap", "run", "--capture", kernel, "--launches", &number.to_string()].map(String::from).to_vec();
+    words.extend(process.info.rank.iter().flat_map(|rank| ["--ranks".into(), rank.to_string()]));
+    for setting in TABLE.iter().filter(|setting| KEPT_SETTINGS.contains(&setting.flag)) {
+        words.extend(process.info.settings.get(setting.variable).map(|value| format!("--{}={value}", setting.flag)));
+    }
+    words.push("--".into());
+    words.extend_from_slice(if run.manifest.command.is_empty() {
+        &process.info.command
+    } else {
+        &run.manifest.command
+    });
+    let command = words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
+    let directory = &process.info.directory;
+    if directory.is_empty() || std::env::current_dir().is_ok_and(|here| here.as_os_str() == directory.as_str()) {
+        command
+    } else {
+        format!("cd {} && {command}", shell_word(directory))
+    }
+}

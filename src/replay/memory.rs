@@ -1,0 +1,210 @@
+//! A launch's memory: the buffers that were saved, and the regions to allocate so that they alias as they did.
+
+use super::remark;
+use crate::data::Dump;
+use crate::run::{Launch, Process};
+use anyhow::{Context, Result, ensure};
+use gputap_format::index::{self, Api, Capture, Image, When};
+
+pub const IMAGE_1D_BUFFER: u32 = 0x10f6;
+/// No address or offset is beyond this, which leaves room to round up.
+const ADDRESS_LIMIT: u64 = 1 << 62;
+
+/// What one argument, pointer or variable reaches.
+pub struct Buffer {
+    pub info: index::Buffer,
+    /// `argument 2 (out)`.
+    pub title: String,
+    pub region: usize,
+    /// From the region's start.
+    pub offset: u64,
+    pub before: Dump,
+    /// Or why the run has none.
+    pub after: Result<Dump, String>,
+}
+
+pub struct Region {
+    pub kind: Kind,
+    /// The recorded address, or the offset in the OpenCL buffer.
+    pub start: u64,
+    pub bytes: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// OpenCL objects, by name.
+    Buffer(String),
+    Image(String),
+    /// CUDA memory, or SVM.
+    Addressed,
+    /// A CUDA module's variable, by symbol.
+    Variable(String),
+}
+
+#[derive(Default)]
+pub struct Memory {
+    /// In the order of the arguments.
+    pub buffers: Vec<Buffer>,
+    /// Those of a kind are in the order of their addresses.
+    pub regions: Vec<Region>,
+}
+
+impl Memory {
+    pub fn of(process: &Process, launch: &Launch, capture: &Capture) -> Result<Self> {
+        let variable =
+            |buffer: &index::Buffer| capture.globals.iter().find(|(_, arg)| **arg == buffer.arg).map(|it| it.0);
+        let variables: Vec<_> = launch.buffers.iter().filter(|buffer| variable(buffer).is_some()).collect();
+        let mut saved = Vec::new();
+        for moments in launch.buffers.chunk_by(|a, b| (a.arg, a.arg_offset) == (b.arg, b.arg_offset)) {
+            let (info, variable) = (&moments[0], variable(&moments[0]));
+            // A pointer to a variable follows the variable, whose own buffer covers it.
+            if info.bytes == 0 || (variable.is_none() && variables.iter().any(|it| holds(it, info.address))) {
+                continue;
+            }
+            let title = title(&launch.info, info, variable);
+            let (before, after) = (dump(process, moments, When::Before), dump(process, moments, When::After));
+            if let (Err(why), Some(_)) = (&before, variable) {
+                remark(&format!("{title} keeps its initial value: {why}"));
+                continue;
+            }
+            let before =
+                before.map_err(anyhow::Error::msg).with_context(|| format!("the input in {title} is missing"))?;
+            let kind = match (variable, &info.image) {
+                (Some(symbol), _) => Kind::Variable(symbol.clone()),
+                (_, Some(image)) if image.image_type != IMAGE_1D_BUFFER => Kind::Image(info.memory.clone()),
+                _ if info.address.is_some() => Kind::Addressed,
+                _ => Kind::Buffer(info.owner().into()),
+            };
+            let start = if matches!(kind, Kind::Image(_)) { 0 } else { info.address.unwrap_or(info.offset) };
+            let fits = start.saturating_add(info.bytes) < ADDRESS_LIMIT
+                && after.as_ref().map_or(true, |after| after.bytes() == before.bytes())
+                && (launch.info.api == Api::OpenCl || matches!(kind, Kind::Addressed | Kind::Variable(_)));
+            ensure!(fits, "the run's index is damaged at {title}");
+            saved.push((kind, start, Buffer { info: info.clone(), title, region: 0, offset: 0, before, after }));
+        }
+        let memory = Self::arrange(saved);
+        memory.remark_on_lost_aliases();
+        Ok(memory)
+    }
+
+    /// Buffers share a region if they are parts of one OpenCL object, or if their addresses overlap.
+    fn arrange(mut saved: Vec<(Kind, u64, Buffer)>) -> Self {
+        saved.sort_by(|a, b| (&a.0, a.1).cmp(&(&b.0, b.1)));
+        let mut memory = Self::default();
+        for (kind, start, buffer) in saved {
+            let joins = |last: &Region| last.kind == kind && (kind != Kind::Addressed || start < last.end());
+            if !memory.regions.last().is_some_and(joins) {
+                memory.regions.push(Region { kind, start, bytes: 0 });
+            }
+            let index = memory.regions.len() - 1;
+            let region = &mut memory.regions[index];
+            let offset = start - region.start;
+            region.bytes = region.bytes.max(offset + buffer.info.bytes);
+            memory.buffers.push(Buffer { region: index, offset, ..buffer });
+        }
+        memory.buffers.sort_by_key(|buffer| (buffer.info.arg, buffer.info.arg_offset));
+        memory
+    }
+
+    fn remark_on_lost_aliases(&self) {
+        for image in self.buffers.iter().filter(|buffer| matches!(self.regions[buffer.region].kind, Kind::Image(_))) {
+            let shares = |other: &&Buffer| other.region != image.region && other.info.owner() == image.info.owner();
+            if let Some(other) = self.buffers.iter().find(shares) {
+                remark(&format!(
+                    "{} shared its pixels with {}, and has a copy of its own here",
+                    image.title, other.title
+                ));
+            }
+        }
+    }
+
+    /// The position of the buffer that is this argument.
+    pub fn of_argument(&self, arg: usize) -> Option<usize> {
+        self.buffers.iter().position(|buffer| buffer.info.arg as usize == arg && buffer.info.arg_offset.is_none())
+    }
+
+    /// Whether the kernel only reads the region, through all of its buffers.
+    pub fn is_read_only(&self, region: usize) -> bool {
+        self.buffers.iter().filter(|buffer| buffer.region == region).all(|buffer| buffer.info.read_only)
+    }
+}
+
+impl Buffer {
+    pub fn input(&self) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.info.bytes as usize];
+        self.before.read_at(0, &mut bytes)?;
+        Ok(bytes)
+    }
+}
+
+impl Region {
+    pub fn end(&self) -> u64 {
+        self.start + self.bytes
+    }
+
+    pub fn has_address(&self) -> bool {
+        matches!(self.kind, Kind::Addressed | Kind::Variable(_)) && self.start != 0
+    }
+}
+
+/// The region that a copy of the whole image takes, in OpenCL's terms.
+pub fn image_region(image: &Image) -> [u64; 3] {
+    let region = match image.image_type {
+        0x10f1 => [image.width, image.height, 1],
+        0x10f2 => [image.width, image.height, image.depth],
+        0x10f3 => [image.width, image.height, image.layers],
+        0x10f5 => [image.width, image.layers, 1],
+        _ => [image.width, 1, 1],
+    };
+    region.map(|length| length.max(1))
+}
+
+fn holds(buffer: &index::Buffer, address: Option<u64>) -> bool {
+    buffer.address.zip(address).is_some_and(|(start, address)| address.wrapping_sub(start) < buffer.bytes)
+}
+
+fn title(launch: &index::Launch, buffer: &index::Buffer, variable: Option<&String>) -> String {
+    match (variable, launch.args.get(buffer.arg as usize).map(|arg| &arg.name)) {
+        (Some(symbol), _) => format!("variable {symbol}"),
+        (_, Some(Some(name))) => format!("argument {} ({name})", buffer.arg_text()),
+        (_, Some(None)) => format!("argument {}", buffer.arg_text()),
+        (_, None) => format!("memory {}", buffer.memory),
+    }
+}
+
+fn dump(process: &Process, moments: &[index::Buffer], when: When) -> Result<Dump, String> {
+    let buffer = moments.iter().find(|buffer| buffer.when == when).ok_or("the program ended before it was saved")?;
+    if buffer.after_graph {
+        return Err("it was saved after the whole graph, not next to this node".into());
+    }
+    Dump::of_buffer(process, buffer).map_err(|error| format!("{error:#}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(7), ..ProptestConfig::default() })]
+        #[test]
+        fn regions_are_apart_and_hold_each_buffer_at_its_address(
+            ranges in prop::collection::vec((1..200u64, 1..40u64), 1..12),
+        ) {
+            let saved = ranges.iter().zip(0..).map(|(&(start, bytes), arg)| {
+                let info = index::Buffer { arg, bytes, ..Default::default() };
+                let (before, after) = (Dump::from_bytes("", Vec::new()), Err(String::new()));
+                (Kind::Addressed, start, Buffer { info, title: String::new(), region: 0, offset: 0, before, after })
+            });
+            let memory = Memory::arrange(saved.collect());
+            prop_assert!(memory.regions.windows(2).all(|pair| pair[0].end() <= pair[1].start));
+            for (buffer, &(start, bytes)) in memory.buffers.iter().zip(&ranges) {
+                let region = &memory.regions[buffer.region];
+                prop_assert!(region.start + buffer.offset == start && start + bytes <= region.end());
+            }
+            let covered = (0..240).filter(|at| ranges.iter().any(|(start, bytes)| (*start..start + bytes).contains(at)));
+            prop_assert_eq!(memory.regions.iter().map(|region| region.bytes).sum::<u64>(), covered.count() as u64);
+        }
+    }
+}

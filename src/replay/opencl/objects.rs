@@ -1,0 +1,221 @@
+//! The buffers, sub-buffers, images and SVM of a launch.
+
+use super::{Handle, NONE, Target};
+use crate::drivers::resolve;
+use crate::replay::memory::{Buffer, IMAGE_1D_BUFFER, Kind, Memory, Region, image_region};
+use crate::replay::{Recipe, Relocation, remark};
+use anyhow::{Context, Result, ensure};
+use gputap_format::call_driver;
+use gputap_format::driver::Error;
+use gputap_format::index::{ArgValue, Image};
+use gputap_format::text::size;
+
+const CL_MEM_READ_WRITE: u64 = 1;
+const CL_MEM_READ_ONLY: u64 = 4;
+const CL_BUFFER_CREATE_TYPE_REGION: u32 = 0x1220;
+const CL_DEVICE_SVM_CAPABILITIES: u32 = 0x1053;
+const CL_IMAGE_ELEMENT_SIZE: u32 = 0x1111;
+const BLOCKING: u32 = 1;
+/// That of the largest OpenCL type. SVM keeps its recorded address modulo this.
+const SVM_ALIGNMENT: u64 = 128;
+
+#[derive(Clone, Copy)]
+pub enum Object {
+    Buffer(Handle),
+    /// With the region that covers it.
+    Image(Handle, [u64; 3]),
+    /// An SVM pointer.
+    Shared(u64),
+}
+
+/// `cl_image_desc`.
+#[repr(C)]
+#[derive(Default)]
+struct ImageDescription {
+    image_type: u32,
+    /// Width, height, depth and layers.
+    sizes: [u64; 4],
+    pitches: [u64; 2],
+    mip_levels: u32,
+    samples: u32,
+    buffer: Handle,
+}
+
+pub struct Objects {
+    /// One for each of the recipe's buffers.
+    pub all: Vec<Object>,
+    /// The SVM allocations.
+    pub shared: Vec<u64>,
+    pub relocation: Relocation,
+}
+
+impl Objects {
+    pub fn new(target: Target, recipe: &Recipe) -> Result<Self> {
+        let memory = &recipe.memory;
+        let uses_svm = memory.regions.iter().any(Region::has_address);
+        let svm = uses_svm && has_svm(target.device);
+        if uses_svm && !svm {
+            ensure!(!stores_addresses(recipe)?, "the device has no SVM, and the launch's data hold SVM pointers");
+            remark("the device has no SVM, so buffers stand in for it");
+        }
+        let (mut regions, mut all) = (vec![None; memory.regions.len()], Vec::<Object>::new());
+        for buffer in &memory.buffers {
+            let cannot = || format!("cannot create {} of {}", buffer.title, size(buffer.info.bytes));
+            let whole = match regions[buffer.region] {
+                Some(whole) => whole,
+                None => allocate(target, memory, buffer, svm).with_context(cannot)?,
+            };
+            regions[buffer.region] = Some(whole);
+            let is_same = |other: &Buffer| other.info.memory == buffer.info.memory && other.offset == buffer.offset;
+            let same =
+                memory.buffers.iter().zip(&all).find(|(other, _)| other.region == buffer.region && is_same(other));
+            all.push(same.map_or_else(|| part(target, memory, buffer, whole), |it| Ok(*it.1)).with_context(cannot)?);
+        }
+        let placed = || {
+            let address = |(region, object)| {
+                if let Some(Object::Shared(address)) = object { Some((region, address)) } else { None }
+            };
+            memory.regions.iter().zip(regions.iter().copied()).filter_map(address)
+        };
+        Ok(Self { all, shared: placed().map(|it| it.1).collect(), relocation: Relocation::new(placed()) })
+    }
+}
+
+fn has_svm(device: Handle) -> bool {
+    let mut bits = 0_u64;
+    // SAFETY: the answer is one bit field. A device from before OpenCL 2.0 refuses the question.
+    let asked = unsafe {
+        call_driver!(resolve, clGetDeviceInfo(device, CL_DEVICE_SVM_CAPABILITIES, 8_usize, &raw mut bits, NONE))
+    };
+    asked.is_ok() && bits != 0
+}
+
+fn stores_addresses(recipe: &Recipe) -> Result<bool> {
+    let anywhere = Relocation::new(recipe.memory.regions.iter().map(|region| (region, 0)));
+    for buffer in &recipe.memory.buffers {
+        if anywhere.apply(buffer.info.address.unwrap_or(0), &mut buffer.input()?) > 0 {
+            return Ok(true);
+        }
+    }
+    let holds =
+        |value: &ArgValue| matches!(value, ArgValue::Bytes { hex, .. } if anywhere.apply(0, &mut hex.clone()) > 0);
+    Ok(recipe.arguments().any(holds))
+}
+
+/// The object for the whole region that `buffer` is in.
+fn allocate(target: Target, memory: &Memory, buffer: &Buffer, svm: bool) -> Result<Object> {
+    let region = &memory.regions[buffer.region];
+    match (&region.kind, &buffer.info.image) {
+        (Kind::Image(_), Some(image)) => create_image(target, memory, buffer, image, 0),
+        (Kind::Addressed, _) if svm => {
+            let lead = region.start % SVM_ALIGNMENT;
+            // SAFETY: the types are those of cl.h.
+            let start = unsafe {
+                call_driver!(resolve, clSVMAlloc(target.context, CL_MEM_READ_WRITE, lead + region.bytes, 0_u32) -> u64)
+            }?;
+            ensure!(start != 0, "clSVMAlloc failed");
+            Ok(Object::Shared(start + lead))
+        }
+        // SAFETY: the types are those of cl.h.
+        _ => Ok(Object::Buffer(unsafe {
+            create!(clCreateBuffer(target.context, CL_MEM_READ_WRITE, region.bytes, NONE))
+        }?)),
+    }
+}
+
+fn part(target: Target, memory: &Memory, buffer: &Buffer, whole: Object) -> Result<Object> {
+    let (range, region) = ([buffer.offset, buffer.info.bytes], &memory.regions[buffer.region]);
+    let handle = match whole {
+        Object::Shared(start) => return Ok(Object::Shared(start + buffer.offset)),
+        Object::Buffer(handle) | Object::Image(handle, _) if range == [0, region.bytes] => handle,
+        // SAFETY: the range has the layout of `cl_buffer_region`.
+        Object::Buffer(handle) | Object::Image(handle, _) => unsafe {
+            create!(clCreateSubBuffer(handle, 0_u64, CL_BUFFER_CREATE_TYPE_REGION, range.as_ptr()))?
+        },
+    };
+    match (whole, &buffer.info.image) {
+        (Object::Image(..), _) => Ok(whole),
+        (_, Some(image)) => create_image(target, memory, buffer, image, handle),
+        (_, None) => Ok(Object::Buffer(handle)),
+    }
+}
+
+fn create_image(target: Target, memory: &Memory, buffer: &Buffer, image: &Image, storage: Handle) -> Result<Object> {
+    // Some formats can only be read.
+    let read_only = memory.is_read_only(buffer.region) && image.image_type != IMAGE_1D_BUFFER;
+    let flags = if read_only { CL_MEM_READ_ONLY } else { CL_MEM_READ_WRITE };
+    let format = [image.channel_order, image.channel_type];
+    let (image_type, sizes) = (image.image_type, [image.width, image.height, image.depth, image.layers]);
+    let description = ImageDescription { image_type, sizes, buffer: storage, ..Default::default() };
+    let mut pixel = 0_u64;
+    // SAFETY: format and description have the layouts of cl.h, and the answer is one `size_t`.
+    let handle = unsafe {
+        let handle = create!(clCreateImage(target.context, flags, format.as_ptr(), &raw const description, NONE))?;
+        call_driver!(resolve, clGetImageInfo(handle, CL_IMAGE_ELEMENT_SIZE, 8_usize, &raw mut pixel, NONE))?;
+        handle
+    };
+    let region = image_region(image);
+    let bytes = region.into_iter().try_fold(pixel, u64::checked_mul);
+    ensure!(bytes == Some(buffer.info.bytes), "the dump does not have the size of the image");
+    Ok(Object::Image(handle, region))
+}
+
+impl Object {
+    /// # Safety
+    /// `bytes` has the object's size.
+    pub unsafe fn write(self, queue: Handle, bytes: &[u8]) -> Result<(), Error> {
+        let (from, length, origin) = (bytes.as_ptr(), bytes.len(), [0_u64; 3]);
+        // SAFETY: the types are those of cl.h, and each call blocks until it is done with the bytes.
+        unsafe {
+            match self {
+                Self::Buffer(to) => {
+                    call_driver!(
+                        resolve,
+                        clEnqueueWriteBuffer(queue, to, BLOCKING, 0_usize, length, from, 0_u32, NONE, NONE)
+                    )
+                }
+                Self::Image(to, region) => {
+                    let (origin, region) = (origin.as_ptr(), region.as_ptr());
+                    call_driver!(
+                        resolve,
+                        clEnqueueWriteImage(
+                            queue, to, BLOCKING, origin, region, 0_usize, 0_usize, from, 0_u32, NONE, NONE
+                        )
+                    )
+                }
+                Self::Shared(to) => {
+                    call_driver!(resolve, clEnqueueSVMMemcpy(queue, BLOCKING, to, from, length, 0_u32, NONE, NONE))
+                }
+            }
+        }
+    }
+
+    /// # Safety
+    /// `bytes` has the object's size.
+    pub unsafe fn read(self, queue: Handle, bytes: &mut [u8]) -> Result<(), Error> {
+        let (to, length, origin) = (bytes.as_mut_ptr(), bytes.len(), [0_u64; 3]);
+        // SAFETY: as in `write`.
+        unsafe {
+            match self {
+                Self::Buffer(from) => {
+                    call_driver!(
+                        resolve,
+                        clEnqueueReadBuffer(queue, from, BLOCKING, 0_usize, length, to, 0_u32, NONE, NONE)
+                    )
+                }
+                Self::Image(from, region) => {
+                    let (origin, region) = (origin.as_ptr(), region.as_ptr());
+                    call_driver!(
+                        resolve,
+                        clEnqueueReadImage(
+                            queue, from, BLOCKING, origin, region, 0_usize, 0_usize, to, 0_u32, NONE, NONE
+                        )
+                    )
+                }
+                Self::Shared(from) => {
+                    call_driver!(resolve, clEnqueueSVMMemcpy(queue, BLOCKING, to, from, length, 0_u32, NONE, NONE))
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! All that one launch needs, read from the run and checked. No driver is involved yet.
+
+use super::code::{Code, Edits};
+use super::memory::Memory;
+use super::remark;
+use crate::run::{Launch, Process};
+use anyhow::{Context, Result, bail, ensure};
+use gputap_format::index::{self, Api, ArgValue, Capture, FindingKind, LaunchAttribute, When};
+use std::ffi::CString;
+
+/// The `CUlaunchAttributeID`s that are empty or name the program's events, graph nodes or cache window. None of them
+/// changes what a kernel computes.
+const UNREPLAYABLE_ATTRIBUTES: [u32; 5] = [0, 1, 7, 12, 13];
+/// The size of `CUlaunchAttributeValue`.
+pub const ATTRIBUTE_BYTES: usize = 64;
+
+pub struct Recipe<'a> {
+    pub(super) process: u32,
+    pub(super) launch: &'a index::Launch,
+    pub(super) capture: &'a Capture,
+    pub(super) kernel: &'a str,
+    pub(super) symbol: CString,
+    pub(super) code: Code,
+    pub(super) memory: Memory,
+    /// The run has no output of it, because it faulted or the program died first.
+    pub(super) unfinished: bool,
+}
+
+impl<'a> Recipe<'a> {
+    pub fn new(process: &'a Process, launch: &'a Launch, edits: &Edits) -> Result<Self> {
+        let (number, kernel) = (launch.info.number, process.kernel_name(launch.info.kernel));
+        Self::read(process, launch, edits).with_context(|| format!("launch {number} ({kernel}) cannot be replayed"))
+    }
+
+    fn read(process: &'a Process, launch: &'a Launch, edits: &Edits) -> Result<Self> {
+        let capture = launch.info.capture.as_ref().context("it was not captured")?;
+        // The obstacle may be the lack of the very code that the user now brings.
+        match &capture.obstacle {
+            Some(obstacle) if capture.program.is_some() || !edits.brings_code() => bail!("{obstacle}"),
+            _ => {}
+        }
+        let kernel = process.kernels.get(&launch.info.kernel).context("the run does not name its kernel")?;
+        let memory = Memory::of(process, launch, capture)?;
+        let faulted = process.findings.values().any(|counted| counted.finding.kind == FindingKind::Fault);
+        let unfinished = !memory.buffers.is_empty()
+            && memory.buffers.iter().all(|buffer| buffer.after.is_err())
+            && (faulted || launch.buffers.iter().all(|buffer| buffer.when == When::Before));
+        let recipe = Self {
+            process: process.number,
+            launch: &launch.info,
+            capture,
+            kernel: &kernel.name,
+            symbol: CString::new(&*kernel.symbol).context("its kernel's name is damaged")?,
+            code: Code::of(process, launch.info.api, capture, edits)?,
+            memory,
+            unfinished,
+        };
+        recipe.check_sizes()?;
+        recipe.check_arguments()?;
+        Ok(recipe)
+    }
+
+    fn check_sizes(&self) -> Result<()> {
+        let index::Launch { api, global, local, global_offset, shared_bytes, .. } = self.launch;
+        let agree = [local, global_offset].iter().all(|sizes| sizes.is_empty() || sizes.len() == global.len());
+        let narrow = global.iter().chain(local).chain([shared_bytes]).all(|size| u32::try_from(*size).is_ok());
+        ensure!((1..=3).contains(&global.len()) && agree && (narrow || *api == Api::OpenCl), "its sizes are damaged");
+        let fits = |attribute: &LaunchAttribute| attribute.value.len() <= ATTRIBUTE_BYTES;
+        ensure!(self.capture.launch_attributes.iter().all(fits), "its attributes are damaged");
+        Ok(())
+    }
+
+    fn check_arguments(&self) -> Result<()> {
+        for (arg, value) in self.arguments().enumerate() {
+            match value {
+                ArgValue::Bytes { hex, pointers } if !hex.is_empty() => {
+                    let word = |at: u32| Some(u64::from_ne_bytes(*hex.get(at as usize..)?.first_chunk()?));
+                    let saved = |address| self.memory.regions.iter().any(|it| (it.start..=it.end()).contains(&address));
+                    for at in pointers.iter().filter(|&&at| !word(at).is_some_and(saved)) {
+                        remark(&format!("the memory that argument {arg}+{at} points to was not saved"));
+                    }
+                }
+                ArgValue::Memory(_) if self.launch.api == Api::OpenCl => ensure!(
+                    self.memory.of_argument(arg).is_some(),
+                    "the input in argument {arg} is missing: the program ended before it was saved"
+                ),
+                ArgValue::Null | ArgValue::Local(_) | ArgValue::Sampler { .. } if self.launch.api == Api::OpenCl => {}
+                _ => bail!("the run has no value for argument {arg}"),
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn arguments(&self) -> impl Iterator<Item = &'a ArgValue> + use<'a> {
+        self.launch.args.iter().map(|arg| &arg.value)
+    }
+
+    pub(super) fn launch_attributes(&self) -> impl Iterator<Item = &'a LaunchAttribute> + use<'a> {
+        self.capture.launch_attributes.iter().filter(|attribute| !UNREPLAYABLE_ATTRIBUTES.contains(&attribute.id))
+    }
+
+    /// `launch 7 (blur)`.
+    pub fn title(&self) -> String {
+        format!("launch {} ({})", self.launch.number, self.kernel)
+    }
+}

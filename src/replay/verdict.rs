@@ -1,0 +1,258 @@
+//! What a replay showed, as text and as JSON.
+
+use super::Recipe;
+use super::memory::Buffer;
+use crate::data::{Comparison, Dump, Element, Shape, Tolerance, compare};
+use crate::timing::duration_text;
+use anyhow::Result;
+use gputap_format::text::{counted, printable};
+use serde::Serialize;
+use serde_json::{Value, json};
+use std::fmt;
+use std::time::Duration;
+
+#[derive(Clone)]
+pub struct Verdict {
+    pub(super) process: u32,
+    pub(super) launch: u64,
+    pub(super) kernel: String,
+    pub(super) device: String,
+    /// The recorded launch left no output.
+    pub(super) unfinished: bool,
+    /// The driver's result or the signal.
+    pub(super) fault: Option<String>,
+    /// Of each round that finished.
+    pub(super) times: Vec<Duration>,
+    pub(super) outputs: Vec<Output>,
+}
+
+/// One buffer after the first round.
+#[derive(Clone, Serialize)]
+pub(super) struct Output {
+    #[serde(rename = "name")]
+    title: String,
+    arg: u32,
+    arg_offset: Option<u32>,
+    bytes: u64,
+    read_only: bool,
+    inexact: bool,
+    /// Why it was not compared with the run.
+    passed_over: Option<String>,
+    pub identical: bool,
+    pub difference: Option<Difference>,
+    /// How many later rounds differed from the first, and how the earliest of those did.
+    varied_in: u32,
+    variation: Option<Difference>,
+}
+
+#[derive(Clone, Serialize)]
+pub(super) struct Difference {
+    #[serde(flatten)]
+    comparison: Comparison,
+    #[serde(rename = "type")]
+    element_type: String,
+    /// The first element that differs.
+    expected: Element,
+    found: Element,
+    #[serde(skip)]
+    shape: Shape,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Conclusion {
+    Faults,
+    Differs,
+    Varies,
+    Matches,
+    /// It ends, which the recorded launch did not.
+    Finishes,
+    /// Nothing differs, but the run lacks an output that could.
+    Incomplete,
+}
+
+impl Difference {
+    pub fn between(expected: &Dump, found: &Dump, tolerance: Tolerance) -> Result<Option<Self>> {
+        let expected = expected.clone().or_guessed()?;
+        let comparison = compare(&expected, found, tolerance)?;
+        let Some(first) = comparison.first else { return Ok(None) };
+        let mut bytes = vec![0; expected.element.size()];
+        found.read_at(first * bytes.len() as u64, &mut bytes)?;
+        Ok(Some(Self {
+            comparison,
+            element_type: expected.element.to_string(),
+            expected: expected.element_at(first)?,
+            found: Element::read(expected.element, &bytes),
+            shape: expected.shape,
+        }))
+    }
+
+    fn describe(&self, out: &mut fmt::Formatter, [expected, found]: [&str; 2]) -> fmt::Result {
+        let Comparison { count, elements, first, not_finite, .. } = self.comparison;
+        writeln!(out, "{count} of {} ({})", counted(elements, "element"), self.element_type)?;
+        let place = self.shape.place(first.unwrap_or(0));
+        writeln!(out, "    first at {place}: {expected} {}, {found} {}", self.expected, self.found)?;
+        write!(out, "    worst error: {}", self.comparison.worst())?;
+        if not_finite > 0 {
+            write!(out, "; {} where one side is not finite", counted(not_finite, "value"))?;
+        }
+        writeln!(out)
+    }
+}
+
+impl Output {
+    pub fn new(buffer: &Buffer) -> Self {
+        Self {
+            title: buffer.title.clone(),
+            arg: buffer.info.arg,
+            arg_offset: buffer.info.arg_offset,
+            bytes: buffer.info.bytes,
+            read_only: buffer.info.read_only,
+            inexact: buffer.info.inexact,
+            passed_over: buffer.after.as_ref().err().cloned(),
+            identical: false,
+            difference: None,
+            varied_in: 0,
+            variation: None,
+        }
+    }
+
+    pub fn varied(&mut self, difference: Difference) {
+        self.varied_in += 1;
+        self.variation.get_or_insert(difference);
+    }
+}
+
+impl Verdict {
+    pub(super) fn new(recipe: &Recipe, device: &str) -> Self {
+        Self {
+            process: recipe.process,
+            launch: recipe.launch.number,
+            kernel: recipe.kernel.into(),
+            device: device.into(),
+            unfinished: recipe.unfinished,
+            fault: None,
+            times: Vec::new(),
+            outputs: Vec::new(),
+        }
+    }
+
+    pub fn conclusion(&self) -> Conclusion {
+        let unknown = |output: &Output| output.passed_over.is_some() && !output.read_only;
+        match () {
+            _ if self.fault.is_some() => Conclusion::Faults,
+            _ if self.first_difference().is_some() => Conclusion::Differs,
+            _ if self.varies() => Conclusion::Varies,
+            _ if self.unfinished => Conclusion::Finishes,
+            _ if self.examined().next().is_none() || self.outputs.iter().any(unknown) => Conclusion::Incomplete,
+            _ => Conclusion::Matches,
+        }
+    }
+
+    fn examined(&self) -> impl Iterator<Item = &Output> {
+        self.outputs.iter().filter(|output| output.passed_over.is_none())
+    }
+
+    fn first_difference(&self) -> Option<(&Output, Comparison)> {
+        self.outputs.iter().find_map(|output| Some((output, output.difference.as_ref()?.comparison)))
+    }
+
+    fn varies(&self) -> bool {
+        self.outputs.iter().any(|output| output.varied_in > 0)
+    }
+
+    fn is_identical(&self) -> bool {
+        self.conclusion() == Conclusion::Matches && self.examined().all(|output| output.identical)
+    }
+
+    /// The shortest, the median and the longest time, in nanoseconds.
+    fn spread(&self) -> Option<[u64; 3]> {
+        let mut times: Vec<_> = self.times.iter().map(|time| time.as_nanos() as u64).collect();
+        times.sort_unstable();
+        Some([*times.first()?, times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]), *times.last()?])
+    }
+
+    pub fn json(&self) -> Value {
+        let matches = match self.conclusion() {
+            Conclusion::Finishes | Conclusion::Incomplete => None,
+            conclusion => Some(conclusion == Conclusion::Matches),
+        };
+        let (first, spread, examined) = (self.first_difference(), self.spread(), self.examined().count());
+        json!({
+            "matches": matches,
+            "identical": self.is_identical(),
+            "fault": self.fault,
+            "varies": self.varies(),
+            "process": self.process,
+            "launch": self.launch,
+            "kernel": self.kernel,
+            "device": self.device,
+            "arg": first.map(|(output, _)| output.arg),
+            "arg_offset": first.and_then(|(output, _)| output.arg_offset),
+            "element": first.and_then(|(_, comparison)| comparison.first),
+            "count": first.map_or(0, |(_, comparison)| comparison.count),
+            "max_abs": first.map(|(_, comparison)| comparison.max_abs),
+            "examined": examined,
+            "passed_over": self.outputs.len() - examined,
+            "repeats": self.times.len(),
+            "min_ns": spread.map(|times| times[0]),
+            "median_ns": spread.map(|times| times[1]),
+            "max_ns": spread.map(|times| times[2]),
+            "buffers": self.outputs,
+        })
+    }
+
+    fn write_output(&self, out: &mut fmt::Formatter, output: &Output) -> fmt::Result {
+        let title = printable(&output.title);
+        if let Some(why) = output.passed_over.as_ref().filter(|_| !self.unfinished) {
+            writeln!(out, "  {title} was not compared: {}", printable(why))?;
+        }
+        if let Some(difference) = &output.difference {
+            write!(out, "  {title} differs in ")?;
+            difference.describe(out, ["recorded", "replayed"])?;
+            if output.inexact {
+                writeln!(out, "    its end in a pool is an estimate, so other work may have written these bytes")?;
+            }
+        }
+        if let Some(variation) = &output.variation {
+            let later = self.times.len() - 1;
+            write!(out, "  {title} varies: {} of {later} later runs differ from the first, one in ", output.varied_in)?;
+            variation.describe(out, ["first", "later"])?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        writeln!(out, "Launch {} ({}) on {}", self.launch, printable(&self.kernel), printable(&self.device))?;
+        self.outputs.iter().try_for_each(|output| self.write_output(out, output))?;
+        match (self.spread().map(|times| times.map(|ns| duration_text(ns as f64))), self.times.len()) {
+            (None, _) => {}
+            (Some([time, ..]), 1) => writeln!(out, "  time: {time}")?,
+            (Some([min, median, max]), runs) => {
+                writeln!(out, "  time of {runs} runs: median {median}, shortest {min}, longest {max}")?;
+            }
+        }
+        let buffers = counted(self.examined().count() as u64, "buffer");
+        let fault = self.fault.as_deref().unwrap_or_default();
+        match self.conclusion() {
+            Conclusion::Faults if self.unfinished => {
+                writeln!(out, "The kernel faults: {fault}. The recorded launch did not finish either.")
+            }
+            Conclusion::Faults => writeln!(out, "The kernel faults: {fault}."),
+            Conclusion::Differs => {
+                let differing = self.outputs.iter().filter(|output| output.difference.is_some()).count();
+                writeln!(out, "The replay differs from the run in {differing} of {buffers}.")
+            }
+            Conclusion::Varies => writeln!(out, "The output varies between runs from the same inputs."),
+            Conclusion::Matches if self.is_identical() => writeln!(out, "The replay matches bit for bit in {buffers}."),
+            Conclusion::Matches => writeln!(out, "The replay matches in {buffers}, though not bit for bit."),
+            Conclusion::Finishes => {
+                writeln!(out, "The kernel finishes. The recorded launch did not, so there is no output to compare.")
+            }
+            Conclusion::Incomplete => {
+                writeln!(out, "No verdict: the kernel finishes, but the run lacks output to compare.")
+            }
+        }
+    }
+}

@@ -1,0 +1,120 @@
+"""`gputap replay` and its reproducer on a real GPU."""
+
+import numpy as np
+import pytest
+from harness import PROGRAMS, ROOT, python, tool
+
+N = 4096
+CAPTURE = "--capture '*'"
+shares_program = pytest.mark.xdist_group("replay")
+
+
+@pytest.fixture(scope="module")
+def program(module_tap):
+    return module_tap.nvcc("replay.cu", "-lineinfo")
+
+
+def replay(run, *flags, launch=1, status=0, under=()):
+    output = run.tap.bare(*under, "gputap", "replay", run.path, "--launch", launch, "--json", *flags, status=status)
+    return {**output.rows()[0], "said": output.stderr, "printed": output.stdout} if output.rows() else vars(output)
+
+
+def assert_identical(row):
+    assert row["matches"] and row["identical"] and row["passed_over"] == 0, row["buffers"]
+
+
+def reproduce(run, launch=1, status=0):
+    folder = run.tap.path / f"{run.path.name}-launch{launch}"
+    run.tap.bare("gputap", "replay", run.path, "--launch", launch, "--emit", folder)
+    run.tap.bare("make", "-C", folder)
+    return run.tap.bare(folder / "reproduce", status=status).stdout
+
+
+def sanitizer():
+    return [tool("compute-sanitizer"), "--error-exitcode", "9"]
+
+
+@shares_program
+@pytest.mark.parametrize("flags", [(), ("--relocate",)], ids=["recorded addresses", "relocated"])
+def test_a_struct_and_module_variables(tap, program, flags):
+    run = tap.run(CAPTURE, program, "weigh")
+    row = replay(run, "--repeat", 3, "--save", "saved", *flags)
+    assert_identical(row)
+    assert {"variable weights", "variable visits", "variable table"} <= {buffer["name"] for buffer in row["buffers"]}
+    assert not row["varies"] and 0 < row["min_ns"] <= row["max_ns"]
+    i = np.arange(N)
+    saved = np.fromfile(tap.path / "saved/000001-weigh-arg0+24-replay.dump", np.float32, offset=12)
+    assert np.array_equal(saved[:N], 2 * i + i * 0.5 * (i % 4 + 1))
+
+
+@shares_program
+def test_the_driver_grants_the_recorded_addresses(tap, program):
+    run = tap.run(CAPTURE, program, "cooperative")
+    # An address can be taken by chance.
+    assert sum("refused" not in replay(run)["said"] for _ in range(3)) >= 2
+
+
+@shares_program
+@pytest.mark.parametrize("case", ["weigh", "pooled", "cluster", "cooperative"])
+def test_replay_and_reproducer_match(tap, program, case):
+    run = tap.run(CAPTURE, program, case)
+    assert_identical(replay(run))
+    assert "matches bit for bit" in reproduce(run)
+
+
+@shares_program
+def test_an_edited_module_does_not_match(tap, program):
+    run = tap.run(CAPTURE, program, "weigh")
+    tap.bare(tool("nvcc"), "-cubin", "-arch=native", "-DEDITED", PROGRAMS / "replay.cu", "-o", "edited.cubin")
+    row = replay(run, "--source", "edited.cubin", status=1)
+    assert [row[field] for field in ("matches", "arg_offset", "element", "count", "max_abs")] == [False, 24, 100, 1, 1]
+
+
+@shares_program
+def test_an_output_that_varies(tap, program):
+    row = replay(tap.run(CAPTURE, program, "unsteady"), "--repeat", 4, status=1)
+    assert row["varies"] and row["buffers"][0]["variation"]["element"] == 3
+
+
+@shares_program
+def test_a_faulted_launch_faults_again(tap, program):
+    run = tap.run(CAPTURE, program, "fault", status=3)
+    row = replay(run, status=1)
+    assert (row["matches"], row["fault"]) == (False, "CUDA_ERROR_ILLEGAL_ADDRESS")
+    assert "CUDA_ERROR_ILLEGAL_ADDRESS" in reproduce(run, status=1)
+    checked = tap.bare(*sanitizer(), "gputap", "replay", run.path, status=None)
+    assert "Invalid __global__ write" in checked.stdout and "replay.cu" in checked.stdout
+
+
+@shares_program
+def test_compute_sanitizer_has_no_complaint_about_a_good_launch(tap, program):
+    row = replay(tap.run(CAPTURE, program, "weigh"), under=sanitizer())
+    assert_identical(row)
+    assert "ERROR SUMMARY: 0 errors" in row["printed"]
+
+
+@shares_program
+def test_compute_sanitizer_sees_a_write_just_past_the_end(tap, program):
+    run = tap.run(CAPTURE, program, "overrun")
+    checked = tap.bare(*sanitizer(), "gputap", "replay", run.path, "--relocate", status=None)
+    assert "Invalid __global__ write of size 4" in checked.stdout and f"of size {4 * N} bytes" in checked.stdout
+
+
+@pytest.mark.parametrize("origin, at_least", [("torch", 6), ("cublas", 2), ("triton", 1)])
+def test_framework_kernels_match_bit_for_bit(tap, origin, at_least):
+    run = tap.run(CAPTURE, *python("replay_kernels.py", origin, needs="torch triton"))
+    launches = [launch["launch"] for launch in run.launches()]
+    assert len(launches) >= at_least
+    # All are tried before any is judged, so that one failure shows them all.
+    rows = [replay(run, launch=launch, status=None) for launch in launches]
+    rows.append(replay(run, "--relocate", launch=launches[-1], status=None))
+    assert [row for row in rows if not row.get("identical")] == []
+    assert "matches bit for bit" in reproduce(run, launches[-1])
+
+
+@pytest.mark.parametrize("case", ["scale", "arguments", "binary"])
+def test_nvidia_opencl(tap, nvidia_opencl, case):
+    run = tap.run(CAPTURE, tap.cc(ROOT / "tests/replay/programs/launches.c", "-lOpenCL"), case)
+    row = replay(run)
+    assert_identical(row)
+    assert "NVIDIA" in row["device"] and "matches bit for bit" in reproduce(run)

@@ -1,0 +1,130 @@
+//! CUDA launches on the stand-in driver. tests/gpu/test_replay.py has those on a real one.
+
+use crate::support::{Dump, Finish, Scratch, stand_in_driver};
+use crate::{Replay, assert_holds, assert_identical, reproducer, verdict};
+use serde_json::Value;
+use std::fs;
+use std::process::Command;
+
+fn on_stand_in(command: &mut Command) -> &mut Command {
+    command.env("LD_LIBRARY_PATH", stand_in_driver())
+}
+
+/// `pointers` launches `scale_pair` with a struct, `add` inside an allocation, and `scale` with one pointer twice.
+fn captured(scenario: [&str; 2]) -> Scratch {
+    let scratch = Scratch::new();
+    let mut run = scratch.run(&["-o", "run", "--capture", "*"], stand_in_driver().join("scenarios"));
+    on_stand_in(&mut run).args(scenario).succeeds();
+    scratch
+}
+
+/// The addresses that a replay copies its inputs to.
+fn upload_addresses(scratch: &Scratch, flags: &[&str]) -> Vec<String> {
+    let mut traced = scratch.run(&[], crate::support::GPUTAP);
+    on_stand_in(&mut traced).args(["replay", "run", "--launch", "1"]).args(flags).succeeds();
+    let uploads = scratch.json(&["log"]).into_iter().filter(|call| call["function"] == "cuMemcpyHtoD_v2");
+    uploads.map(|call| call["args"]["dstDevice"].to_string()).collect()
+}
+
+#[test]
+fn pointers_in_structs_and_inside_allocations_match_with_and_without_their_addresses() {
+    let scratch = captured(["pointers", "dumps"]);
+    for flags in [&["--repeat", "3"][..], &["--relocate"]] {
+        for (launch, buffers) in [(1, 2), (2, 1), (3, 2)] {
+            assert_identical(on_stand_in(scratch.replay(launch, flags).args(["--save", "saved"])), buffers);
+        }
+        let expected: Vec<_> = (0..1000).map(|i| (5 + i) as f32 * 3.0).collect();
+        assert_eq!(Dump::read(scratch.join("saved/000001-scale_pair-arg0+24-replay.dump")).f32s(), expected);
+    }
+}
+
+#[test]
+fn memory_is_at_the_recorded_addresses() {
+    let scratch = captured(["pointers", "dumps"]);
+    let recorded = move_addresses(&scratch, |address| address & 0xfff_ffff | 0x10_0000_0000);
+    let uploads = upload_addresses(&scratch, &[]);
+    assert_eq!(uploads.len(), 2);
+    for (upload, address) in uploads.iter().zip(&recorded) {
+        assert!(upload.contains(&format!("{address:#x}")), "{upload} is not {address:#x}");
+    }
+    assert_ne!(upload_addresses(&scratch, &["--relocate"]), uploads);
+    assert!(!on_stand_in(&mut reproducer(&scratch, 1, &[])).succeeds().stdout.contains("moved"));
+}
+
+#[test]
+fn where_an_address_is_refused_the_parameters_are_patched() {
+    let scratch = captured(["pointers", "dumps"]);
+    move_addresses(&scratch, |address| address + (1 << 60));
+    let output = on_stand_in(&mut scratch.replay(1, &[])).succeeds();
+    assert_holds(&output.stderr, &["refused the address", "patched"]);
+    assert_holds(&output.stdout, &["bit for bit in 2 buffers"]);
+    assert_holds(&on_stand_in(&mut reproducer(&scratch, 1, &[])).succeeds().stdout, &["has moved", "bit for bit"]);
+}
+
+/// Makes the run look as if its memory had been elsewhere. Returns the addresses of the first launch's inputs.
+fn move_addresses(scratch: &Scratch, moved: impl Fn(u64) -> u64) -> Vec<u64> {
+    let mut inputs = Vec::new();
+    scratch.edit_index(|event| {
+        if let Some(address) = event["address"].as_u64() {
+            event["address"] = moved(address).into();
+            inputs.extend((event["launch"] == 1 && event["when"] == "before").then(|| moved(address)));
+        }
+        for arg in event.get_mut("args").and_then(Value::as_array_mut).into_iter().flatten() {
+            let value = &mut arg["value"]["bytes"];
+            let mut hex = value["hex"].as_str().unwrap().to_owned();
+            for offset in value["pointers"].as_array().into_iter().flatten() {
+                let digits = 2 * offset.as_u64().unwrap() as usize..2 * offset.as_u64().unwrap() as usize + 16;
+                let address = u64::from_str_radix(&hex[digits.clone()], 16).unwrap().swap_bytes();
+                hex.replace_range(digits, &format!("{:016x}", moved(address).swap_bytes()));
+            }
+            value["hex"] = hex.into();
+        }
+    });
+    inputs
+}
+
+#[test]
+fn every_way_to_launch_replays() {
+    let scratch = captured(["entry_points", "dumps"]);
+    for launch in 1..=10 {
+        assert_identical(on_stand_in(&mut scratch.replay(launch, &[])), 1);
+    }
+}
+
+#[test]
+fn a_changed_parameter_differs_and_a_wild_one_faults() {
+    let scratch = captured(["pointers", "dumps"]);
+    let set_parameter = |arg: usize, hex: &str| {
+        scratch.edit_index(|event| {
+            if event["event"] == "launch" && event["number"] == 2 {
+                event["args"][arg]["value"]["bytes"]["hex"] = hex.into();
+            }
+        });
+    };
+    // It added 2 to 900 floats, and now adds 3.
+    set_parameter(1, "00004040");
+    let row = verdict(on_stand_in(&mut scratch.replay(2, &[])), 1);
+    assert!(row["matches"] == false && row["count"] == 900 && row["max_abs"] == 1.0, "{row}");
+    assert_holds(&on_stand_in(&mut reproducer(&scratch, 2, &[])).exits(1).stdout, &["differs in 900 of 900"]);
+
+    set_parameter(0, "0001000000000000");
+    assert_eq!(verdict(on_stand_in(&mut scratch.replay(2, &[])), 1)["fault"], "CUDA_ERROR_ILLEGAL_ADDRESS");
+    set_parameter(0, "00");
+    assert_holds(&on_stand_in(&mut scratch.replay(2, &[])).exits(2).stderr, &["[8, 4, 4] bytes", "[1, 4, 4]"]);
+}
+
+#[test]
+fn a_module_that_does_not_fit_is_named() {
+    let scratch = captured(["pointers", "dumps"]);
+    let cases: [(&[u8], &str); 4] = [
+        (b"__global__ void add() {}", "no PTX, cubin or fatbin"),
+        (b"\x50\xed\x55\xba\x01\0\x10\0\0\x10\0\0\0\0\0\0", "cut short"),
+        (b".version 8.6\n.target sm_100\n", "is for compute_100"),
+        (b".version 7.0\n.target sm_52\n.entry other()", "cannot get the kernel _Z3addPffi"),
+    ];
+    for (module, complaint) in cases {
+        fs::write(scratch.join("module"), module).unwrap();
+        assert_holds(&on_stand_in(&mut scratch.replay(2, &["--source", "module"])).exits(2).stderr, &[complaint]);
+    }
+    assert_holds(&scratch.replay(2, &["--options", "-O3"]).exits(2).stderr, &["for OpenCL"]);
+}
