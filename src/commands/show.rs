@@ -270,6 +270,7 @@ fn source_text(source: Option<TypeSource>) -> &'static str {
         Some(TypeSource::ArgumentInfo | TypeSource::Signature) => ", as the kernel declares it",
         Some(TypeSource::TensorMap) => ", from the tensor map",
         Some(TypeSource::Name) => ", a guess from the kernel's name; --type names another",
+        Some(TypeSource::Framework) => ", from the framework",
         Some(TypeSource::Content) => ", a guess from the content; --type names another",
     }
 }
