@@ -128,6 +128,18 @@ impl<'a> Call<'a> {
         (self.answered, self.code, self.value) = (true, code, code as u32 as u64);
     }
 
+    /// Answers a function that makes an object, with one that a hook has made in its place.
+    pub fn answer_with(&mut self, handle: u64) {
+        (self.answered, self.code, self.value) = (true, 0, handle);
+        if let Returns::Value { errcode_slot: Some(slot), .. } = self.row().returns
+            && self.word(slot.into()) != 0
+        {
+            // SAFETY: the driver would have made this very write.
+            unsafe { self.pointer::<i32>(slot.into()).write_unaligned(0) };
+        }
+        self.name_objects();
+    }
+
     /// Notes the size of the copy that this call enqueued.
     pub fn copied(&self, bytes: u64) {
         crate::record::journal::record(&Record::Copied { bytes });

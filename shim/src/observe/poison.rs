@@ -12,6 +12,7 @@ use gputap_format::index::{Finding, FindingKind};
 use gputap_format::journal::Name;
 use gputap_format::settings::Check;
 use gputap_format::text::counted;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// Stands at every multiple of four bytes in fresh memory. In each float type it is positive and has a finite square, so
@@ -87,6 +88,12 @@ impl ReadBack {
     /// For a read-back that does not block. The program may reuse its own memory at any time after the copy, so this
     /// takes a second one from `source`, whose offsets count from the memory's start.
     pub fn inspect_later(self, lane: Lane, source: &mut dyn Source) {
+        let whole = self.offset..self.offset + self.length;
+        self.inspect_rows_later(lane, source, [whole].into());
+    }
+
+    /// The same for a read-back of only these rows, which lie in rising order within its `offset` and `length`.
+    pub fn inspect_rows_later(self, lane: Lane, source: &mut dyn Source, rows: Arc<[Range<u64>]>) {
         let missed = |why: String| session().gap("poison", || format!("uninit: a read-back was not checked: {why}"));
         if !worker::has_room() {
             return missed("too many checks wait for launches that do not finish".into());
@@ -101,11 +108,17 @@ impl ReadBack {
                 Ok(started) => started,
                 Err(reason) => return missed(reason),
             };
-            let matches = matches.clone();
-            worker::after(lane, Some(fence), move |copied| match copied {
+            let (matches, rows) = (matches.clone(), rows.clone());
+            worker::after(lane, Some(fence), move |copied| {
+                if let Err(reason) = copied {
+                    return missed(reason);
+                }
                 // SAFETY: the fence says that the copy is done.
-                Ok(()) => matches.lock().add(offset, unsafe { piece.bytes() }),
-                Err(reason) => missed(reason),
+                let bytes = unsafe { piece.bytes() };
+                let parts = rows.iter().map(|row| (row.start.max(offset), row.end.min(offset + length)));
+                for (start, end) in parts.filter(|(start, end)| start < end) {
+                    matches.lock().add(start, &bytes[(start - offset) as usize..(end - offset) as usize]);
+                }
             });
         }
         worker::after(lane, None, move |_| self.judge(&matches.lock()));
@@ -117,11 +130,8 @@ impl ReadBack {
         }
         let (function, memory, Matches { count, first, last }) = (self.function, names::labelled(self.memory), matches);
         let amount = counted(4 * count, "byte");
-        let mut reasons = vec![format!(
-            "of the {} bytes read, those hold the poison {WORD:#x} that fills fresh memory; the last is at offset {}",
-            self.length,
-            last + 3
-        )];
+        let mut reasons =
+            vec![format!("they hold {WORD:#x}, the poison that fills fresh memory, up to offset {}", last + 3)];
         reasons.push("they were never written, or were copied from or added to memory that never was".into());
         reasons.extend(self.launch.map(|launch| format!("the last launch that could write {memory} is {launch}")));
         let mut finding = Finding {

@@ -6,7 +6,9 @@ use super::kernel::{Kernel, Value};
 use super::memory::{Form, Memory, Region};
 use super::signature::{self, Parameter};
 use super::table::is_live;
-use crate::observe::shape;
+use crate::call::Call;
+use crate::observe::{Argument, shape};
+use crate::origin::Origin;
 use crate::track::{allocations, names};
 use gputap_format::index::{Arg, ArgValue, Buffer, TypeSource};
 use gputap_specs::Kind;
@@ -28,6 +30,21 @@ pub struct Operand {
     pub region: Region,
     pub buffer: Buffer,
     pub arg_name: Option<String>,
+}
+
+impl Operand {
+    /// The argument of the launch that `call` has made, for a finding.
+    pub fn blame(&self, call: &Call, kernel: &Kernel) -> Argument {
+        Argument {
+            launch: call.launch.unwrap_or_default(),
+            kernel: kernel.names,
+            origin: Origin::of(call),
+            index: self.buffer.arg,
+            offset: self.buffer.arg_offset,
+            name: self.arg_name.clone(),
+            memory: self.region.memory.name,
+        }
+    }
 }
 
 impl Arguments {

@@ -6,6 +6,7 @@ use super::holds::{self, Holds};
 use super::memory::Region;
 use super::queue::Queue;
 use super::table::is_live;
+use super::timing;
 use crate::call::Call;
 use crate::launch::{progress, watches_memory};
 use crate::system::peek_bytes;
@@ -26,6 +27,7 @@ pub struct Command {
     pub tail: WeakEvent,
     added_waits: Vec<Event>,
     wants_event: bool,
+    timing: Option<timing::Begun>,
     /// The slot of the wait list's length. The list follows it.
     waits_slot: Option<usize>,
     event_slot: Option<usize>,
@@ -59,6 +61,7 @@ impl Command {
             tail: WeakEvent::default(),
             added_waits: Vec::new(),
             wants_event: false,
+            timing: None,
             waits_slot,
         })
     }
@@ -94,6 +97,8 @@ impl Command {
             call.replace(slot, longer_list.len() as u64);
             call.replace(slot + 1, longer_list.as_ptr() as u64);
         }
+        let timing = timing::begin(call);
+        self.wants_event |= timing.is_some();
         let mut own_event = 0u64;
         if let Some(slot) = self.event_slot.filter(|&slot| self.wants_event && call.word(slot) == 0) {
             call.replace(slot, &raw mut own_event as u64);
@@ -106,6 +111,7 @@ impl Command {
             Some(event) => Some(unsafe { Event::retain(event) }),
             None => (own_event != 0).then(|| Event::adopt(own_event)),
         };
+        self.timing = timing;
         let name = call.row().name;
         let mut held = self.queue.held.lock();
         held.some.merge(&self.holds);
@@ -123,6 +129,9 @@ impl Command {
 
     /// Notes what the accepted command's event, or its return if it `blocked`, says about launches.
     pub fn conclude(self, call: &Call, blocked: bool) {
+        if let (Some(timing), Some(event)) = (self.timing, &self.event) {
+            timing.follow(call, self.queue.name, event);
+        }
         let launches = match call.launch {
             Some(launch) => Some(if self.queue.in_order { 1 } else { launch }..=launch),
             None => self.follows.map(|latest| 1..=latest),

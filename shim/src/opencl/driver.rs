@@ -25,6 +25,10 @@ crate::driver_functions! {
     fn clGetProgramBuildInfo(program: u64, device: u64, name: u32, room: usize, to: *mut u8, size: *mut usize)
         -> i32, else MISSING;
 
+    fn clGetContextInfo(context: u64, name: u32, room: usize, to: *mut u8, size: *mut usize) -> i32, else MISSING;
+    fn clGetEventProfilingInfo(event: u64, name: u32, room: usize, to: *mut u8, size: *mut usize) -> i32, else MISSING;
+
+    fn clCreateSubBuffer(buffer: u64, flags: u64, kind: u32, region: &[u64; 2], code: *mut i32) -> u64, else 0;
     fn clCreateBuffer(context: u64, flags: u64, bytes: u64, host: *const u8, code: *mut i32) -> u64, else 0;
     fn clCreateCommandQueue(context: u64, device: u64, properties: u64, code: *mut i32) -> u64, else 0;
     fn clCreateKernel(program: u64, name: *const c_char, code: *mut i32) -> u64, else 0;
@@ -49,6 +53,7 @@ crate::driver_functions! {
     fn clReleaseMemObject(memory: u64) -> i32, else MISSING;
     fn clReleaseProgram(program: u64) -> i32, else MISSING;
 
+    fn clWaitForEvents(count: u32, events: *const u64) -> i32, else MISSING;
     fn clFlush(queue: u64) -> i32, else MISSING;
     fn clEnqueueCopyBuffer(queue: u64, from: u64, to: u64, from_offset: u64, to_offset: u64, bytes: u64,
         count: u32, waits: *const u64, event: *mut u64) -> i32, else MISSING;

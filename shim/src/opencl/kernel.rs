@@ -41,6 +41,10 @@ impl Kernel {
         KERNELS.get(handle)?.lock().as_mut().map(look)
     }
 
+    pub fn handles() -> impl Iterator<Item = u64> {
+        KERNELS.iter().map(|entry| entry.0)
+    }
+
     /// The kernel as it is now.
     pub fn find(handle: u64) -> Option<Self> {
         Self::with(handle, |kernel| kernel.clone())
@@ -62,6 +66,7 @@ impl Kernel {
             values: vec![Value::Unset; count as usize],
             indirect: Vec::new(),
         };
+        super::programs::keep_if_asked(program);
         *KERNELS.get_or_default(handle).lock() = Some(kernel);
         names
     }

@@ -7,8 +7,11 @@ use super::queue::Queue;
 use super::table::is_live;
 use super::turn::Turn;
 use super::watch::Watch;
+use super::{bounds, faults, reasons, uninit};
 use crate::call::Call;
 use crate::launch::{self, watches_memory};
+use crate::observe::guards;
+use crate::session::settings;
 use crate::system::peek_bytes;
 use gputap_specs::Kind;
 
@@ -37,25 +40,35 @@ impl Geometry {
 }
 
 pub fn enqueue(call: &mut Call) {
-    let _turn = watches_memory().then(Turn::take);
+    let turn = watches_memory().then(Turn::take);
     let names = Kernel::with(call.word(1), |kernel| kernel.names);
     call.kernel = names.map(|names| names.id);
     let (Some(names), Some(mut command)) = (names, Command::begin(call)) else { return enqueue_unknown(call) };
     let watch = watches_memory().then(|| prepare(call, &mut command)).flatten();
+    if settings().sync || guards::is_on() {
+        command.want_event();
+    }
     if !command.forward(call) {
         return;
     }
     let number = launch::accept(names, command.queue.name, command.holds.first());
     call.launch = Some(number);
+    reasons::note_good_launch(call, names, number);
+    let mut suspect = None;
     match watch {
         Some(mut watch) => {
             watch.after(number, &mut command);
+            uninit::check_arguments(call, &watch);
+            bounds::check(call, &mut watch);
+            suspect = faults::Suspect::of(&watch, &command);
             watch.finish(&mut command);
         }
         None if watches_memory() => unwatched(),
         None => {}
     }
     command.conclude(call, false);
+    drop(turn);
+    suspect.inspect(|suspect| suspect.wait(call));
 }
 
 /// `None` where the driver is going to refuse the launch.
@@ -66,6 +79,7 @@ fn prepare(call: &Call, command: &mut Command) -> Option<Watch> {
         return None;
     }
     let arguments = Arguments::of(&kernel, command.queue.device, &geometry.global);
+    faults::warn_of_strays(&kernel, &arguments);
     Some(Watch::before(call, command, kernel, geometry, arguments))
 }
 

@@ -87,7 +87,7 @@ impl Region {
 
 /// Every function that returns a new `cl_mem`.
 pub fn create(call: &mut Call) {
-    if call.forward() && call.value != 0 {
+    if super::fresh::create(call) && call.value != 0 {
         let memory = OBJECTS.insert(call.value, describe(call));
         if memory.parent.is_none() {
             usage::allocated(memory.name, memory.size);
@@ -126,7 +126,7 @@ fn describe(call: &Call) -> Memory {
         }
         None => {
             let is_foreign = function.starts_with("clCreateFrom") || function.starts_with("clImport");
-            let is_filled = flags & CL_MEM_COPY_HOST_PTR != 0;
+            let is_filled = argument("flags") & CL_MEM_COPY_HOST_PTR != 0;
             let first = if is_filled { LastWrite::Call(function.into()) } else { LastWrite::Nothing };
             (None, 0, Arc::new(Contents::new(first, is_foreign || flags & CL_MEM_USE_HOST_PTR != 0)))
         }
@@ -143,6 +143,7 @@ pub fn release(call: &mut Call) {
         && !names::find(Kind::Mem, memory.handle).is_some_and(|now| now.is_live() && now.name() == memory.name)
     {
         usage::freed(memory.name);
+        super::fresh::forget(&memory);
     }
 }
 

@@ -1,22 +1,31 @@
 //! The functions that need more than their row.
 
 mod arguments;
+mod bounds;
 mod chain;
 mod command;
 mod contents;
+mod devices;
 mod driver;
 mod events;
+mod faults;
+mod fresh;
 mod holds;
 mod image;
 mod kernel;
 mod launch;
 mod memory;
+mod programs;
 mod queue;
 mod read;
+mod reasons;
+mod rectangle;
 mod signature;
 mod table;
+mod timing;
 mod transfer;
 mod turn;
+mod uninit;
 mod watch;
 
 use crate::call::{Call, Explanation, Hook};
@@ -33,7 +42,13 @@ pub fn hook(row: &Function) -> Option<Hook> {
     let takes_queue = row.params.first().is_some_and(|param| param.name == "command_queue");
     Some(match row.name.trim_end_matches("ARM") {
         "clGetExtensionFunctionAddress" | "clGetExtensionFunctionAddressForPlatform" => look_up,
-        "clBuildProgram" => build_program,
+        "clCreateContext" | "clCreateContextFromType" => devices::create_context,
+        "clCreateProgramWithSource" => programs::create_with_source,
+        "clCreateProgramWithBinary" => programs::create_with_binary,
+        "clBuildProgram" | "clCompileProgram" | "clLinkProgram" => build_program,
+        "clGetMemObjectInfo" => fresh::get_info,
+        "clGetCommandQueueInfo" => timing::get_queue_info,
+        "clGetEventProfilingInfo" => timing::get_profiling_info,
         "clCreateKernel" => kernel::create,
         "clCreateKernelsInProgram" => kernel::create_all,
         "clCloneKernel" => kernel::clone,
@@ -61,8 +76,10 @@ pub fn hook(row: &Function) -> Option<Hook> {
     })
 }
 
-pub fn explain(_call: &Call) -> Explanation {
-    Explanation::default()
+pub fn explain(call: &Call) -> Explanation {
+    let mut explanation = faults::explain(call);
+    explanation.reasons.extend(reasons::of(call));
+    explanation
 }
 
 fn look_up(call: &mut Call) {
@@ -77,4 +94,5 @@ fn build_program(call: &mut Call) {
     if let Some(program) = names::find(Kind::Program, call.word(0)) {
         signature::forget(program.name());
     }
+    programs::build(call);
 }

@@ -41,6 +41,10 @@ impl Queue {
         Self::find(handle).filter(|_| is_live(Kind::Queue, handle))
     }
 
+    pub fn names_in(context: u64) -> Vec<Name> {
+        QUEUES.all().filter(|queue| queue.context == context).map(|queue| queue.name).collect()
+    }
+
     /// Asks about a queue that the driver has just made or accepted.
     pub fn learn(handle: u64) -> Arc<Self> {
         let number = |name| ask!(answer, clGetCommandQueueInfo(handle, name)).unwrap_or(0u64);
@@ -52,18 +56,19 @@ impl Queue {
             in_order: number(CL_QUEUE_PROPERTIES) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
             held: Lock::default(),
         };
+        super::devices::note(queue.device);
         QUEUES.insert(handle, queue)
     }
 }
 
 pub fn create(call: &mut Call) {
-    if call.forward() && call.value != 0 {
+    if super::timing::create_queue(call) && call.value != 0 {
         Queue::learn(call.value);
     }
 }
 
 pub fn set_property(call: &mut Call) {
-    if call.forward() {
+    if super::timing::set_queue_property(call) {
         Queue::learn(call.word(0));
     }
 }

@@ -5,6 +5,7 @@
 
 use super::driver::{self, Owned, ask, check};
 use super::kernel::Kernel;
+use super::programs;
 use crate::system::{Lock, PerProcess};
 use gputap_format::element::{ElementType, Lanes};
 use gputap_format::journal::Name;
@@ -104,14 +105,7 @@ pub fn from_source(context: u64, source: &str) -> Result<Owned, String> {
 }
 
 fn from_binary(kernel: &Kernel, device: u64) -> Result<Owned, String> {
-    let devices: Vec<u64> = ask!(list, clGetProgramInfo(kernel.program, CL_PROGRAM_DEVICES)).unwrap_or_default();
-    let sizes: Vec<usize> = ask!(list, clGetProgramInfo(kernel.program, CL_PROGRAM_BINARY_SIZES)).unwrap_or_default();
-    let mut binaries: Vec<_> = sizes.iter().map(|&size| vec![0u8; size]).collect();
-    let mut places: Vec<_> = binaries.iter_mut().map(|binary| binary.as_mut_ptr()).collect();
-    let (room, to) = (size_of_val(&*places), places.as_mut_ptr().cast());
-    // SAFETY: there is a place for each binary, of the size that the driver named.
-    let code = unsafe { driver::clGetProgramInfo(kernel.program, CL_PROGRAM_BINARIES, room, to, null_mut()) };
-    check("clGetProgramInfo", code)?;
+    let (devices, binaries) = (programs::devices(kernel.program), programs::binaries(kernel.program)?);
     // A sub-device runs its parent's binary.
     let position = devices.iter().position(|&listed| listed == device).unwrap_or(0);
     let binary = binaries.get(position).filter(|binary| !binary.is_empty()).ok_or("it has no binary")?;
@@ -151,7 +145,7 @@ fn element(type_name: &str, source: &str) -> Option<ElementType> {
     None
 }
 
-fn built_in(name: &str) -> Option<ElementType> {
+pub fn built_in(name: &str) -> Option<ElementType> {
     let name = name.replace("unsigned ", "u");
     let name = name.strip_prefix("atomic_").unwrap_or(&name);
     let scalar = name.trim_end_matches(|c: char| c.is_ascii_digit());

@@ -16,6 +16,14 @@ impl<T: Send + Sync> Table<T> {
         self.0.get(handle)?.lock().clone()
     }
 
+    pub fn all(&self) -> impl Iterator<Item = Arc<T>> {
+        self.0.iter().filter_map(|entry| entry.1.lock().clone())
+    }
+
+    pub fn remove(&self, handle: u64) -> Option<Arc<T>> {
+        self.0.get(handle)?.lock().take()
+    }
+
     pub fn insert(&self, handle: u64, object: T) -> Arc<T> {
         let object = Arc::new(object);
         let _replaced = self.0.get_or_default(handle).lock().replace(object.clone());

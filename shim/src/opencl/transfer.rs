@@ -4,7 +4,7 @@ use super::command::Command;
 use super::memory::{self, Form, Memory, Region};
 use super::queue::Queue;
 use super::turn::Turn;
-use super::{contents, events};
+use super::{contents, events, uninit};
 use crate::call::Call;
 use crate::launch::watches_memory;
 use crate::session::session;
@@ -25,6 +25,10 @@ pub fn enqueue(call: &mut Call) {
     let held = command.as_ref().is_none_or(|command| command.holds.is_held());
     written.iter().for_each(|region| region.memory.contents.touch());
     let _turn = turn.filter(|_| !blocks);
+    let read_back = uninit::Transfer::of(call, blocks);
+    if let Some(command) = command.as_mut().filter(|_| read_back.is_some() && !blocks) {
+        command.want_event();
+    }
     let accepted = match &mut command {
         Some(command) => command.forward(call),
         None => call.forward(),
@@ -34,6 +38,9 @@ pub fn enqueue(call: &mut Call) {
             region.memory.contents.written(region.range(), LastWrite::Call(call.row().name.into()), held);
         }
         track(call, &written);
+        if let Some(read_back) = read_back {
+            read_back.inspect(call, command.as_mut());
+        }
         match command {
             Some(command) => command.conclude(call, blocks),
             None => drop(Queue::find(call.word(0)).unwrap_or_else(|| Queue::learn(call.word(0)))),
@@ -103,10 +110,14 @@ fn track(call: &Call, written: &[Region]) {
     }
 }
 
+pub fn is_copy(call: &Call) -> bool {
+    ["Read", "Write", "Copy", "SVMMemcpy", "Memcpy"].iter().any(|start| verb(call).starts_with(start))
+}
+
 /// How many bytes an accepted command moves, if it is a copy.
 pub fn copied_bytes(call: &Call) -> Option<u64> {
     let argument = |name| call.slot(name).map(|slot| call.word(slot));
-    if !["Read", "Write", "Copy", "SVMMemcpy", "Memcpy"].iter().any(|start| verb(call).starts_with(start)) {
+    if !is_copy(call) {
         return None;
     }
     argument("size").or_else(|| {

@@ -150,7 +150,7 @@ impl Watch {
             format!("argument {} was not kept: {}", buffer.arg, buffer.skipped.as_deref().unwrap_or_default())
         });
         Capture {
-            program: None,
+            program: super::programs::keep(self.kernel.program),
             device: ask!(text, clGetDeviceInfo(self.chain.queue.device, CL_DEVICE_NAME)).unwrap_or_default(),
             obstacle: unreadable.or(is_indirect.then(|| "it follows SVM pointers that are not its arguments".into())),
             ..Capture::default()

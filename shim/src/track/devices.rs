@@ -1,13 +1,43 @@
 //! Notes the devices that the program uses.
 
+use crate::interpose;
 use crate::session::session;
 use crate::system::{Lock, PerProcess};
-use gputap_format::index::Api;
+use gputap_format::devices;
+use gputap_format::index::{Api, Event};
 use std::collections::HashSet;
 
 static USED: PerProcess<Lock<HashSet<(Api, u64)>>> = PerProcess::new();
 
-/// Whether this is the first use of a device, known by handle or ordinal, and anyone wants to know about it.
-pub fn is_news(api: Api, device: u64) -> bool {
-    (session().recording.is_some() || session().settings.info) && USED.lock().insert((api, device))
+/// Whether anyone wants to know which devices are used.
+pub fn is_wanted() -> bool {
+    session().recording.is_some() || session().settings.info
+}
+
+/// At its first use, enters a device in the run and prints it for `GPUTAP_INFO`. It is known by handle or ordinal.
+pub fn note(api: Api, device: u64) {
+    if !is_wanted() || !USED.lock().insert((api, device)) {
+        return;
+    }
+    let session = session();
+    // SAFETY: `real` finds the driver's function of that name.
+    let queried = unsafe { devices::query(api.into(), &|name| interpose::real(name).map(|real| real as _)) };
+    let platforms = match queried {
+        Ok(platforms) => platforms,
+        Err(error) => return session.gap("devices", || format!("cannot list the {} devices: {error}", api.name())),
+    };
+    let Some(found) = platforms.iter().flat_map(|platform| &platform.devices).find(|found| found.handle == device)
+    else {
+        return session.gap("devices", || format!("{} does not list a device that is in use", api.name()));
+    };
+    session.index(&[Event::Device(found.device.clone())]);
+    if !session.settings.info {
+        return;
+    }
+    let report = match session.first_time(api.name()) {
+        true => devices::report(&platforms, &[device]),
+        false => format!("Device {} (in use too)\n{}", found.device.index, found.device.properties()),
+    };
+    let lines = report.lines().filter(|line| !line.is_empty());
+    session.log.announce(&lines.map(|line| format!("[gputap] {line}\n")).collect::<String>());
 }

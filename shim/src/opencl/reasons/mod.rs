@@ -1,0 +1,65 @@
+//! Why a call failed, as far as that is known. The call's arguments may be anything, so memory is only peeked at, and the
+//! driver is asked only about objects that the program holds.
+
+mod arguments;
+mod handles;
+mod memory;
+mod program;
+mod work_size;
+
+pub use work_size::note_good_launch;
+
+use super::driver::ask;
+use super::queue::Queue;
+use super::table::is_live;
+use super::timing;
+use crate::call::Call;
+use crate::track::{names, usage};
+use gputap_specs::Kind;
+use opencl_sys::*;
+
+pub fn of(call: &Call) -> Vec<String> {
+    let mut reasons = handles::explain(call);
+    reasons.extend(match call.row().name {
+        "clEnqueueNDRangeKernel" | "clEnqueueTask" => [arguments::of_launch(call), work_size::explain(call)].concat(),
+        "clSetKernelArg" | "clSetKernelArgSVMPointer" | "clGetKernelArgInfo" => arguments::of_setting(call),
+        "clBuildProgram" | "clCompileProgram" | "clLinkProgram" => program::of_build(call),
+        "clCreateKernel" | "clCreateKernelsInProgram" => program::of_kernel(call),
+        "clGetEventProfilingInfo" => profiling(call).into_iter().collect(),
+        _ => memory::explain(call),
+    });
+    let is_short = matches!(call.code, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY)
+        || (call.code == CL_OUT_OF_RESOURCES && call.slot("host_ptr").is_some())
+        || (call.code == CL_INVALID_BUFFER_SIZE && argument(call, "size").is_some_and(|size| size > 0));
+    if is_short {
+        reasons.push(usage::summary());
+    }
+    reasons
+}
+
+fn argument(call: &Call, name: &str) -> Option<u64> {
+    call.slot(name).map(|slot| call.word(slot))
+}
+
+/// `144 x 4`.
+fn product(sizes: &[u64]) -> String {
+    sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(" x ")
+}
+
+fn profiling(call: &Call) -> Option<String> {
+    let event = Some(call.word(0))
+        .filter(|&event| call.code == CL_PROFILING_INFO_NOT_AVAILABLE && is_live(Kind::Event, event))?;
+    let (name, queue) = (names::show(Kind::Event, event), ask!(answer, clGetEventInfo(event, CL_EVENT_COMMAND_QUEUE))?);
+    if queue == 0 {
+        return Some(format!("{name} is a user event, which has no times"));
+    }
+    let properties: u64 = ask!(answer, clGetCommandQueueInfo(queue, CL_QUEUE_PROPERTIES))?;
+    if properties & CL_QUEUE_PROFILING_ENABLE == 0 || timing::is_hidden(queue) {
+        return Some(format!(
+            "{name} is on {}, which was made without CL_QUEUE_PROFILING_ENABLE",
+            Queue::find(queue)?.name
+        ));
+    }
+    let status: i32 = ask!(answer, clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS))?;
+    (status < 0).then(|| format!("{name} ended with status {status}"))
+}

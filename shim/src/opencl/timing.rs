@@ -1,0 +1,191 @@
+//! `GPUTAP_TIME`: turns profiling on for every queue, hides that from the program, and notes the device's times.
+
+use super::driver::{Event, ask};
+use super::table::{Table, is_live};
+use super::transfer;
+use crate::call::Call;
+use crate::observe::worker::{self, Progress};
+use crate::record::journal;
+use crate::session::{session, settings};
+use crate::system::{now_ns, peek};
+use gputap_format::journal::{Name, Note, Timed, Work};
+use gputap_specs::Kind;
+use opencl_sys::*;
+
+const PROFILING: u64 = CL_QUEUE_PROFILING_ENABLE;
+
+/// A queue whose profiling the program did not ask for.
+struct Hidden {
+    /// The program's property list with its closing zero; empty if it gave none.
+    properties: Vec<u64>,
+}
+
+static HIDDEN: Table<Hidden> = Table::new();
+
+/// Forwards a call that makes a queue.
+pub fn create_queue(call: &mut Call) -> bool {
+    if !settings().time {
+        return call.forward();
+    }
+    let (mut hidden, list);
+    match call.row().name {
+        "clCreateCommandQueue" => {
+            hidden = (call.word(2) & PROFILING == 0).then(Vec::new);
+            call.replace(2, call.word(2) | PROFILING);
+        }
+        "clCreateCommandQueueWithProperties" | "clCreateCommandQueueWithPropertiesKHR" => {
+            hidden = property_list(call.word(2));
+            list = hidden.as_deref().and_then(with_profiling);
+            match &list {
+                Some(list) => call.replace(2, list.as_ptr() as u64),
+                None => hidden = None,
+            }
+        }
+        _ => hidden = None,
+    }
+    if !call.forward() && hidden.take().is_some() {
+        call.restore();
+        call.forward();
+    }
+    match hidden {
+        Some(properties) => drop(HIDDEN.insert(call.value, Hidden { properties })),
+        None => drop(HIDDEN.remove(call.value)),
+    }
+    call.code == 0
+}
+
+fn property_list(address: u64) -> Option<Vec<u64>> {
+    let mut list = Vec::new();
+    while address != 0 && (list.len() % 2 == 0 || list.last() != Some(&0)) {
+        list.push(peek(address.checked_add(8 * list.len() as u64).filter(|_| list.len() < 256)?)?);
+    }
+    Some(list)
+}
+
+/// `None` if the list has it already, or is for a queue on the device.
+fn with_profiling(list: &[u64]) -> Option<Vec<u64>> {
+    let mut pairs = list.as_chunks::<2>().0.to_vec();
+    match pairs.iter_mut().find(|pair| pair[0] == u64::from(CL_QUEUE_PROPERTIES)) {
+        Some([_, bits]) if *bits & (PROFILING | CL_QUEUE_ON_DEVICE) != 0 => return None,
+        Some([_, bits]) => *bits |= PROFILING,
+        None => pairs.push([CL_QUEUE_PROPERTIES.into(), PROFILING]),
+    }
+    Some([pairs.as_flattened(), &[0]].concat())
+}
+
+/// Forwards OpenCL 1.0's way to change a queue. Profiling stays on, and only the program's view of it changes.
+pub fn set_queue_property(call: &mut Call) -> bool {
+    let (queue, enables) = (call.word(0), call.u32(2) != 0);
+    if !settings().time {
+        return call.forward();
+    }
+    if !enables {
+        call.replace(1, call.word(1) & !PROFILING);
+    }
+    if !call.forward() {
+        return false;
+    }
+    if HIDDEN.get(queue).is_some() {
+        // SAFETY: the driver has just written the old properties there, unless it is NULL.
+        unsafe { hide_bit(call.pointer(3)) };
+    }
+    match (call.word(1) & PROFILING != 0, enables) {
+        (true, true) => drop(HIDDEN.remove(queue)),
+        (true, false) => drop(HIDDEN.insert(queue, Hidden { properties: Vec::new() })),
+        _ => {}
+    }
+    true
+}
+
+/// # Safety
+/// `bits` is null, or a queue's properties.
+unsafe fn hide_bit(bits: *mut u64) {
+    if !bits.is_null() {
+        // SAFETY: the caller's promise.
+        unsafe { bits.write_unaligned(bits.read_unaligned() & !PROFILING) };
+    }
+}
+
+pub fn get_queue_info(call: &mut Call) {
+    let Some(hidden) = settings().time.then(|| HIDDEN.get(call.word(0))).flatten() else { return };
+    let (room, to, size) = (call.word(2) as usize, call.pointer::<u8>(3), call.pointer::<usize>(4));
+    match call.u32(1) {
+        // SAFETY: the driver has just written the properties there, unless it is NULL.
+        CL_QUEUE_PROPERTIES if call.forward() => unsafe { hide_bit(to.cast()) },
+        CL_QUEUE_PROPERTIES_ARRAY => {
+            // The driver only says whether it knows the question.
+            (2..=4).for_each(|slot| call.replace(slot, 0));
+            let mut ours = 0usize;
+            call.replace(4, &raw mut ours as u64);
+            let bytes = size_of_val(&*hidden.properties);
+            if !call.forward() {
+                return;
+            }
+            if !to.is_null() && room < bytes {
+                return call.answer(CL_INVALID_VALUE);
+            }
+            // SAFETY: these are the writes that the driver would have made.
+            unsafe {
+                (!to.is_null()).then(|| to.copy_from(hidden.properties.as_ptr().cast(), bytes));
+                (!size.is_null()).then(|| size.write_unaligned(bytes));
+            }
+        }
+        _ => {}
+    }
+}
+
+pub fn is_hidden(queue: u64) -> bool {
+    HIDDEN.get(queue).is_some()
+}
+
+pub fn get_profiling_info(call: &mut Call) {
+    if settings().time
+        && is_live(Kind::Event, call.word(0))
+        && ask!(answer, clGetEventInfo(call.word(0), CL_EVENT_COMMAND_QUEUE)).is_some_and(is_hidden)
+    {
+        call.answer(CL_PROFILING_INFO_NOT_AVAILABLE);
+    }
+}
+
+/// A command that is to be timed, and when it was handed to the driver.
+#[derive(Clone, Copy)]
+pub struct Begun(u64);
+
+#[inline]
+pub fn begin(call: &Call) -> Option<Begun> {
+    (settings().time && (call.kernel.is_some() || transfer::is_copy(call))).then(|| Begun(now_ns()))
+}
+
+impl Begun {
+    /// Notes the accepted command's times once it is done. Nothing waits for that.
+    pub fn follow(self, call: &Call, queue: Name, event: &Event) {
+        let work = match call.kernel.zip(call.launch) {
+            Some((kernel, launch)) => Work::Kernel { kernel, launch },
+            None => Work::Copy { function: call.id(), bytes: transfer::copied_bytes(call).unwrap_or(0) },
+        };
+        let (thread, enqueued_ns) = (journal::with_writer(|writer| writer.thread), self.0);
+        let (polled, event) = (event.clone(), event.clone());
+        let fence = Box::new(move || match polled.status() {
+            ..0 => Progress::Failed("it failed".into()),
+            CL_COMPLETE => Progress::Done,
+            CL_RUNNING => Progress::Running,
+            // It may never be flushed, which is no reason to keep the process from ending.
+            _ => Progress::Held,
+        });
+        worker::whenever(queue.serial.into(), fence, move |done| {
+            let stamp = |name| -> Result<u64, String> {
+                ask!(answer, clGetEventProfilingInfo(event.handle(), name)).ok_or("the driver gave no times".into())
+            };
+            let timed = done.and_then(|()| {
+                let (queued, start) = (stamp(CL_PROFILING_COMMAND_QUEUED)?, stamp(CL_PROFILING_COMMAND_START)?);
+                let duration_ns = stamp(CL_PROFILING_COMMAND_END)?.saturating_sub(start);
+                let start_ns = enqueued_ns.saturating_add(start.saturating_sub(queued));
+                Ok(Timed { work, queue, thread, enqueued_ns, start_ns, duration_ns })
+            });
+            match timed {
+                Ok(timed) => journal::note(Note::Timed(timed)),
+                Err(why) => session().gap("time", || format!("a command on {queue} was not timed: {why}")),
+            }
+        });
+    }
+}

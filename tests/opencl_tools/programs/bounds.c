@@ -1,0 +1,147 @@
+/* Kernels that write outside their buffers, and the queries whose answers guards must not change. */
+#include "cases.h"
+
+static const char *SOURCE =
+    "kernel void fill(global float *out, int shift) { out[(int)get_global_id(0) + shift] = 0.1f; }\n"
+    "kernel void copy(global const float *in, global float *out) { out[get_global_id(0)] = in[get_global_id(0)]; }\n"
+    "kernel void bytes(global uchar *out) { out[get_global_id(0)] = 7; }\n";
+static float host[2048];
+
+static cl_kernel kernel_named(const char *name) { return cl_kernel_of(cl_build(cl, SOURCE, NULL), name); }
+
+static void fill(cl_mem out, size_t items, int shift) {
+    cl_kernel kernel = kernel_named("fill");
+    SET_ARG(kernel, 0, out);
+    SET_ARG(kernel, 1, shift);
+    cl_launch(cl, kernel, items);
+}
+
+/* The second of three launches has a global size that is rounded up. */
+static void past_end(void) {
+    cl_mem out = cl_buffer(cl, 1000 * sizeof(float), NULL);
+    fill(out, 1000, 0);
+    fill(out, bug ? 1024 : 1000, 0);
+    fill(out, 1000, 0);
+    cl_read(cl, out, 1000 * sizeof(float), host);
+}
+
+static void before_start(void) {
+    fill(cl_buffer(cl, 64 * sizeof(float), host), 64, bug ? -2 : 0);
+    CHECK(clFinish(cl.queue));
+}
+
+/* Both buffers are overrun alike, so what lands in one guard comes from another. */
+static void copied_guard(void) {
+    cl_kernel kernel = kernel_named("copy");
+    cl_mem in = cl_buffer(cl, 400, host), out = cl_buffer(cl, 400, NULL);
+    SET_ARG(kernel, 0, in);
+    SET_ARG(kernel, 1, out);
+    cl_launch(cl, kernel, 100 + bug);
+    CHECK(clFinish(cl.queue));
+}
+
+static void odd_size(void) {
+    cl_kernel kernel = kernel_named("bytes");
+    cl_mem out = cl_buffer(cl, 13, NULL);
+    SET_ARG(kernel, 0, out);
+    cl_launch(cl, kernel, 13 + bug);
+    CHECK(clFinish(cl.queue));
+}
+
+static cl_mem part_of(cl_mem whole, cl_mem_flags flags, size_t origin, size_t size, cl_int *code) {
+    return clCreateSubBuffer(whole, flags, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){origin, size}, code);
+}
+
+/* The sub-buffer ends where its parent does, which the program has released. */
+static void sub_buffer(void) {
+    cl_mem whole = cl_buffer(cl, 2048, NULL), part = MADE(part_of(whole, 0, 1024, 1024, &status));
+    CHECK(clReleaseMemObject(whole));
+    fill(part, 256 + bug, 0);
+    CHECK(clFinish(cl.queue));
+}
+
+static void hidden_from_host(void) {
+    fill(MADE(clCreateBuffer(cl.context, CL_MEM_HOST_NO_ACCESS, 256, NULL, &status)), 64 + bug, 0);
+    CHECK(clFinish(cl.queue));
+}
+
+static void behind_user_event(void) {
+    cl_event gate = MADE(clCreateUserEvent(cl.context, &status));
+    CHECK(clEnqueueBarrierWithWaitList(cl.queue, 1, &gate, NULL));
+    fill(cl_buffer(cl, 256, host), 64 + bug, 0);
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    CHECK(clFinish(cl.queue));
+}
+
+static void out_of_order(void) {
+    cl.queue = MADE(clCreateCommandQueue(cl.context, cl.device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, &status));
+    fill(cl_buffer(cl, 256, NULL), 64 + bug, 0);
+    CHECK(clFinish(cl.queue));
+}
+
+static void svm(void) {
+    cl_kernel kernel = kernel_named("fill");
+    float *out = clSVMAlloc(cl.context, CL_MEM_READ_WRITE, 256, 0);
+    int shift = 0;
+    CHECK(clSetKernelArgSVMPointer(kernel, 0, out));
+    SET_ARG(kernel, 1, shift);
+    cl_launch(cl, kernel, 64);
+    CHECK(clFinish(cl.queue));
+    clSVMFree(cl.context, out);
+}
+
+static void programs_memory(void) {
+    fill(MADE(clCreateBuffer(cl.context, CL_MEM_USE_HOST_PTR, 256, host, &status)), 64, 0);
+    CHECK(clFinish(cl.queue));
+}
+
+static void describe(const char *title, cl_mem mem, cl_mem parent) {
+    printf("%s: size %zu, offset %zu, flags %#lx, parent %d, host %p, references %u\n", title,
+           INFO(size_t, clGetMemObjectInfo, mem, CL_MEM_SIZE), INFO(size_t, clGetMemObjectInfo, mem, CL_MEM_OFFSET),
+           INFO(cl_mem_flags, clGetMemObjectInfo, mem, CL_MEM_FLAGS),
+           INFO(cl_mem, clGetMemObjectInfo, mem, CL_MEM_ASSOCIATED_MEMOBJECT) == parent,
+           INFO(void *, clGetMemObjectInfo, mem, CL_MEM_HOST_PTR), INFO(cl_uint, clGetMemObjectInfo, mem, CL_MEM_REFERENCE_COUNT));
+}
+
+static void CL_CALLBACK on_destroyed(cl_mem mem, void *title) { printf("%s is destroyed\n", (char *)title); }
+
+/* Prints all that a program can learn about its buffers. */
+static void queries(void) {
+    cl_mem_flags kinds[] = {0, CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, CL_MEM_WRITE_ONLY | CL_MEM_ALLOC_HOST_PTR,
+                            CL_MEM_HOST_NO_ACCESS | CL_MEM_COPY_HOST_PTR, CL_MEM_HOST_WRITE_ONLY};
+    for (int i = 0; i < 2048; i++) host[i] = i;
+    for (int i = 0; i < 5; i++) {
+        cl_int code;
+        float seen[2] = {0};
+        cl_mem whole = MADE(clCreateBuffer(cl.context, kinds[i], 4096, kinds[i] & CL_MEM_COPY_HOST_PTR ? host : NULL, &status));
+        describe("whole", whole, NULL);
+        cl_mem part = MADE(part_of(whole, 0, 1024, 512, &status));
+        describe("part", part, whole);
+        describe("whole with a part", whole, NULL);
+        code = clEnqueueReadBuffer(cl.queue, part, CL_TRUE, 0, 8, seen, 0, NULL, NULL);
+        printf("read %d %g\n", code, kinds[i] & CL_MEM_COPY_HOST_PTR ? seen[1] : 0);
+        printf("past the end %d\n", clEnqueueWriteBuffer(cl.queue, whole, CL_TRUE, 4092, 8, seen, 0, NULL, NULL));
+        size_t regions[][2] = {{3072, 1028}, {4, 4}, {0, 0}};
+        for (int r = 0; r < 3; r++) part_of(whole, 0, regions[r][0], regions[r][1], &code), printf("region %d\n", code);
+        part_of(part, 0, 0, 4, &code), printf("part of a part %d\n", code);
+        for (cl_mem_flags flag = 1; flag <= CL_MEM_HOST_NO_ACCESS; flag *= 2) {
+            cl_mem other = part_of(whole, flag, 0, 4, &code);
+            printf("flag %#lx: %d\n", flag, code);
+            if (other) describe("other", other, whole), CHECK(clReleaseMemObject(other));
+        }
+        CHECK(clSetMemObjectDestructorCallback(whole, on_destroyed, "whole"));
+        CHECK(clSetMemObjectDestructorCallback(part, on_destroyed, "part"));
+        CHECK(clFinish(cl.queue));
+        CHECK(clReleaseMemObject(whole));
+        puts("whole is released");
+        CHECK(clReleaseMemObject(part));
+    }
+    cl_int code;
+    clCreateBuffer(cl.context, 0, 0, NULL, &code), printf("empty %d\n", code);
+    clCreateBuffer(cl.context, CL_MEM_COPY_HOST_PTR, 4, NULL, &code), printf("no data %d\n", code);
+    clCreateBuffer(cl.context, CL_MEM_READ_ONLY | CL_MEM_WRITE_ONLY, 4, NULL, &code), printf("both %d\n", code);
+    clCreateBuffer(cl.context, 0, -1, NULL, &code), printf("huge %d\n", code);
+}
+
+RUN_CASES(CASE(past_end), CASE(before_start), CASE(copied_guard), CASE(odd_size), CASE(sub_buffer), CASE(hidden_from_host),
+          CASE(behind_user_event), CASE(out_of_order), CASE(svm), CASE(programs_memory), CASE(queries))
