@@ -103,7 +103,11 @@ static void sub_buffer(size_t origin, size_t size) {
 }
 
 static void sub_buffer_range(void) { sub_buffer(2048, bug ? 2052 : 2048); }
-static void sub_buffer_alignment(void) { sub_buffer(bug ? 4 : 1024, 64); }
+
+static void sub_buffer_alignment(void) {
+    fprintf(stderr, "limit %u\n", INFO(cl_uint, clGetDeviceInfo, cl.device, CL_DEVICE_MEM_BASE_ADDR_ALIGN) / 8);
+    sub_buffer(bug ? 4 : 1024, 64);
+}
 
 static void scalar_size(void) {
     double factor = 2;
@@ -119,7 +123,7 @@ static void argument_index(void) { result(clSetKernelArg(kernel_named("scale"), 
 static void local_value(void) { result(clSetKernelArg(kernel_named("tiled"), 0, 64, bug ? host : NULL)); }
 static void null_handle(void) { result(read_into_host(cl.queue, bug ? NULL : cl_buffer(cl, 64, host), 0, 64)); }
 
-/* PoCL reads a handle's fields to check it, so the stray one points to memory that can be read. */
+/* PoCL reads a handle's fields, so the stray one points to memory that can be read. */
 static void unknown_handle(void) {
     static char zeros[4096];
     result(read_into_host(cl.queue, bug ? (cl_mem)zeros : cl_buffer(cl, 64, host), 0, 64));
@@ -181,13 +185,17 @@ static void host_pointer(void) {
     result(code);
 }
 
-static void too_large(void) {
+static void allocate(size_t bytes) {
     cl_int code;
     cl_buffer(cl, 1 << 20, NULL);
     cl_buffer(cl, 3 << 20, NULL);
-    clCreateBuffer(cl.context, 0, bug ? (size_t)1 << 50 : 64, NULL, &code);
+    clCreateBuffer(cl.context, 0, bytes, NULL, &code);
     result(code);
 }
+
+static void too_large(void) { allocate(bug ? (size_t)1 << 50 : 64); }
+/* With late_driver.c. */
+static void out_of_memory(void) { allocate(bug ? 7 << 20 : 64); }
 
 static void no_profiling(void) {
     cl_command_queue queue = MADE(clCreateCommandQueue(cl.context, cl.device, bug ? 0 : CL_QUEUE_PROFILING_ENABLE, &status));
@@ -203,4 +211,4 @@ RUN_CASES(CASE(unset_arguments), CASE(uneven_groups), CASE(large_group), CASE(lo
           CASE(image_range), CASE(sub_buffer_range), CASE(sub_buffer_alignment), CASE(scalar_size), CASE(pointer_size),
           CASE(argument_index), CASE(local_value), CASE(null_handle), CASE(unknown_handle), CASE(wrong_kind),
           CASE(released_handle), CASE(other_context), CASE(wait_list), CASE(kernel_name), CASE(not_built),
-          CASE(build_log), CASE(host_access), CASE(host_pointer), CASE(too_large), CASE(no_profiling))
+          CASE(build_log), CASE(host_access), CASE(host_pointer), CASE(too_large), CASE(out_of_memory), CASE(no_profiling))

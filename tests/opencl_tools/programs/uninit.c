@@ -71,12 +71,16 @@ static void mapped_read(void) {
 }
 
 /* Rows of 16 floats. The twin reads the ten columns that the last row has too. */
-static void rectangle_read(void) {
+static void read_rectangle(cl_bool blocking) {
     cl_mem out = fresh();
     launch("ones", out, NULL, 250);
     size_t zero[] = {0, 0, 0}, region[] = {bug ? 64 : 40, 16, 1};
-    CHECK(clEnqueueReadBufferRect(cl.queue, out, CL_TRUE, zero, zero, region, 64, 0, 0, 0, host, 0, NULL, NULL));
+    CHECK(clEnqueueReadBufferRect(cl.queue, out, blocking, zero, zero, region, 64, 0, 0, 0, host, 0, NULL, NULL));
+    CHECK(clFinish(cl.queue));
 }
+
+static void rectangle_read(void) { read_rectangle(CL_TRUE); }
+static void later_rectangle_read(void) { read_rectangle(CL_FALSE); }
 
 static void accumulator(void) {
     cl_mem sum = fresh();
@@ -87,4 +91,4 @@ static void accumulator(void) {
 }
 
 RUN_CASES(CASE(forgotten_upload), CASE(forgotten_mapping), CASE(forgotten_kernel), CASE(forgotten_image), CASE(blocking_read),
-          CASE(later_read), CASE(mapped_read), CASE(rectangle_read), CASE(accumulator))
+          CASE(later_read), CASE(mapped_read), CASE(rectangle_read), CASE(later_rectangle_read), CASE(accumulator))

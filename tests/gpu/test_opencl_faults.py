@@ -1,0 +1,70 @@
+"""Faults, checks and times on NVIDIA's OpenCL, with the programs that tests/opencl_tools runs on PoCL."""
+
+import pytest
+from harness import ROOT, columns
+
+pytestmark = pytest.mark.usefixtures("nvidia_opencl")
+
+
+def build(tap, name):
+    return tap.cc(ROOT / f"tests/opencl_tools/programs/{name}.c", "-lOpenCL")
+
+
+def faults(run):
+    return [finding for finding in run.json("findings") if finding["kind"] == "fault"]
+
+
+def test_a_late_fault_lists_the_launches_since_the_last_good_wait(tap):
+    program = build(tap, "faults")
+    assert tap.run("", program, "finish", "ok").json("findings") == []
+    for case in ("finish", "read_back", "wait_for_event"):
+        run = tap.run("", program, case, "bug")
+        assert int(run.stdout) != 0
+        assert any("  launch 3: wild on queue1" in fault["reasons"] for fault in faults(run)), case
+        assert "launch 1:" not in run.stderr
+
+
+def test_sync_names_the_kernel_and_saves_its_inputs(tap):
+    run = tap.run("--sync --dump wild", build(tap, "faults"), "finish", "bug")
+    [fault] = faults(run)
+    assert (fault["launch"], fault["kernel"]) == (3, "wild")
+    assert "argument 1 long index = 3" in fault["reasons"]
+    [before] = [dump for dump in run.json("dumps") if dump["when"] == "before"]
+    assert run.array(before).tolist() == [2.5, 2, 3, 4]
+
+
+def test_sync_does_not_wait_behind_a_user_event(tap):
+    run = tap.run("--sync", build(tap, "faults"), "user_event", "ok")
+    assert (run.stdout, run.json("findings")) == ("0\n", [])
+
+
+def test_guards_catch_stray_writes(tap):
+    program = build(tap, "bounds")
+    assert tap.run("--check bounds,nan,uninit", program, "past_end", "ok").json("findings") == []
+    offsets = {"past_end": 4000, "before_start": -8, "sub_buffer": 2048, "hidden_from_host": 256}
+    for case, offset in offsets.items():
+        findings = tap.run("--check bounds", program, case, "bug").json("findings")
+        assert [(row["kind"], row["offset"]) for row in findings] == [("bounds", offset)], columns(findings, "message")
+
+
+def test_guards_change_no_answer(tap):
+    program = build(tap, "bounds")
+    bare = tap.bare(program, "queries", "ok").stdout.splitlines()
+    checked = tap.run("--check bounds,uninit --log off", program, "queries", "ok").stdout.splitlines()
+    assert [pair for pair in zip(bare, checked) if pair[0] != pair[1]] == []
+    assert len(bare) == len(checked)
+
+
+def test_poison_reaches_a_read_back(tap):
+    program = build(tap, "uninit")
+    assert tap.run("--check uninit", program, "later_read", "ok").json("findings") == []
+    [finding] = tap.run("--check uninit", program, "later_read", "bug").json("findings")
+    assert (finding["kind"], finding["offset"], finding["bytes"]) == ("uninit", 1000, 24)
+
+
+def test_times_are_the_drivers_and_stay_hidden(tap):
+    program = build(tap, "timing")
+    run = tap.run("--time", program, "own_times", "ok")
+    [spin] = [row for row in run.json("stats") if row["kind"] == "kernel"]
+    assert spin["mean_ns"] == pytest.approx(int(run.stdout) / 5, abs=1)
+    assert tap.run("--time", program, "view", "ok").stdout == tap.bare(program, "view", "ok").stdout

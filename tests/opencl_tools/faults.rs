@@ -1,0 +1,60 @@
+//! Late faults and `--sync`. tests/gpu/test_opencl_faults.py runs the same program on a driver that needs no stand-in.
+
+use crate::support::{Finish, Scratch};
+use crate::{bug_and_twin, fail_late, only_finding, program};
+use serde_json::json;
+
+#[test]
+fn a_late_fault_lists_the_launches_since_the_last_good_wait() {
+    for (case, function) in
+        [("finish", "clFinish"), ("read_back", "clEnqueueReadBuffer"), ("wait_for_event", "clWaitForEvents")]
+    {
+        let (_, output, findings) = bug_and_twin("faults", case, &[], fail_late);
+        assert_eq!(
+            json!([findings.len(), findings[0]["kind"], findings[0]["function"]]),
+            json!([1, "fault", function])
+        );
+        output.says(
+            "3 launches since the last good wait:\n      launch 2: tame on queue1\n      launch 3: wild on queue1\n      \
+             launch 4: tame on queue1\n    to name the one kernel, run again with --sync",
+        );
+    }
+}
+
+#[test]
+fn sync_names_the_kernel_with_its_arguments_and_saves_its_inputs() {
+    let (scratch, output, findings) = bug_and_twin("faults", "finish", &["--sync", "--dump", "wild"], fail_late);
+    let faults: Vec<_> = findings.iter().filter(|finding| finding["kind"] == "fault").collect();
+    assert_eq!(json!([faults.len(), faults[0]["launch"], faults[0]["kernel"]]), json!([1, 3, "wild"]));
+    output.says(
+        "argument 0 float* out = mem1 (16 bytes)\n    argument 1 long index = 3\n    argument 2 float value = 2.5\n",
+    );
+    output.says("launch 3 (wild) has faulted in this context").prints("-36");
+    let dumps = scratch.json(&["dumps"]);
+    let input = dumps.iter().find(|dump| dump["when"] == "before").unwrap();
+    let bytes = std::fs::read(scratch.join("gputap-runs/0002-faults").join(input["path"].as_str().unwrap())).unwrap();
+    assert_eq!(bytes[12..], *[2.5f32, 2.0, 3.0, 4.0].map(f32::to_ne_bytes).as_flattened());
+}
+
+#[test]
+fn sync_names_a_freed_pointer() {
+    let (_, output, findings) = bug_and_twin("faults", "freed_pointer", &["--sync"], fail_late);
+    output.says("[gputap] about to launch wild: argument 0: 0x");
+    assert!(findings[0]["reasons"].to_string().contains("is in mem1, which clSVMFree has freed"), "{findings:?}");
+}
+
+#[test]
+fn sync_does_not_wait_behind_a_user_event_and_its_error_is_no_fault() {
+    let (output, finding) = only_finding("faults", "user_event", &["--sync"]);
+    assert_eq!(finding["kind"], "error");
+    output.says("event2 is a user event that was set to -5");
+}
+
+#[test]
+fn on_a_cpu_sync_leaves_the_guilty_launch_as_the_only_unfinished_one() {
+    let scratch = Scratch::new();
+    let output = scratch.run(&["--sync"], program("faults")).args(["finish", "bug"]).finish();
+    assert_eq!(output.signal(), Some(libc::SIGSEGV), "{output}");
+    let findings = scratch.gputap(&["findings"]).exits(1).stdout;
+    assert!(findings.contains("wild") && !findings.contains("tame"), "{findings}");
+}

@@ -1,0 +1,79 @@
+//! `--programs` and `--source-dir`.
+
+use crate::support::{Finish, Scratch};
+use crate::{events, program};
+use serde_json::Value;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const SOURCE: &str = "#warning the answer may be wrong\nkernel void answer(global int *out) { out[0] = SIX * 7; }\n";
+
+fn keep(scratch: &Scratch, flags: &[&str], case: &str) -> (Vec<Value>, PathBuf) {
+    scratch.run(&[flags, &["-o", case]].concat(), program("builds")).args([case, "ok"]).succeeds().prints("42\n");
+    events(scratch, case, "program")
+}
+
+fn text(folder: &Path, path: &Value) -> String {
+    fs::read_to_string(folder.join(path.as_str().unwrap())).unwrap()
+}
+
+#[test]
+fn source_options_log_and_a_working_binary_are_kept_once() {
+    let scratch = Scratch::new();
+    let (programs, folder) = keep(&scratch, &["--programs"], "twice");
+    assert!(programs.len() == 2 && programs[0]["source"] == programs[1]["source"], "{programs:?}");
+    let build = &programs[0]["builds"][0];
+    assert_eq!((&*text(&folder, &programs[0]["source"]), &programs[0]["options"]), (SOURCE, &"-DSIX=6".into()));
+    assert!(text(&folder, &build["log"]).contains("the answer may be wrong"));
+    let binary = build["binary"].as_str().unwrap();
+    let first_word = build["device"].as_str().unwrap().split(' ').next().unwrap();
+    assert!(binary.contains(first_word) && !binary.contains(' '), "{build}");
+
+    fs::copy(folder.join(binary), scratch.join("binary")).unwrap();
+    let (programs, _) = keep(&scratch, &["--programs"], "from_binary");
+    assert!(programs[0]["source"].is_null() && programs[0]["builds"][0]["binary"].is_string(), "{programs:?}");
+}
+
+#[test]
+fn a_failed_build_keeps_its_source_and_log() {
+    let scratch = Scratch::new();
+    scratch.run(&["--programs", "-o", "run"], program("builds")).args(["once", "bug"]).exits(99);
+    let (programs, folder) = events(&scratch, "run", "program");
+    assert_eq!(text(&folder, &programs[0]["source"]), SOURCE);
+    assert!(text(&folder, &programs[0]["builds"][0]["log"]).contains("undeclared identifier 'SIX'"));
+    assert!(programs[0]["builds"][0]["binary"].is_null());
+}
+
+#[test]
+fn a_linked_program_is_kept_beside_its_parts() {
+    let (programs, _) = keep(&Scratch::new(), &["--programs"], "linked");
+    assert!(programs.len() == 2 && programs[0]["source"].is_string(), "{programs:?}");
+    assert!(programs[1]["builds"][0]["binary"].is_string(), "{programs:?}");
+}
+
+#[test]
+fn a_capture_keeps_only_its_own_program_though_that_was_released() {
+    let scratch = Scratch::new();
+    let (programs, folder) = keep(&scratch, &["--capture", "answer", "--launches", "2"], "twice");
+    assert!(programs.len() == 1 && programs[0]["object"] == "program2", "{programs:?}");
+    assert_eq!(text(&folder, &programs[0]["source"]), SOURCE);
+    assert_eq!(events(&scratch, "twice", "launch").0[0]["capture"]["program"], programs[0]["id"]);
+}
+
+#[test]
+fn an_edited_copy_is_built_in_place_of_the_original() {
+    let scratch = Scratch::new();
+    let (programs, folder) = keep(&scratch, &["--programs"], "once");
+    let run = |edits| scratch.run(&["--source-dir", edits], program("builds")).args(["once", "ok"]).succeeds();
+    let mut preloaded = scratch.preloaded(program("builds"));
+    preloaded.args(["once", "ok"]).env("GPUTAP_SOURCE_DIR", "edits");
+    preloaded.succeeds().prints("42\n").says("GPUTAP_SOURCE_DIR: edits: No such file or directory");
+
+    let kept = folder.join(programs[0]["source"].as_str().unwrap());
+    let copy = scratch.join("edits").join(kept.file_name().unwrap());
+    fs::create_dir(scratch.join("edits")).unwrap();
+    fs::write(&copy, SOURCE).unwrap();
+    assert!(!run("edits").prints("42\n").stderr.contains("in place of"));
+    fs::write(&copy, SOURCE.replace("* 7", "* 8")).unwrap();
+    run("edits").prints("48\n").says(&format!("program1 is made from {} in place of", copy.display()));
+}
