@@ -2,12 +2,12 @@
 # `make OUT=DIR gpu` builds the same programs for a real driver, with nvcc.
 OUT ?= ../../target/cuda
 NVCC ?= nvcc
-FLAGS = -g -O1 -Wall -fPIC -pthread
+FLAGS = -g -O1 -Wall -Wno-unknown-pragmas -fPIC -pthread
 HEADERS = $(wildcard driver/*.h driver/*.def programs/*.h ../../shim/kernels/*) programs/kernels.cu
 objects = $(patsubst %,$(OUT)/%.o,$(wildcard $(1)/*.c $(1)/*.cpp))
 
 standin: $(OUT)/libcuda.so.1 $(OUT)/scenarios
-	printf '.version 7.0\n.target sm_52\n' > $(OUT)/kernels.image
+	printf '.version 7.0\n.target sm_52\n.global .f32 bias;\n' > $(OUT)/kernels.image
 	printf '.version 8.6\n.target sm_100\n' > $(OUT)/foreign.image
 gpu: $(OUT)/scenarios $(OUT)/kernels.image $(OUT)/foreign.image
 driver: $(OUT)/libcuda.so.1

@@ -46,23 +46,25 @@ def shortfall(row, expected):
     return None
 
 
+def differences(row, fields):
+    def agrees(found, wanted):
+        return (found or 0) >= wanted["least"] if isinstance(wanted, dict) else found == wanted
+
+    return sum(not agrees(row.get(name), wanted) for name, wanted in fields.items())
+
+
 def missing(rows, expected):
-    fields = expected["row"].items()
-    near = [shortfall(row, expected) for row in rows if all(row.get(name) == value for name, value in fields)]
+    near = [shortfall(row, expected) for row in rows if differences(row, expected["row"]) == 0]
     if None in near:
         return []
-    if not near:
-        near = [f"nearest: {json.dumps(row)}" for row in nearest(rows, fields)]
+    if rows and not near:
+        near = ["nearest: " + json.dumps(min(rows, key=lambda row: differences(row, expected["row"])))]
     return [f"missing: {json.dumps(expected)}" + "".join(f"\n    {line}" for line in near)[:2500]]
 
 
-def nearest(rows, fields):
-    return sorted(rows, key=lambda row: sum(row.get(name) != value for name, value in fields))[:1]
-
-
 def failures(gputap, announced, stderr):
-    rows = {}
-    for command in {"findings"} | {line["in"] for line in announced if "in" in line}:
+    rows = {"index": [event for index in RUN.glob("*/index.jsonl") for event in json_lines(index.read_text())]}
+    for command in {"findings"} | {line["in"] for line in announced if "in" in line} - {"index"}:
         listed = execute(gputap, command, RUN, "--json")
         if listed.returncode not in (0, 1):
             return [f"gputap {command}: status {listed.returncode}: {listed.stderr}"]

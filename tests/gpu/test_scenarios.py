@@ -9,11 +9,11 @@ import pytest
 from harness import ROOT, Tap, tool
 
 SOURCES = ROOT / "tests/cuda"
-VARIANTS = {"DUMPS": ["dumps", "checks"], "BUG": ["bug", "fixed"]}
+VARIANTS = {"DUMPS": ["dumps", "checks"], "WITH": ["plain", "checks"], "BUG": ["bug", "fixed"]}
 SCENARIOS = [
     (name, variant)
     for source in sorted(SOURCES.glob("programs/*.cpp"))
-    for macro, name in re.findall(r"^(DUMPS|BUG)\((\w+)", source.read_text(), re.MULTILINE)
+    for macro, name in re.findall(r"^(DUMPS|WITH|BUG)\((\w+)", source.read_text(), re.MULTILINE)
     for variant in VARIANTS[macro]
 ]
 

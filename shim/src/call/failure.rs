@@ -26,6 +26,9 @@ pub(super) fn report(call: &Call, line: Option<String>, returned_ns: u64) {
     if line.is_none() && session.recording.is_none() && session.settings.on_error == OnError::Continue {
         return;
     }
+    if row.api == Api::Cuda {
+        cuda::note_failure(call);
+    }
     let origin = Origin::of(call);
     let result = code_name(row.api, call.code);
     let key = format!("{} {result} {}", row.name, origin.key());

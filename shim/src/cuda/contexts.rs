@@ -7,7 +7,8 @@ use crate::call::Call;
 use crate::observe::{staging, worker};
 use crate::session::session;
 use crate::system::{Lock, PerProcess};
-use crate::track::allocations;
+use crate::track::{allocations, devices};
+use gputap_format::index::Api;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -17,6 +18,9 @@ pub struct Context {
     pub device: i32,
     /// Events of ours that are free for the next marker.
     pub spare_events: Lock<Vec<u64>>,
+    pub clock: super::timing::Clock,
+    /// Ours, and ordered with no other.
+    pub fill_stream: OnceLock<Option<u64>>,
     destroyed: AtomicBool,
     prober: OnceLock<Option<Prober>>,
 }
@@ -40,8 +44,9 @@ impl Context {
         let _own = driver::OwnCalls::enter(handle);
         // SAFETY: the pointer is a place for the answer.
         let device = ask(|device| unsafe { cuCtxGetDevice(device) }).unwrap_or(0);
-        let (spare_events, destroyed, prober) = Default::default();
-        let context = Self { handle, device, spare_events, destroyed, prober };
+        devices::note(Api::Cuda, device as u64);
+        let (spare_events, clock, fill_stream, destroyed, prober) = Default::default();
+        let context = Self { handle, device, spare_events, clock, fill_stream, destroyed, prober };
         CONTEXTS.by_handle.lock().entry(handle).or_insert_with(|| context.into()).clone()
     }
 
@@ -77,12 +82,21 @@ impl Context {
     }
 }
 
+pub fn create(call: &mut Call) {
+    if call.forward()
+        && let Some(slot) = call.slot("dev")
+    {
+        devices::note(Api::Cuda, call.u32(slot).into());
+    }
+}
+
 pub fn destroy(call: &mut Call) {
     end(call, call.word(0));
 }
 
 pub fn retain_primary(call: &mut Call) {
     if call.forward() {
+        devices::note(Api::Cuda, call.u32(1).into());
         // SAFETY: the driver has just written the context there.
         let context = unsafe { call.pointer::<u64>(0).read_unaligned() };
         let mut primaries = CONTEXTS.primaries.lock();
@@ -117,5 +131,6 @@ fn end(call: &mut Call, handle: u64) {
         owned.iter().for_each(|allocation| allocations::remove(allocation, call.row().name));
         let _ = CONTEXTS.pinning.compare_exchange(handle, 0, Relaxed, Relaxed);
         functions::forget_all();
+        super::fault::forget(handle);
     }
 }

@@ -1,11 +1,14 @@
 //! Copies and fills: what they write, and which of them are waits.
 
 use super::streams::Stream;
-use super::{targets, waits};
+use super::timing::Timer;
+use super::{bounds, targets, uninit, waits};
 use crate::call::Call;
 use crate::launch::watches_memory;
+use crate::observe::poison;
 use crate::system::peek;
 use crate::track::allocations::{self, Space};
+use gputap_format::journal::Work;
 
 /// One copy or fill. An address is 0 where that side is an array, or there is none.
 #[derive(Clone, Copy)]
@@ -130,15 +133,27 @@ impl Transfer {
 }
 
 pub fn transfer(call: &mut Call) {
+    const INVALID_VALUE: i32 = 1;
     let (named, transfers) = (call.slot("hStream"), Transfer::all_of(call));
     let stream = Stream::of(call, named.map_or(0, |slot| call.word(slot)));
     let is_wait = named.is_none() && transfers.iter().any(|transfer| transfer.from != 0 && transfer.ends_on_host());
-    let succeeded = if is_wait { waits::for_stream(call, stream.as_deref()) } else { call.forward() };
-    if !succeeded || stream.is_some_and(|stream| stream.is_captured()) {
+    if transfers.iter().any(|it| [it.to, it.from].into_iter().any(|side| bounds::is_overrun(side, it.bytes))) {
+        return call.answer(INVALID_VALUE);
+    }
+    let Some(stream) = stream.filter(|stream| !stream.is_captured()) else { return };
+    let timer = Timer::start(&stream);
+    if !(if is_wait { waits::for_stream(call, Some(&stream)) } else { call.forward() }) {
         return;
     }
-    call.copied(transfers.iter().map(|transfer| transfer.bytes).sum());
+    let bytes = transfers.iter().map(|transfer| transfer.bytes).sum();
+    if let Some(timer) = timer {
+        timer.stop(Work::Copy { function: call.id(), bytes });
+    }
+    call.copied(bytes);
     if watches_memory() {
         transfers.iter().for_each(|transfer| transfer.note(call.row().name));
+    }
+    for read in transfers.iter().filter(|it| poison::is_on() && it.is_linear && it.ends_on_host()) {
+        uninit::read_back(call, read.from, read.bytes, is_wait.then_some(read.to), &stream);
     }
 }

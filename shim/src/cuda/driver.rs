@@ -78,6 +78,18 @@ impl Shape {
     }
 }
 
+/// `4 x 2 x 1`.
+pub fn times([x, y, z]: [u32; 3]) -> String {
+    format!("{x} x {y} x {z}")
+}
+
+impl std::fmt::Display for Shape {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (grid, block) = (times(self.grid), times(self.block));
+        write!(out, "grid {grid}, block {block} and {} bytes of dynamic shared memory", self.shared_bytes)
+    }
+}
+
 /// `CUlaunchAttribute`.
 #[repr(C, align(8))]
 #[derive(Clone, Copy)]

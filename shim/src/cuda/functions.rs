@@ -1,6 +1,6 @@
 //! What the driver knows about a `CUfunction` or a `CUkernel`: its name and its parameters.
 
-use super::driver::{self, cuFuncGetName, cuFuncGetParamInfo, cuKernelGetName, cuKernelGetParamInfo};
+use super::driver::{self, Shape, ask, cuFuncGetName, cuFuncGetParamInfo, cuKernelGetName, cuKernelGetParamInfo};
 use super::signature::{self, Declared};
 use crate::call::Call;
 use crate::launch::{self, kernels};
@@ -25,6 +25,8 @@ pub struct Function {
     pub params: Option<Vec<Param>>,
     /// The float types that its name mentions.
     pub hints: Vec<gputap_format::element::Number>,
+    /// The number and shape of its last launch that the driver accepted.
+    pub last_good: Lock<Option<(u64, Shape)>>,
 }
 
 pub struct Param {
@@ -52,12 +54,13 @@ pub fn forget_all() {
 pub fn unload(call: &mut Call) {
     if call.forward() {
         forget_all();
+        super::modules::unloaded(call.word(0));
         super::memory::return_borrowed(call, call.word(0));
     }
 }
 
 pub fn get_by_name(call: &mut Call) {
-    if call.forward()
+    if super::modules::look_up(call)
         && let (Some(handle), Some(symbol)) = (peek(call.word(0)), peek_text(call.word(2), LONGEST_SYMBOL))
     {
         let asked = Some((String::from_utf8_lossy(&symbol).into(), call.row().base == "cuLibraryGetKernel"));
@@ -81,8 +84,26 @@ impl Function {
     pub fn of(handle: u64) -> Arc<Self> {
         Self::cached(handle).or_else(|| Self::look_up(handle)).unwrap_or_else(|| {
             let kernel = kernels::named(&names::name(Kind::Kernel, handle).to_string());
-            Self { handle, is_kernel: false, kernel, params: None, hints: Vec::new() }.remember()
+            Self { handle, is_kernel: false, kernel, params: None, hints: Vec::new(), last_good: Lock::default() }
+                .remember()
         })
+    }
+
+    /// Its `CUfunction` in the thread's context.
+    pub fn in_context(&self) -> Option<u64> {
+        // SAFETY: the driver has named this handle, and the pointer is a place for the answer.
+        if self.is_kernel {
+            ask(|found| unsafe { driver::cuKernelGetFunction(found, self.handle) })
+        } else {
+            Some(self.handle)
+        }
+    }
+
+    /// A `CUfunction_attribute`, as it holds in the thread's context.
+    pub fn attribute(&self, id: u32) -> Option<i32> {
+        let function = self.in_context()?;
+        // SAFETY: as above.
+        ask(|value| unsafe { driver::cuFuncGetAttribute(value, id, function) })
     }
 
     fn cached(handle: u64) -> Option<Arc<Self>> {
@@ -117,7 +138,7 @@ impl Function {
         let params =
             (launch::watches_memory() || session().settings.time).then(|| params(handle, is_kernel, kernel)).flatten();
         let hints = if params.is_some() { signature::hints(&kernel.demangled) } else { Vec::new() };
-        Some(Self { handle, is_kernel, kernel, params, hints }.remember())
+        Some(Self { handle, is_kernel, kernel, params, hints, last_good: Lock::default() }.remember())
     }
 }
 

@@ -1,16 +1,20 @@
 //! The calls that launch a kernel, and what happens around every launch, a graph's nodes included.
 
-use super::driver::{Attribute, LaunchConfig, Shape};
+use super::driver::{Attribute, LaunchConfig, OwnCalls, Shape};
 use super::functions::Function;
 use super::invocation::Invocation;
 use super::streams::Stream;
 use super::targets::{self, Target};
+use super::timing::Timer;
 use super::watch::Watch;
-use super::{graph, torch};
+use super::{bounds, fault, graph, torch, uninit};
 use crate::call::Call;
 use crate::launch::{self, watches_memory};
+use crate::observe::{Argument, guards, poison};
+use crate::origin::Origin;
+use crate::session::settings;
 use crate::system::peek;
-use gputap_format::journal::Name;
+use gputap_format::journal::{Name, Work};
 use std::sync::Arc;
 
 /// A launch call's arguments, none of them checked yet.
@@ -99,21 +103,57 @@ impl Job {
     /// `submit` hands the launch to the driver. Returns its number if the driver took it.
     pub fn run<'a>(mut self, call: &mut Call<'a>, submit: impl FnOnce(&mut Call<'a>) -> bool) -> Option<u64> {
         let watch = watches_memory().then(|| Watch::before(&mut self));
-        submit(call).then(|| self.accepted(call, watch))
+        let timer = Timer::start(&self.stream);
+        submit(call).then(|| self.accepted(call, watch, timer))
     }
 
     /// For a launch that the driver has already, alone or in a whole graph.
     pub fn follow(self, call: &Call, after_graph: bool) -> u64 {
-        self.accepted(call, watches_memory().then(|| Watch::too_late(after_graph)))
+        self.accepted(call, watches_memory().then(|| Watch::too_late(after_graph)), None)
     }
 
-    fn accepted(self, call: &Call, watch: Option<Watch>) -> u64 {
+    fn accepted(self, call: &Call, watch: Option<Watch>, timer: Option<Timer>) -> u64 {
         let number = launch::accept(self.invocation.function.kernel, self.stream.name, None);
+        if let Some(timer) = timer {
+            timer.stop(Work::Kernel { kernel: self.invocation.function.kernel.id, launch: number });
+        }
+        *self.invocation.function.last_good.lock() = Some((number, self.invocation.shape));
         targets::note_writes(&self.targets, number);
         if let Some(watch) = watch {
+            self.check(call, number, watch.after_graph);
             watch.after(call, self, number);
         }
         number
+    }
+
+    fn check(&self, call: &Call, number: u64, after_graph: bool) {
+        // A fault in a whole graph may be any node's, and the program's own wait lists them all.
+        if settings().sync && !after_graph {
+            fault::wait(call, self, number);
+        }
+        if guards::is_on() || poison::is_on() {
+            let (origin, _own) = (Origin::of(call), OwnCalls::enter(self.stream.context.handle));
+            if guards::is_on() {
+                bounds::check(self, number, &origin);
+            }
+            if poison::is_on() {
+                uninit::check_inputs(self, number, &origin);
+            }
+        }
+    }
+
+    /// A target as a finding names it.
+    pub fn argument(&self, target: &Target, launch: u64, origin: &Origin) -> Argument {
+        let (kernel, origin, memory) = (self.invocation.function.kernel, origin.clone(), target.allocation.name);
+        Argument {
+            launch,
+            kernel,
+            origin,
+            index: target.buffer.arg,
+            offset: target.buffer.arg_offset,
+            name: None,
+            memory,
+        }
     }
 }
 

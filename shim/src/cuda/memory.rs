@@ -1,8 +1,8 @@
 //! Follows allocations of every kind.
 
 use super::driver::{OwnCalls, ask, cuMemHostGetDevicePointer_v2, current_context};
-use super::pools;
 use super::streams::Stream;
+use super::{bounds, pools, uninit};
 use crate::call::Call;
 use crate::observe::worker;
 use crate::system::{Lock, PerProcess, peek};
@@ -18,9 +18,22 @@ fn output(call: &Call, slot: usize) -> u64 {
     peek(call.word(slot)).unwrap_or(0)
 }
 
-fn note(call: &Call, base: u64, size: u64, space: Space, context: u64) {
-    if base != 0 && size != 0 {
-        pools::note(&allocations::insert(call, base, size, space, context));
+fn note(call: &Call, base: u64, size: u64, space: Space, context: u64) -> Option<Arc<Allocation>> {
+    (base != 0 && size != 0)
+        .then(|| allocations::insert(call, base, size, space, context))
+        .inspect(|new| pools::note(new))
+}
+
+/// Forwards a call that allocates at once. `size` reads the size from the finished call.
+fn allocate_now(call: &mut Call, space: Space, size: impl FnOnce(&Call) -> u64) {
+    let is_guarded = bounds::allocate(call);
+    if call.code == 0
+        && let Some(allocation) = note(call, output(call, 0), size(call), space, current_context())
+    {
+        if is_guarded {
+            bounds::install(&allocation);
+        }
+        uninit::fill(&allocation, None);
     }
 }
 
@@ -31,15 +44,11 @@ pub fn allocate(call: &mut Call) {
         "cuMemAllocManaged" => Space::Shared,
         _ => Space::Host,
     };
-    if call.forward() {
-        note(call, output(call, 0), call.word(1), space, current_context());
-    }
+    allocate_now(call, space, |call| call.word(1));
 }
 
 pub fn allocate_pitched(call: &mut Call) {
-    if call.forward() {
-        note(call, output(call, 0), output(call, 1) * call.word(3), Space::Device, current_context());
-    }
+    allocate_now(call, Space::Device, |call| output(call, 1) * call.word(3));
 }
 
 /// Such memory outlives its context. What a capture allocates exists only while its graph runs, and is not followed.
@@ -49,7 +58,7 @@ pub fn allocate_in_stream(call: &mut Call) {
         && let Some(stream) = stream.filter(|stream| !stream.is_captured())
     {
         READERS.lock().insert(output(call, 0), 1 << (stream.context.device & 63));
-        note(call, output(call, 0), call.word(1), Space::Device, 0);
+        note(call, output(call, 0), call.word(1), Space::Device, 0).inspect(|new| uninit::fill(new, Some(&stream)));
     }
 }
 
@@ -120,7 +129,10 @@ pub fn import(call: &mut Call) {
     let (mut base, mut size) = (0, 0);
     // SAFETY: the pointers are places for the answers.
     if call.forward() && unsafe { cuMemGetAddressRange_v2(&mut base, &mut size, output(call, 0)) } == 0 {
-        note(call, base, size, Space::Borrowed, current_context());
+        let inner = call.row().base.starts_with("cuIpc").then(|| bounds::imported(call, base, size)).flatten();
+        let (base, size) = inner.unwrap_or((base, size));
+        let allocation = note(call, base, size, Space::Borrowed, current_context());
+        allocation.filter(|_| inner.is_some()).inspect(|allocation| bounds::adopt(allocation));
     }
 }
 
@@ -129,8 +141,12 @@ pub fn free(call: &mut Call) {
         "cuMemUnmap" => mappings(call.word(0), call.word(1)),
         _ => allocations::at(call.word(0)).filter(|found| found.base == call.word(0)).into_iter().collect(),
     };
+    bounds::widen(call, 0);
     match call.row().base {
-        "cuMemFreeAsync" if Stream::of(call, call.word(1)).is_none_or(|stream| stream.is_captured()) => return,
+        "cuMemFreeAsync" if Stream::of(call, call.word(1)).is_none_or(|stream| stream.is_captured()) => {
+            call.forward();
+            return;
+        }
         // These do not wait for the device, where a command of ours may still be reading.
         "cuMemUnmap" | "cuMemHostUnregister" | "cuIpcCloseMemHandle" if worker::is_busy() => _ = worker::drain(),
         _ => {}

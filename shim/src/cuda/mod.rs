@@ -1,8 +1,14 @@
 //! The CUDA functions that need more than their row.
 
+mod bounds;
+mod capture;
 mod contexts;
 mod copies;
+mod devices;
 mod driver;
+mod explain;
+mod fault;
+mod fills;
 mod functions;
 mod graph;
 mod guess;
@@ -11,6 +17,7 @@ mod launch;
 mod lookup;
 mod marker;
 mod memory;
+mod modules;
 mod pools;
 mod probe;
 mod seen;
@@ -18,18 +25,23 @@ mod signature;
 mod streams;
 mod targets;
 mod tensor_maps;
+mod timing;
 mod torch;
+mod uninit;
 mod verdict;
 mod waits;
 mod watch;
 
-use crate::call::{Call, Explanation, Hook};
+pub use explain::{explain, stream_capture::note_failure};
+
+use crate::call::Hook;
 use gputap_specs::Function;
 
 pub fn hook(row: &Function) -> Option<Hook> {
     Some(match row.base {
         "cuGetProcAddress" | "cuGetProcAddress_v2" => lookup::get_proc_address,
 
+        name if name.starts_with("cuCtxCreate") => contexts::create,
         "cuCtxDestroy" | "cuCtxDestroy_v2" => contexts::destroy,
         "cuDevicePrimaryCtxRetain" => contexts::retain_primary,
         "cuDevicePrimaryCtxRelease" | "cuDevicePrimaryCtxRelease_v2" => contexts::release_primary,
@@ -56,9 +68,16 @@ pub fn hook(row: &Function) -> Option<Hook> {
         | "cuMemHostUnregister"
         | "cuMemUnmap"
         | "cuIpcCloseMemHandle" => memory::free,
+        "cuMemGetAddressRange_v2" => bounds::address_range,
+        "cuPointerGetAttribute" | "cuPointerGetAttributes" => bounds::pointer_attributes,
+        "cuStreamAttachMemAsync" => bounds::attach,
+        "cuIpcGetMemHandle" => bounds::export,
         name if copies::is_transfer(name) => copies::transfer,
         name if name.starts_with("cuTensorMapEncode") => tensor_maps::encode,
 
+        "cuModuleLoad" | "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuModuleLoadFatBinary" => modules::load,
+        "cuLibraryLoadData" | "cuLibraryLoadFromFile" => modules::load,
+        "cuLibraryGetModule" | "cuKernelGetFunction" => |call| _ = modules::look_up(call),
         "cuModuleGetFunction" | "cuLibraryGetKernel" => functions::get_by_name,
         "cuModuleUnload" | "cuLibraryUnload" => functions::unload,
         "cuLaunchKernel" | "cuLaunchKernelEx" | "cuLaunchCooperativeKernel" => launch::kernel,
@@ -70,7 +89,8 @@ pub fn hook(row: &Function) -> Option<Hook> {
         "cuEventRecord" | "cuEventRecordWithFlags" => waits::record_event,
         "cuEventDestroy" | "cuEventDestroy_v2" => waits::destroy_event,
 
-        name if name.starts_with("cuStreamBegin") => streams::begin_capture,
+        name if name.starts_with("cuStreamBegin") => explain::stream_capture::begin,
+        "cuStreamEndCapture" => explain::stream_capture::end,
         name if name.starts_with("cuGraphInstantiate") => graph::instantiate,
         "cuGraphExecUpdate" | "cuGraphExecUpdate_v2" => graph::update,
         name if name.starts_with("cuGraphExec") && name.contains("NodeSet") => graph::set_node,
@@ -79,8 +99,4 @@ pub fn hook(row: &Function) -> Option<Hook> {
         "cuGraphLaunch" => graph::launch,
         _ => return None,
     })
-}
-
-pub fn explain(_call: &Call) -> Explanation {
-    Explanation::default()
 }

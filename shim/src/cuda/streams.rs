@@ -84,6 +84,17 @@ impl Stream {
         STREAMS.by_key.iter().filter_map(|(_, place)| place.lock().clone())
     }
 
+    /// Neither it nor its context has been destroyed.
+    pub fn is_live(&self) -> bool {
+        let is_named =
+            || names::find(Kind::Stream, self.handle).is_some_and(|it| it.is_live() && it.name() == self.name);
+        !self.context.is_destroyed() && (self.handle <= PER_THREAD || is_named())
+    }
+
+    pub fn is_per_thread(&self) -> bool {
+        self.handle == PER_THREAD
+    }
+
     pub fn is_legacy(&self) -> bool {
         self.handle == LEGACY
     }
@@ -116,6 +127,6 @@ fn thread_number() -> u64 {
     NUMBER.get()
 }
 
-pub fn begin_capture(_call: &mut Call) {
+pub fn begin_capture() {
     STREAMS.has_captured.store(true, Relaxed);
 }

@@ -6,7 +6,7 @@ use super::marker::{InStream, Marker};
 use super::probe::Probe;
 use super::seen::{self, Seen};
 use super::targets::{self, Target};
-use super::{pools, verdict};
+use super::{capture, pools, verdict};
 use crate::call::Call;
 use crate::launch::{self, Plan};
 use crate::observe::{Snapshot, check, worker};
@@ -23,8 +23,8 @@ pub struct Watch {
     probe: Option<Probe>,
     /// Why nothing could be done before the launch.
     missed: Option<&'static str>,
-    after_graph: bool,
-    pub capture: Option<Capture>,
+    pub after_graph: bool,
+    capture: Option<Capture>,
 }
 
 impl Watch {
@@ -36,6 +36,7 @@ impl Watch {
             job.stream.context.pin_staging();
         }
         job.stream.context.prober();
+        let capture = plan.capture.then(|| capture::prepare(job));
         let dumps_before = plan.dump_before.then(|| {
             let dumps = snapshots(job, job.targets.clone(), When::Before, true, None);
             // After a fault in the launch, the driver would no longer tell that these copies were done.
@@ -44,7 +45,7 @@ impl Watch {
         });
         let narrows = (plan.dump_after || plan.hash) && job.targets.iter().any(|target| target.is_open_ended);
         let probe = (plan.scan || narrows).then(|| seen::probe(job, &job.targets)?.look_before()).flatten();
-        Self { dumps_before, probe, ..Self::default() }
+        Self { dumps_before, probe, capture, ..Self::default() }
     }
 
     pub fn too_late(after_graph: bool) -> Self {
@@ -70,15 +71,16 @@ impl Watch {
             .probe
             .or_else(|| (plan.hash || plan.dump_after || plan.scan).then(|| seen::probe(&job, &job.targets))?);
         let seen = probe.and_then(Seen::look);
+        let why_missed = self.missed.unwrap_or("another thread's launch took the number that it was expected to get");
         if plan.is_recorded() {
-            let (job, capture) = (job.clone(), self.capture.filter(|_| plan.capture));
+            let missed = || Capture { obstacle: Some(why_missed.into()), ..Capture::default() };
+            let (job, capture) = (job.clone(), plan.capture.then(|| self.capture.unwrap_or_else(missed)));
             worker::after(lane, None, move |_| launch::record(Launch { capture, ..describe(&job, number, time_ns) }));
         }
         let publish =
             |snapshots: Vec<Snapshot>| snapshots.into_iter().for_each(|snapshot| snapshot.publish(number, kernel));
         if plan.dump_before {
-            let reason = self.missed.unwrap_or("another thread's launch took the number that it was expected to get");
-            let skip = |target| Snapshot::skipped(lane, seen::buffer(&job, target, When::Before, None), reason);
+            let skip = |target| Snapshot::skipped(lane, seen::buffer(&job, target, When::Before, None), why_missed);
             publish(self.dumps_before.unwrap_or_else(|| job.targets.iter().map(skip).collect()));
         }
         match seen.clone() {

@@ -13,7 +13,7 @@ use gputap_format::settings::Check;
 use gputap_format::text::counted;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU8, Ordering::Relaxed};
 
 /// The bytes on each side. A whole page, so that the buffer keeps any alignment that the driver promises.
 pub const SIZE: usize = 4096;
@@ -40,6 +40,7 @@ pub fn cannot_guard(kind: &'static str) {
 pub struct Guards {
     bytes: u64,
     fill: u8,
+    abandoned: AtomicBool,
     /// Both guards as the last finding left them, so that later launches are not blamed for that damage.
     damaged: Lock<Option<Box<[u8]>>>,
 }
@@ -50,7 +51,12 @@ impl Guards {
         // Neighbours differ, or `out[i] = in[i]` would copy one guard onto the other unseen.
         static MADE: AtomicU8 = AtomicU8::new(0);
         let turn = MADE.fetch_update(Relaxed, Relaxed, |turn| Some((turn + 1) % FILLS.len() as u8)).unwrap_or(0);
-        Arc::new(Self { bytes, fill: FILLS.start + turn, damaged: Lock::default() })
+        Arc::new(Self { bytes, fill: FILLS.start + turn, abandoned: false.into(), damaged: Lock::default() })
+    }
+
+    /// From now on the guards may hold anything, and are not judged.
+    pub fn abandon(&self) {
+        self.abandoned.store(true, Relaxed);
     }
 
     /// The value of every guard byte.
@@ -73,6 +79,9 @@ impl Guards {
         copy: impl FnOnce(*mut u8) -> Result<Fence, String>,
     ) {
         let missed = |reason: String| session().gap("guards", || format!("bounds: a launch was not checked: {reason}"));
+        if self.abandoned.load(Relaxed) {
+            return;
+        }
         if !worker::has_room() {
             return missed("too many checks wait for launches that do not finish".into());
         }

@@ -6,12 +6,13 @@ use super::{Argument, Source};
 use crate::findings;
 use crate::origin::Origin;
 use crate::session::{session, settings};
-use crate::system::Lock;
+use crate::system::{Lock, PerProcess};
 use crate::track::names;
 use gputap_format::index::{Finding, FindingKind};
 use gputap_format::journal::Name;
 use gputap_format::settings::Check;
 use gputap_format::text::counted;
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -32,6 +33,28 @@ pub fn never_written(argument: &Argument) {
     let deed = format!("can only read {}, which nothing has written", argument.title());
     let reason = format!("no upload, copy, fill, mapping or kernel has written {} since it was made", argument.memory);
     findings::raise(argument.key("uninit"), argument.finding(FindingKind::Uninit, &deed, vec![reason]));
+}
+
+/// The same, where kernels may have written the memory through pointers that we do not see: only if its `bytes` in
+/// `source` are still poison.
+pub fn confirm_never_written(lane: Lane, argument: Argument, bytes: u64, source: &mut dyn Source) {
+    static TRIED: PerProcess<Lock<HashSet<Name>>> = PerProcess::new();
+    let length = bytes.min(LARGEST_PIECE) / 4 * 4;
+    if length == 0 || !TRIED.lock().insert(argument.memory) {
+        return;
+    }
+    // SAFETY: the piece has that length, and the job keeps it until the fence has spoken.
+    let copy = |piece: Piece| Ok((unsafe { source.copy(0, length, piece.address()) }?, piece));
+    match Piece::take(length as usize).and_then(copy) {
+        Ok((fence, piece)) => worker::after(lane, Some(fence), move |copied| {
+            let is_poison = |word: &[u8; 4]| u32::from_ne_bytes(*word) == WORD;
+            // SAFETY: the fence says that the copy is done.
+            if copied.is_ok() && unsafe { piece.bytes() }.as_chunks().0.iter().all(is_poison) {
+                never_written(&argument);
+            }
+        }),
+        Err(why) => session().gap("poison input", || format!("uninit: an input was not checked: {why}")),
+    }
 }
 
 /// A copy from the device to the host.

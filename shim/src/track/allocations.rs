@@ -2,11 +2,12 @@
 
 use super::{leaks, names, usage};
 use crate::call::Call;
+use crate::observe::guards::Guards;
 use crate::system::{Lock, PerProcess};
 use gputap_format::{index::LastWrite, journal::Name};
 use gputap_specs::Kind;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::{Arc, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 /// How many freed allocations are remembered, to explain a pointer into one.
 const REMEMBERED: usize = 4096;
@@ -33,6 +34,8 @@ pub struct Allocation {
     /// The handle of the context that it dies with; 0 if none.
     pub context: u64,
     pub last_write: Lock<LastWrite>,
+    /// Set where the driver has allocated more on either side, for the `bounds` check.
+    pub guards: OnceLock<Arc<Guards>>,
 }
 
 #[derive(Default)]
@@ -57,6 +60,10 @@ fn containing(live: &BTreeMap<u64, Arc<Allocation>>, address: u64) -> Option<&Ar
 }
 
 impl Allocation {
+    pub fn new(name: Name, base: u64, size: u64, space: Space, context: u64) -> Self {
+        Self { name, base, size, space, context, last_write: Lock::default(), guards: OnceLock::new() }
+    }
+
     pub fn end(&self) -> u64 {
         self.base.saturating_add(self.size)
     }
@@ -73,7 +80,7 @@ impl Allocation {
 
 pub fn insert(call: &Call, base: u64, size: u64, space: Space, context: u64) -> Arc<Allocation> {
     let name = names::next(Kind::Mem);
-    let allocation = Arc::new(Allocation { name, base, size, space, context, last_write: Lock::default() });
+    let allocation = Arc::new(Allocation::new(name, base, size, space, context));
     allocation.written(LastWrite::Nothing);
     if !matches!(space, Space::Host | Space::Borrowed) {
         usage::allocated(name, size);

@@ -71,6 +71,7 @@ typedef struct {
     size_t pitch, height;
 } Side3D;
 typedef struct { Side3D from, to; size_t width, height, depth; } Copy3D;
+typedef struct { char bytes[64]; } IpcHandle;
 typedef struct { int result; CUgraphNode node, from_node; } UpdateResult;
 typedef struct { uint64_t flags; CUstream upload; CUgraphNode failed_node; int result; } InstantiateParams;
 // In these three, a `type` of 1 means pinned memory or a device, and an `access` of 3 reading and writing.

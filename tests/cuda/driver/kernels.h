@@ -18,3 +18,6 @@ extern "C"
 #endif
 // Call it from a constructor in any file of this folder.
 void add_host_kernel(HostKernel kernel);
+
+// The only module variable. All modules share it.
+extern float bias;

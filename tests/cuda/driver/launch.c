@@ -56,8 +56,9 @@ CUresult cuLaunchKernelEx(const LaunchConfig *config, CUfunction function, void 
     CUstream stream = config->stream;
     TRY(find_stream(&stream));
     Work work;
-    TRY(kernel_work(&work, &(KernelNodeParams){function, config->grid, config->block, config->shared, params, extra}));
-    return submit(stream, work);
+    CUresult result =
+        kernel_work(&work, &(KernelNodeParams){function, config->grid, config->block, config->shared, params, extra});
+    return result ? logged(result, "cuLaunchKernel", "the stand-in refuses this launch") : submit(stream, work);
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned gx, unsigned gy, unsigned gz, unsigned bx, unsigned by,

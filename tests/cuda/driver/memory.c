@@ -1,6 +1,7 @@
 // Allocations of every kind. Device memory is host memory that is unmapped when freed, so that a kernel faults on it.
 #include "state.h"
 #include <sys/mman.h>
+#include <unistd.h>
 
 enum { PAGE = 4096, GRANULARITY = 2 << 20 };
 struct Pool {
@@ -28,6 +29,10 @@ static CUresult track(MemoryKind kind, CUdeviceptr start, size_t size) {
     allocations = made;
     if (!on_host(kind) && kind != RESERVED) device_bytes_used += size;
     return CUDA_SUCCESS;
+}
+
+void track_variable(void *address, size_t size) {
+    if (!allocation_at((CUdeviceptr)address)) track(VARIABLE, (CUdeviceptr)address, size);
 }
 
 static void *map(CUdeviceptr address, size_t size, int protection, int flags) {
@@ -219,6 +224,26 @@ CUresult cuMemUnmap(CUdeviceptr address, size_t size) {
     for (Allocation *part; (part = overlapping(address, size));) TRY(release(part->start, 1 << MAPPED));
     return CUDA_SUCCESS;
 }
+
+// A handle stands for the whole allocation. It holds a copy from this moment, in a file that only children inherit.
+CUresult cuIpcGetMemHandle(IpcHandle *handle, CUdeviceptr address) {
+    IN_CONTEXT;
+    Allocation *found = allocation_at(address);
+    REQUIRE(found && found->kind == PLAIN, INVALID_VALUE);
+    int file = memfd_create("ipc", 0);
+    memcpy(handle, &file, sizeof file);
+    return write(file, (void *)found->start, found->size) < 0 ? CUDA_ERROR_OUT_OF_MEMORY : CUDA_SUCCESS;
+}
+
+CUresult cuIpcOpenMemHandle_v2(CUdeviceptr *address, IpcHandle handle, unsigned flags) {
+    int file;
+    memcpy(&file, &handle, sizeof file);
+    off_t size = lseek(file, 0, SEEK_END);
+    TRY(allocate_now(PLAIN, address, size));
+    return pread(file, (void *)*address, size, 0) == size ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr address) { return release_now(address, 1 << PLAIN); }
 
 CUresult cuMemGetAddressRange_v2(CUdeviceptr *base, size_t *size, CUdeviceptr address) {
     IN_CONTEXT;

@@ -1,11 +1,13 @@
 // Modules, libraries and their kernels. An image is PTX text, of which only `.target` and the `.entry` names are read;
-// one without entries holds every kernel.
+// one without entries holds every kernel, and one with the word `bogus` does not compile.
 #include "state.h"
 #include <stdio.h>
 
 enum { MAX_KERNELS = 64 };
 struct Module {
     Kind kind;
+    // A library takes an image for another GPU, and fails when it is used.
+    CUresult lazy_error;
     unsigned count;
     CUfunction functions[MAX_KERNELS];
     CUkernel kernels[MAX_KERNELS];
@@ -37,6 +39,7 @@ static CUresult load(CUmodule *loaded, const char *ptx) {
     const char *target = strstr(ptx, ".target sm_");
     REQUIRE(target, INVALID_IMAGE);
     REQUIRE(atoi(target + strlen(".target sm_")) <= 90, NO_BINARY_FOR_GPU);
+    REQUIRE(!strstr(ptx, "bogus"), INVALID_PTX);
     CUmodule module = *loaded = create(MODULE, sizeof *module);
     for (const HostKernel *code = host_kernels; code < host_kernels + host_kernel_count; code++) {
         if (!declares(ptx, code->symbol)) continue;
@@ -54,7 +57,11 @@ CUresult cuModuleLoadData(CUmodule *module, const void *image) {
 }
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, int *options, void **values) {
-    return cuModuleLoadData(module, image);
+    enum { ERROR_LOG = 5 };
+    CUresult result = cuModuleLoadData(module, image);
+    for (unsigned at = 0; at < count; at++)
+        if (options[at] == ERROR_LOG && result == CUDA_ERROR_INVALID_PTX) strcpy(values[at], "unknown word: bogus");
+    return result;
 }
 
 CUresult cuModuleLoad(CUmodule *module, const char *path) {
@@ -71,7 +78,11 @@ CUresult cuModuleLoad(CUmodule *module, const char *path) {
 CUresult cuLibraryLoadData(CUlibrary *library, const void *image, int *a, void **b, unsigned c, int *d, void **e,
                            unsigned f) {
     LOCKED;
-    return load(library, image);
+    CUresult result = load(library, image);
+    if (result != CUDA_ERROR_NO_BINARY_FOR_GPU) return result;
+    *library = create(MODULE, sizeof **library);
+    (*library)->lazy_error = result;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuModuleUnload(CUmodule module) {
@@ -91,6 +102,7 @@ CUresult cuLibraryUnload(CUlibrary library) { return cuModuleUnload(library); }
 static CUresult find(CUfunction *found, CUmodule module, const char *name, Kind kind) {
     WITH(MODULE, module);
     REQUIRE(found && name, INVALID_VALUE);
+    TRY(module->lazy_error);
     for (unsigned at = 0; at < module->count; at++) {
         if (strcmp(module->functions[at]->code->symbol, name)) continue;
         *found = kind == KERNEL ? module->kernels[at] : module->functions[at];
@@ -111,7 +123,23 @@ CUresult cuModuleGetFunctionCount(unsigned *count, CUmodule module) {
     return 0;
 }
 CUresult cuModuleGetGlobal_v2(CUdeviceptr *address, size_t *size, CUmodule module, const char *name) {
-    return CUDA_ERROR_NOT_FOUND;
+    WITH(MODULE, module);
+    REQUIRE(!strcmp(name, "bias"), NOT_FOUND);
+    track_variable(&bias, sizeof bias);
+    if (address) *address = (CUdeviceptr)&bias;
+    if (size) *size = sizeof bias;
+    return CUDA_SUCCESS;
+}
+CUresult cuLibraryGetGlobal(CUdeviceptr *address, size_t *size, CUlibrary library, const char *name) {
+    return cuModuleGetGlobal_v2(address, size, library, name);
+}
+CUresult cuLibraryGetKernelCount(unsigned *count, CUlibrary library) {
+    return cuModuleGetFunctionCount(count, library);
+}
+CUresult cuLibraryEnumerateKernels(CUkernel *kernels, unsigned count, CUlibrary library) {
+    WITH(MODULE, library);
+    memcpy(kernels, library->kernels, (count < library->count ? count : library->count) * sizeof *kernels);
+    return CUDA_SUCCESS;
 }
 CUresult cuLibraryGetModule(CUmodule *module, CUlibrary library) {
     WITH(MODULE, library);

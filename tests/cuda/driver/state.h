@@ -35,7 +35,7 @@ struct Context { Kind kind; unsigned long long id; CUstream legacy; };
 CUcontext current_context(void);
 CUresult context_state(void);
 
-typedef enum { PLAIN, MANAGED, PINNED, REGISTERED, POOLED, MAPPED, RESERVED } MemoryKind;
+typedef enum { PLAIN, MANAGED, PINNED, REGISTERED, POOLED, MAPPED, RESERVED, VARIABLE } MemoryKind;
 typedef struct Allocation {
     struct Allocation *next;
     MemoryKind kind;
@@ -46,6 +46,7 @@ typedef struct Allocation {
 } Allocation;
 Allocation *allocation_at(CUdeviceptr address);
 void free_memory_of(CUcontext context);
+void track_variable(void *address, size_t size);
 
 struct Function {
     Kind kind;
@@ -102,6 +103,9 @@ CUresult find_stream(CUstream *stream);
 CUresult submit(CUstream stream, Work work);
 CUresult wait_for_stream(CUstream stream);
 CUresult wait_for_device(void);
+
+// Enters a failure in the driver's log, and returns the result.
+CUresult logged(CUresult result, const char *function, const char *message);
 
 // Each of these breaks the captures that forbid what is being done, and then fails.
 CUresult unsafe_during_capture(void);

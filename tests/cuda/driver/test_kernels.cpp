@@ -14,6 +14,7 @@ static unsigned long long nanoseconds() {
 
 static const Dim3 threadIdx{0, 0, 0}, blockIdx{0, 0, 0}, blockDim{1, 1, 1}, gridDim{1, 1, 1};
 #define __global__
+#define __device__
 #define __launch_bounds__(threads)
 #include "../programs/kernels.cu"
 
@@ -36,5 +37,6 @@ template <auto... kernels> static void add_kernels(int max_threads) {
 
 __attribute__((constructor)) static void add_test_kernels() {
     add_kernels<ramp, scale, add, scale_pair, poke, untyped, divide, typed, delay, await_host>(0);
+    add_kernels<add_bias>(0);
     add_kernels<narrow>(128);
 }

@@ -114,3 +114,53 @@ BUG(unwritten_result, "--check uninit,nan") {
     OK(cuMemcpyDtoH_v2(values, out, BYTES));
     if (bug) expect("findings", "'2000'", "'kind': 'uninit', 'function': 'cuMemcpyDtoH_v2'");
 }
+
+BUG(bounds_of_other_kinds, "--check bounds") {
+    CUdeviceptr managed, pitched, pooled;
+    size_t pitch;
+    OK(cuMemAllocManaged(&managed, BYTES, 1));
+    OK(cuMemAllocPitch_v2(&pitched, &pitch, 400, 3, 4));
+    OK(cuMemAllocAsync(&pooled, BYTES, nullptr));
+    OK(LAUNCH(ramp, nullptr, managed, 1.1f, N + bug));
+    OK(LAUNCH(add, nullptr, pitched, 1.1f, int(3 * pitch / sizeof(float)) + bug));
+    OK(LAUNCH(ramp, nullptr, pooled, 1.1f, N));
+    OK(cuCtxSynchronize());
+    OK(cuMemFree_v2(managed));
+    OK(cuMemFree_v2(pitched));
+    expect_on_stderr("stream-ordered pool cannot be guarded");
+    if (!bug) return;
+    expect("findings", "", "'kind': 'bounds', 'launch': 1, 'offset': 4000");
+    expect("findings", "", "'kind': 'bounds', 'launch': 2, 'offset': %zu", 3 * pitch);
+}
+
+// What the driver refuses without guards is refused with them.
+BUG(bounds_keep_errors, "--check bounds") {
+    static char host[BYTES + 4];
+    CUdeviceptr data = floats(), more;
+    FAILS_IF_BUG(cuMemcpyHtoD_v2(data, host, BYTES + 4 * bug), "'4004', '4000'");
+    FAILS_IF_BUG(cuMemcpyDtoH_v2(host, data + 8, bug ? BYTES : BYTES - 8), "'4000'");
+    FAILS_IF_BUG(cuMemsetD32_v2(data, 0, N + bug), "'4004', '4000'");
+    FAILS_IF_BUG(cuMemAlloc_v2(&more, !bug), "'0 bytes'");
+    FAILS_IF_BUG(cuMemFree_v2(data + 256 * bug), "'256'");
+}
+
+BUG(unwritten_async_result, "--check uninit") {
+    CUstream stream = new_stream();
+    CUdeviceptr out;
+    void *host;
+    OK(cuMemAllocHost_v2(&host, BYTES));
+    OK(cuMemAllocAsync(&out, BYTES, stream));
+    OK(LAUNCH(ramp, stream, out, 0.f, N - bug));
+    OK(cuMemcpyDtoHAsync_v2(host, out, BYTES, stream));
+    OK(cuStreamSynchronize(stream));
+    if (bug) expect("findings", "", "'kind': 'uninit', 'function': 'cuMemcpyDtoHAsync_v2', 'offset': 3996");
+}
+
+// The input is written through a pointer to another allocation, so no argument and no call shows that write.
+BUG(written_unseen, "--check uninit") {
+    CUdeviceptr in = floats(), out = floats();
+    if (!bug) OK(LAUNCH(poke, nullptr, out, (long long)(in - out) / 4, 1.f));
+    OK(LAUNCH(scale, nullptr, in, out, 2.f, 1));
+    OK(cuCtxSynchronize());
+    if (bug) expect("findings", "", "'kind': 'uninit', 'launch': 1, 'kernel': 'scale', 'arg': 0");
+}

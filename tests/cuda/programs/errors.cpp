@@ -49,6 +49,40 @@ BUG(handles_and_modules, "") {
     FAILS_IF_BUG(cuMemAlloc_v2(&data, 16), "'current'");
 }
 
+// A real driver does not check destroyed streams and events, so those are not tried.
+BUG(stale_handles, "") {
+    CUevent event;
+    CUcontext own;
+    CUdeviceptr data;
+    OK(cuEventCreate(&event, 0));
+    FAILS_IF_BUG(cuEventRecord(bug ? nullptr : event, nullptr), "'hEvent is NULL'");
+    OK(cuCtxCreate_v2(&own, 0, 0));
+    OK(cuCtxPushCurrent_v2(own));
+    if (bug) OK(cuCtxDestroy_v2(own));
+    FAILS_IF_BUG(cuMemAlloc_v2(&data, 16), "'current context'");
+}
+
+BUG(libraries_and_ptx, "") {
+    CUlibrary library;
+    CUkernel kernel;
+    CUfunction function;
+    CUmodule loaded;
+    OK(cuLibraryLoadData(&library, read_image("kernels.image"), nullptr, nullptr, 0, nullptr, nullptr, 0));
+    FAILS_IF_BUG(cuLibraryGetKernel(&kernel, library, bug ? "ramp" : "_Z4rampPffi"), "'_Z4rampPffi', 'extern'");
+
+    char ptx[128];
+    snprintf(ptx, sizeof ptx, ".version 7.0\n.target sm_75\n.address_size 64\n.entry k() { %s; }", bug ? "bogus" : "ret");
+    FAILS_IF_BUG(cuModuleLoadData(&loaded, ptx), "'build log', 'bogus'");
+
+    // Which of these fails depends on how lazily the driver loads.
+    const char *image = read_image(bug ? "foreign.image" : "kernels.image");
+    CUresult result = cuLibraryLoadData(&library, image, nullptr, nullptr, 0, nullptr, nullptr, 0);
+    if (!result) result = cuLibraryGetKernel(&kernel, library, "untyped");
+    if (!result) result = cuKernelGetFunction(&function, kernel);
+    ASSERT(result == (bug ? CUDA_ERROR_NO_BINARY_FOR_GPU : CUDA_SUCCESS));
+    if (bug) expect("findings", "'sm_75|sm_100', '-arch=sm_'", "'kind': 'error', 'result': 'CUDA_ERROR_NO_BINARY_FOR_GPU'");
+}
+
 BUG(broken_capture, "") {
     CUdeviceptr data = floats(), more;
     CUstream stream = new_stream();
@@ -104,6 +138,13 @@ BUG(sync_during_capture, "--sync") {
     cuGraphLaunch(exec, stream);
     ASSERT(cuCtxSynchronize() == (bug ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS));
     if (bug) expect("findings", "'poke'", "'kind': 'fault'");
+}
+
+BUG(captured_fault, "--capture scale") {
+    scale_among_others(floats(), bug ? WILD : floats(), bug);
+    expect("index", "'capture', 'program'", "'event': 'launch', 'number': 3");
+    expect_dump(3, "scale", 0, "before", 0, 1);
+    if (bug) expect("findings", "'scale'", "'kind': 'fault'");
 }
 
 BUG(hang, "") {

@@ -25,6 +25,10 @@ __global__ void scale(const float *in, float *out, float factor, int count) {
 __global__ void add(float *data, float amount, int count) {
     FOR_EACH(i, count) data[i] += amount;
 }
+__device__ float bias;
+__global__ void add_bias(float *data, int count) {
+    FOR_EACH(i, count) data[i] += bias;
+}
 __global__ void scale_pair(Pair pair) {
     FOR_EACH(i, pair.count) pair.out[i] = pair.in[i] * pair.factor;
 }

@@ -98,6 +98,7 @@ void expect_dump(int launch, const char *kernel, int arg, const char *when, floa
 }
 
 void expect_launches(int count) { print_json("{'launches': %d}", count); }
+void expect_on_stderr(const char *text) { print_json("{'says': '%s'}", text); }
 void expect_kill() { print_json("{'signal': 9}"); }
 
 void expect_error(CUresult result, const char *call, const char *file, int line, const char *facts) {

@@ -2,6 +2,7 @@
 //   {"in": COMMAND, "row": FIELDS, "facts": [...], "ramp": [first, step, count]}
 // `gputap COMMAND --json` must print a row with these fields, whose text holds each fact (`a|b` for either), and whose
 // dump holds the floats first, first + step, ... Any finding of a kind that was not announced is a failure.
+// The COMMAND `index` stands for the events in the run's index. A field can be {"least": NUMBER}.
 #pragma once
 #include "../driver/api.h"
 #include <stdio.h>
@@ -23,13 +24,15 @@ struct Scenario {
 #define DUMPS(name)                                                                                                    \
     TWO_VARIANTS(name, "dumps", "--dump * --dump-when both", "checks",                                                 \
                  "--dump * --dump-when both --check nan,inf,bounds,uninit --hash --time")
+// A correct program, run with these flags, and again with every check on as well.
+#define WITH(name, flags) TWO_VARIANTS(name, "plain", flags, "checks", flags " --check nan,inf,bounds,uninit")
 // A program with a bug, and its correct twin.
 #define BUG(name, flags) TWO_VARIANTS(name, "bug", flags, "fixed", flags)
 
 [[noreturn]] void fail(const char *file, int line, const char *what, int value);
 #define OK(call)                                                                                                       \
     do {                                                                                                               \
-        if (CUresult result = (call)) fail(__FILE__, __LINE__, #call, result);                                         \
+        if (CUresult failure = (call)) fail(__FILE__, __LINE__, #call, failure);                                       \
     } while (0)
 #define ASSERT(condition)                                                                                              \
     do {                                                                                                               \
@@ -73,6 +76,7 @@ void expect(const char *command, const char *facts, const char *fields, ...) __a
 void expect_dump(int launch, const char *kernel, int arg, const char *when, float first, float step, int count = N,
                  int arg_offset = -1);
 void expect_launches(int count);
+void expect_on_stderr(const char *text);
 // Announces that the process is about to die by SIGKILL.
 void expect_kill();
 void expect_error(CUresult result, const char *call, const char *file, int line, const char *facts);

@@ -1,0 +1,210 @@
+//! The `bounds` check. The driver allocates a guard on either side, and the program only ever hears of the part between.
+
+use super::driver::{OwnCalls, checked, cuMemcpyAsync, cuda_functions};
+use super::fills::{self, cuMemsetD8Async};
+use super::launch::Job;
+use super::marker::Marker;
+use super::pools::{self, Owner};
+use crate::call::Call;
+use crate::observe::guards::{self, Guards};
+use crate::observe::worker::Fence;
+use crate::origin::Origin;
+use crate::session::session;
+use crate::system::peek;
+use crate::track::allocations::{self, Allocation, Space};
+use gputap_specs::Kind;
+use std::sync::Arc;
+
+cuda_functions! { fn cuMemGetAddressRange_v2(base: *mut u64, size: *mut u64, address: u64); }
+
+const GUARD: u64 = guards::SIZE as u64;
+const OUT_OF_MEMORY: i32 = 2;
+/// Stands at the start of an exported allocation, with the size that the program asked for behind it.
+const EXPORT_MARK: [u64; 2] = [u64::from_le_bytes(*b"gputap g"), u64::from_le_bytes(*b"uard v1.")];
+
+/// Forwards `cuMemAlloc`, `cuMemAllocManaged` or `cuMemAllocPitch`. True if the memory came with room for guards.
+pub fn allocate(call: &mut Call) -> bool {
+    /// Every row starts where an allocation could.
+    const LEAST_PITCH: u64 = 256;
+    let enlarged = match call.row().base {
+        _ if !guards::is_on() => None,
+        "cuMemAllocPitch_v2" => {
+            let (width, height) = (call.word(2), call.word(3));
+            let rows = (2 * GUARD).div_ceil(width.max(LEAST_PITCH));
+            height.checked_add(rows).filter(|_| width > 0 && height > 0).map(|height| (3, height))
+        }
+        "cuMemAlloc_v2" | "cuMemAllocManaged" => guards::outer_size(call.word(1)).map(|size| (1, size)),
+        _ => None,
+    };
+    if let Some((slot, larger)) = enlarged {
+        call.replace(slot, larger);
+        if call.forward() {
+            skip_guard(call);
+        }
+        call.restore();
+        if call.code != OUT_OF_MEMORY {
+            return call.code == 0;
+        }
+    }
+    if call.forward() && enlarged.is_some() {
+        guards::cannot_guard("an allocation that takes the last free memory");
+    }
+    false
+}
+
+/// Moves the address that a successful call has written in its first parameter.
+fn skip_guard(call: &Call) {
+    // SAFETY: the driver has just written there.
+    unsafe { call.pointer::<u64>(0).write_unaligned(call.pointer::<u64>(0).read_unaligned() + GUARD) };
+}
+
+pub fn install(allocation: &Allocation) {
+    let guards = allocation.guards.get_or_init(|| Guards::new(allocation.size));
+    // SAFETY: both ranges were allocated for this.
+    let fill = |start, stream| unsafe { cuMemsetD8Async(start, guards.fill(), GUARD, stream) };
+    if let Err(reason) =
+        fills::at_once(|stream| fill(allocation.base - GUARD, stream).max(fill(allocation.end(), stream)))
+    {
+        guards.abandon();
+        session().gap("guard fill", || format!("bounds: {} has no guards: {reason}", allocation.name));
+    }
+}
+
+/// For another process's guarded memory: its guards are not ours to judge, but its addresses are shifted all the same.
+pub fn adopt(allocation: &Allocation) {
+    allocation.guards.get_or_init(|| Guards::new(allocation.size)).abandon();
+}
+
+fn guarded(address: u64) -> Option<Arc<Allocation>> {
+    guards::is_on().then(|| allocations::at(address))?.filter(|allocation| allocation.guards.get().is_some())
+}
+
+/// Gives the driver the start of what it allocated, where the parameter is the start of a guarded allocation.
+pub fn widen(call: &mut Call, slot: usize) -> Option<Arc<Allocation>> {
+    let allocation = guarded(call.word(slot)).filter(|allocation| allocation.base == call.word(slot))?;
+    call.replace(slot, allocation.base - GUARD);
+    Some(allocation)
+}
+
+/// `cuStreamAttachMemAsync` takes whole allocations only, for which a length of 0 stands.
+pub fn attach(call: &mut Call) {
+    if widen(call, 1).is_some_and(|allocation| allocation.size == call.word(2)) {
+        call.replace(2, 0);
+    }
+    call.forward();
+}
+
+/// Whether a copy or a fill runs into a guard. Without the guard, the driver would refuse it.
+pub fn is_overrun(address: u64, bytes: u64) -> bool {
+    guarded(address).is_some_and(|allocation| bytes > allocation.end() - address)
+}
+
+/// Overwrites an answer that the driver has just written, unless the program did not ask for it.
+fn correct(place: u64, value: u64) {
+    if place != 0 {
+        // SAFETY: see above.
+        unsafe { (place as *mut u64).write_unaligned(value) };
+    }
+}
+
+pub fn address_range(call: &mut Call) {
+    if let Some(allocation) = guarded(call.word(2)).filter(|_| call.forward()) {
+        correct(call.word(0), allocation.base);
+        correct(call.word(1), allocation.size);
+    }
+}
+
+/// `cuPointerGetAttribute` and `cuPointerGetAttributes`.
+pub fn pointer_attributes(call: &mut Call) {
+    const RANGE_START_ADDR: u32 = 11;
+    const RANGE_SIZE: u32 = 12;
+    let is_list = call.row().base == "cuPointerGetAttributes";
+    let Some(allocation) = guarded(call.word(2 + usize::from(is_list))).filter(|_| call.forward()) else { return };
+    let listed = |at: u64| Some((peek::<u32>(call.word(1) + 4 * at)?, peek::<u64>(call.word(2) + 8 * at)?));
+    let asked =
+        if is_list { (0..call.u32(0).into()).filter_map(listed).collect() } else { vec![(call.u32(1), call.word(0))] };
+    for (attribute, place) in asked {
+        let (outer, inner) = match attribute {
+            RANGE_START_ADDR => (Some(allocation.base - GUARD), allocation.base),
+            RANGE_SIZE => (outer_size(&allocation), allocation.size),
+            _ => continue,
+        };
+        // The range can also be a larger one that the driver divides among allocations.
+        if outer.is_some() && peek(place) == outer {
+            correct(place, inner);
+        }
+    }
+}
+
+fn outer_size(allocation: &Allocation) -> Option<u64> {
+    let (_own, mut size) = (OwnCalls::enter(allocation.context), 0);
+    // SAFETY: the pointers are places for the answers.
+    (unsafe { cuMemGetAddressRange_v2(&mut 0, &mut size, allocation.base) } == 0).then_some(size)
+}
+
+/// `cuIpcGetMemHandle`. A handle stands for the whole allocation, so the importer has to learn of the first guard.
+pub fn export(call: &mut Call) {
+    let Some(allocation) = guarded(call.word(1)).filter(|allocation| allocation.space == Space::Device) else { return };
+    allocation.guards.get().inspect(|guards| guards.abandon());
+    session().gap("IPC", || {
+        format!(
+            "bounds: memory that is shared through IPC is not checked, and each process that opens it must run with \
+             --check bounds too, or it gets an address {GUARD} bytes too low"
+        )
+    });
+    let mark = [EXPORT_MARK[0], EXPORT_MARK[1], allocation.size];
+    // SAFETY: the mark outlives the copy, which goes into the first guard.
+    let _ =
+        fills::at_once(|stream| unsafe { cuMemcpyAsync(allocation.base - GUARD, mark.as_ptr() as u64, 24, stream) });
+    widen(call, 1);
+    call.forward();
+}
+
+/// After `cuIpcOpenMemHandle` has given this range: the part between the guards, if its owner has any.
+pub fn imported(call: &Call, base: u64, size: u64) -> Option<(u64, u64)> {
+    guards::outer_size(1).filter(|&least| guards::is_on() && size >= least)?;
+    let mut mark = [0u64; 3];
+    // SAFETY: the mark outlives the copy.
+    fills::at_once(|stream| unsafe { cuMemcpyAsync(mark.as_mut_ptr() as u64, base, 24, stream) }).ok()?;
+    mark.starts_with(&EXPORT_MARK).then(|| {
+        skip_guard(call);
+        (base + GUARD, mark[2])
+    })
+}
+
+/// Judges the guards of all that a launch points to.
+pub fn check(job: &Job, number: u64, origin: &Origin) {
+    // A kernel that has one allocation twice is likelier to overrun it through the pointer that it writes.
+    let mut targets: Vec<_> = job.targets.iter().filter(|target| target.allocation.name.kind == Kind::Mem).collect();
+    targets.sort_by_key(|target| (target.allocation.base, target.buffer.read_only));
+    targets.dedup_by_key(|target| target.allocation.base);
+    for target in targets {
+        let allocation = &target.allocation;
+        if !matches!(pools::owner(allocation), Owner::Program | Owner::MaybeTorch) {
+            guards::cannot_guard("the inside of a framework's pool");
+        }
+        match (allocation.guards.get(), allocation.space) {
+            (Some(guards), _) => {
+                let argument = job.argument(target, number, origin);
+                guards
+                    .check(job.stream.lane(), allocation.name, argument, |to| copy_guards(job, allocation, to as u64));
+            }
+            (None, Space::Host) => guards::cannot_guard("pinned host memory"),
+            (None, Space::Mapped) => guards::cannot_guard("memory that is mapped with cuMemMap"),
+            (None, Space::Device) if allocation.context == 0 => {
+                guards::cannot_guard("memory from a stream-ordered pool")
+            }
+            (None, Space::Device) => {}
+            (None, _) => guards::cannot_guard("module variables and imported memory"),
+        }
+    }
+}
+
+fn copy_guards(job: &Job, allocation: &Allocation, to: u64) -> Result<Fence, String> {
+    job.stream.context.pin_staging();
+    for (to, from) in [(to, allocation.base - GUARD), (to + GUARD, allocation.end())] {
+        // SAFETY: `Guards::check` keeps room for both until the fence has spoken.
+        checked(unsafe { cuMemcpyAsync(to, from, GUARD, job.stream.handle) }, "the copy")?;
+    }
+    Ok(Arc::new(Marker::record(&job.stream)?).fence())
+}

@@ -1,0 +1,87 @@
+//! `GPUTAP_CAPTURE`: what a replay needs besides a launch's arguments and their memory.
+
+use super::driver::{ask, cuda_functions};
+use super::launch::Job;
+use super::modules::{self, Module};
+use super::targets::Target;
+use super::{devices, functions::Function};
+use crate::track::allocations::{Allocation, Space};
+use gputap_format::index::{Buffer, Capture, LaunchAttribute};
+use std::ffi::{CString, c_char};
+
+cuda_functions! {
+    fn cuModuleGetGlobal_v2(address: *mut u64, bytes: *mut u64, module: u64, name: *const c_char);
+    fn cuLibraryGetGlobal(address: *mut u64, bytes: *mut u64, library: u64, name: *const c_char);
+    fn cuLibraryGetManaged(address: *mut u64, bytes: *mut u64, library: u64, name: *const c_char);
+}
+
+/// The `CUfunction_attribute`s that can be set: dynamic shared memory, its carve-out, and those of clusters.
+const SETTABLE_ATTRIBUTES: [u32; 7] = [8, 9, 11, 12, 13, 14, 15];
+
+/// Keeps the kernel's module in the run, and adds the module's variables to the job's targets. The caller has entered the
+/// job's context.
+pub fn prepare(job: &mut Job) -> Capture {
+    let invocation = job.invocation.clone();
+    let module = modules::of_kernel(invocation.function.handle);
+    let attributes = invocation.attributes.iter().map(|it| LaunchAttribute { id: it.id, value: it.value.into() });
+    let mut capture = Capture {
+        program: module.as_ref().and_then(|module| module.program()),
+        device: devices::name(job.stream.context.device),
+        function_attributes: function_attributes(&invocation.function),
+        launch_attributes: attributes.collect(),
+        ..Capture::default()
+    };
+    let obstacle = match module {
+        _ if invocation.bytes.is_none() => Some("its arguments could not be read"),
+        None => Some("its module was loaded in a way that gputap does not see"),
+        Some(_) if capture.program.is_none() => Some("its module could not be kept"),
+        Some(module) => {
+            add_variables(job, &module, &mut capture);
+            None
+        }
+    };
+    Capture { obstacle: obstacle.map(String::from), ..capture }
+}
+
+fn function_attributes(function: &Function) -> Vec<(u32, i32)> {
+    SETTABLE_ATTRIBUTES.into_iter().filter_map(|id| Some((id, function.attribute(id)?))).collect()
+}
+
+fn add_variables(job: &mut Job, module: &Module, capture: &mut Capture) {
+    let symbols = module.variables(job.stream.context.device).iter();
+    let found = symbols.filter_map(|symbol| Some((symbol, locate(module, symbol)?)));
+    let found = found.filter(|(symbol, (_, bytes))| holds_state(symbol, *bytes));
+    for (arg, (symbol, (address, bytes))) in (job.invocation.args().count() as u32..).zip(found) {
+        capture.globals.insert(symbol.clone(), arg);
+        job.targets.push(Target {
+            address,
+            buffer: Buffer { arg, memory: symbol.clone(), address: Some(address), bytes, ..Buffer::default() },
+            allocation: Allocation::new(module.name, address, bytes, Space::Borrowed, module.context).into(),
+            block: None,
+            is_open_ended: false,
+            // The driver copies constant memory, which a kernel of another module may not be able to read.
+            is_within_reach: false,
+        });
+    }
+}
+
+/// Leaves out what the compiler made: the texts of assertions, tables of virtual functions, whose addresses a replay must
+/// not overwrite, and the dozens of empty tag objects in each module that includes Thrust.
+fn holds_state(symbol: &str, bytes: u64) -> bool {
+    let is_tag = bytes == 1 && symbol.contains("_INTERNAL_");
+    bytes > 0 && !is_tag && !symbol.starts_with("__unnamed_") && !symbol.starts_with("_ZTV")
+}
+
+/// A variable's address and size.
+fn locate(module: &Module, symbol: &str) -> Option<(u64, u64)> {
+    let symbol = CString::new(symbol).ok()?;
+    let queries: &[_] = if module.is_library() {
+        &[cuLibraryGetGlobal, cuLibraryGetManaged]
+    } else {
+        &[cuModuleGetGlobal_v2 as unsafe fn(_, _, _, _) -> _]
+    };
+    // SAFETY: the module is loaded, and the pointers are places for the answers.
+    queries.iter().find_map(|query| {
+        ask(|(address, bytes): &mut (u64, u64)| unsafe { query(address, bytes, module.handle, symbol.as_ptr()) })
+    })
+}

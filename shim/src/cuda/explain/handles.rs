@@ -1,0 +1,73 @@
+//! Handles that are NULL, unknown, released or from another context, and threads without a context.
+
+use crate::call::Call;
+use crate::cuda::driver::current_context;
+use crate::cuda::launch::Request;
+use crate::cuda::modules;
+use crate::cuda::streams::Stream;
+use crate::track::names;
+use gputap_specs::{Kind, Scalar, Shape};
+
+/// 0 and the two default streams' constants.
+const LAST_DEFAULT_STREAM: u64 = 2;
+
+pub fn reasons(call: &Call) -> Vec<String> {
+    let handles = call.row().params.iter().filter_map(|param| match param.shape {
+        Shape::Value(Scalar::Handle(kind)) => Some((param.name, kind, call.word(param.slot.into()))),
+        _ => None,
+    });
+    let request = Request::of(call);
+    let configured = request.as_ref().filter(|_| call.row().base == "cuLaunchKernelEx");
+    let handles = handles.chain(configured.map(|request| ("config.hStream", Kind::Stream, request.config.stream)));
+    let mut reasons: Vec<_> =
+        handles.filter_map(|(name, kind, handle)| Some(format!("{name} is {}", defect(call, kind, handle)?))).collect();
+    if reasons.is_empty() {
+        reasons.extend(request.and_then(|request| foreign_kernel(call, &request)));
+    }
+    reasons
+}
+
+fn defect(call: &Call, kind: Kind, handle: u64) -> Option<String> {
+    if kind == Kind::Device || (kind == Kind::Stream && handle <= LAST_DEFAULT_STREAM) {
+        return None;
+    }
+    let Some(identity) = names::find(kind, handle) else {
+        return match handle {
+            // Many functions take NULL for a context or a dependency that is left open.
+            0 => (kind != Kind::Context).then(|| "NULL".into()),
+            _ => (call.code == super::INVALID_HANDLE)
+                .then(|| format!("{handle:#x}, which no call has returned as a {}", kind.prefix())),
+        };
+    };
+    let name = names::labelled(identity.name());
+    if let Some(function) = identity.released_by() {
+        return Some(format!("{name}, which {function} has released"));
+    }
+    let module = modules::known(handle).filter(|module| !module.is_loaded())?;
+    Some(format!("{name} of {}, which has been unloaded", names::labelled(module.name)))
+}
+
+fn foreign_kernel(call: &Call, request: &Request) -> Option<String> {
+    let module = modules::known(request.function).filter(|module| module.context != 0)?;
+    let stream = Stream::of(call, request.config.stream)?;
+    (module.context != stream.context.handle).then(|| {
+        let [home, there] = [module.context, stream.context.handle].map(|context| names::show(Kind::Context, context));
+        format!("the kernel's {} was loaded in {home}, but {} belongs to {there}", module.name, stream.name)
+    })
+}
+
+/// For the errors that say that the context is invalid or destroyed.
+pub fn context(call: &Call) -> Option<String> {
+    // A function that is given its context does not need a current one.
+    if call.row().params.iter().any(|param| matches!(param.shape, Shape::Value(Scalar::Handle(Kind::Context)))) {
+        return None;
+    }
+    match current_context() {
+        0 => Some("this thread has no current context; each thread needs cuCtxSetCurrent or cuCtxPushCurrent".into()),
+        handle => {
+            let (name, function) =
+                (names::show(Kind::Context, handle), names::find(Kind::Context, handle)?.released_by()?);
+            Some(format!("this thread's current context is {name}, which {function} has destroyed"))
+        }
+    }
+}

@@ -1,0 +1,151 @@
+//! Kernels' faults. The driver reports one from some later call, and from then on from every call in that context.
+
+use super::driver::{OwnCalls, cuStreamSynchronize, current_context};
+use super::functions::Param;
+use super::launch::Job;
+use super::streams::Stream;
+use super::targets;
+use crate::call::{Call, Explanation};
+use crate::findings;
+use crate::launch::progress;
+use crate::observe::worker;
+use crate::origin::Origin;
+use crate::system::{Lock, PerProcess};
+use crate::track::{allocations, names};
+use gputap_format::index::{Finding, FindingKind};
+use gputap_format::line::code_name;
+use gputap_specs::Api;
+use std::collections::HashMap;
+
+/// A struct can hold hundreds of pointers.
+const MOST_POINTERS: usize = 8;
+
+/// By context: where its fault first showed.
+static FAULTS: PerProcess<Lock<HashMap<u64, String>>> = PerProcess::new();
+
+/// A timeout, a failed assertion, a leak of tensor memory, and the illegal addresses and instructions.
+pub fn is_fault(code: i32) -> bool {
+    matches!(code, 700 | 702 | 710 | 714..=719 | 721)
+}
+
+pub fn forget(context: u64) {
+    FAULTS.lock().remove(&context);
+}
+
+/// Notes a context's fault, or returns what is known of an earlier one.
+fn earlier(context: u64, place: String) -> Option<String> {
+    let mut faults = FAULTS.lock();
+    let known = faults.get(&context).cloned();
+    faults.entry(context).or_insert(place);
+    known
+}
+
+fn suspects(context: u64) -> Vec<String> {
+    let streams = Stream::all().filter(|stream| context == 0 || stream.context.handle == context);
+    let streams: Vec<_> = streams.map(|stream| stream.name).collect();
+    progress::suspects(|stream| streams.contains(&stream))
+}
+
+pub fn explain(call: &Call) -> Explanation {
+    let context = current_context();
+    if let Some(place) = earlier(context, format!("that {} reported", call.row().name)) {
+        return Explanation {
+            reasons: vec![format!("the context is unusable since the fault {place}")],
+            is_fault: false,
+        };
+    }
+    let mut reasons = vec!["the error comes from earlier work on the device, which this call only reports".into()];
+    reasons.extend(suspects(context));
+    Explanation { reasons, is_fault: true }
+}
+
+/// `GPUTAP_SYNC`: waits for a launch that the driver has just accepted. The program meets the error where it would have.
+pub fn wait(call: &Call, job: &Job, number: u64) {
+    let (stream, kernel) = (&job.stream, job.invocation.function.kernel);
+    let code = {
+        let _own = OwnCalls::enter(stream.context.handle);
+        // SAFETY: the stream has just taken a launch.
+        unsafe { cuStreamSynchronize(stream.handle) }
+    };
+    if code == 0 {
+        progress::finished(stream.name, 1..=number);
+        return;
+    }
+    if !is_fault(code) || earlier(stream.context.handle, format!("in launch {number} ({})", kernel.name)).is_some() {
+        return;
+    }
+    let result = code_name(Api::Cuda, code);
+    let mut reasons = strays(job);
+    reasons.push(format!("it had {}", job.invocation.shape));
+    reasons.extend((0..).zip(job.invocation.args()).map(|(index, (param, bytes))| argument(index, param, bytes)));
+    let open = suspects(stream.context.handle);
+    // A heading and this launch.
+    if open.len() > 2 {
+        reasons.push("other launches were running too, and the fault may be theirs".into());
+        reasons.extend(open);
+    }
+    let mut finding = Finding {
+        kind: FindingKind::Fault,
+        message: format!("launch {number} ({}) failed with {result}", kernel.name),
+        reasons,
+        function: Some(call.row().name.into()),
+        result: Some(result.to_string()),
+        launch: Some(number),
+        kernel: Some(kernel.name.clone()),
+        ..Finding::default()
+    };
+    Origin::of(call).describe(&mut finding);
+    findings::raise(None, finding);
+    worker::settle();
+}
+
+fn is_pointer(param: &Param) -> bool {
+    param.declared.as_ref().is_some_and(|declared| declared.text.contains('*')) && param.place.len() == 8
+}
+
+/// The pointers that lead nowhere. A word that is not declared as a pointer counts only if it lies in freed memory.
+fn strays(job: &Job) -> Vec<String> {
+    let whole = (0..).zip(job.invocation.args()).filter(|(_, (param, _))| is_pointer(param));
+    let declared =
+        whole.filter_map(|(arg, (_, bytes))| Some((format!("{arg}"), u64::from_ne_bytes(*bytes.first_chunk()?))));
+    let words = targets::words(&job.invocation);
+    let freed =
+        words.filter(|word| !is_pointer(word.param) && allocations::freed_at(word.value).is_some()).map(|word| {
+            let place = if word.param.place.len() == 8 { String::new() } else { format!("+{}", word.offset) };
+            (format!("{}{place}", word.arg), word.value)
+        });
+    let strays = declared.chain(freed).filter(|(_, address)| allocations::at(*address).is_none());
+    strays
+        .take(MOST_POINTERS)
+        .map(|(arg, address)| format!("argument {arg}: {}", allocations::explain_stray(address)))
+        .collect()
+}
+
+/// `argument 2 (float) = 1.5`.
+fn argument(index: u32, param: &Param, bytes: &[u8]) -> String {
+    let declared = param.declared.as_ref().map(|declared| declared.text.as_str());
+    let place = |address: u64| {
+        let allocation = allocations::at(address)?;
+        let (name, offset) = (names::labelled(allocation.name), address - allocation.base);
+        Some(format!("{name} + {offset} of {} bytes", allocation.size))
+    };
+    let mut wide = [0; 8];
+    wide.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
+    let word = u64::from_ne_bytes(wide);
+    let value = match (declared, bytes.len()) {
+        (Some("float"), 4) => f32::from_bits(word as u32).to_string(),
+        (Some("double"), 8) => f64::from_bits(word).to_string(),
+        (Some("int"), 4) => (word as i32).to_string(),
+        (Some("long" | "long long"), 8) => (word as i64).to_string(),
+        (Some(text), ..=8) if text.starts_with("unsigned") && !is_pointer(param) => word.to_string(),
+        (_, ..=8) => place(word).unwrap_or_else(|| format!("{word:#x}")),
+        (_, size) => {
+            let words = (0..).step_by(8).zip(bytes.as_chunks().0);
+            let inside = words
+                .filter_map(|(offset, word)| Some(format!("; at +{offset}: {}", place(u64::from_ne_bytes(*word))?)));
+            format!("{size} bytes{}", inside.take(MOST_POINTERS).collect::<String>())
+        }
+    };
+    let shown = declared.filter(|text| text.len() <= 60).map_or_else(String::new, |text| format!(" ({text})"));
+    format!("argument {index}{shown} = {value}")
+}

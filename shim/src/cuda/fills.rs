@@ -1,0 +1,23 @@
+//! Writes fresh memory before the program has its address, on a stream of our own.
+
+use super::contexts::Context;
+use super::driver::{OwnCalls, ask, checked, cuStreamCreate, cuStreamSynchronize, cuda_functions, current_context};
+
+cuda_functions! {
+    fn cuMemsetD8Async(to: u64, value: u8, count: u64, stream: u64);
+    fn cuMemsetD32Async(to: u64, value: u32, count: u64, stream: u64);
+}
+
+/// Waits for what `enqueue` puts on the stream. That stream is ordered with none of the program's, so this neither
+/// waits for the program's work nor touches a capture.
+pub fn at_once(enqueue: impl FnOnce(u64) -> i32) -> Result<(), String> {
+    const NON_BLOCKING: u32 = 1;
+    let context = Context::of(Some(current_context()).filter(|&handle| handle != 0).ok_or("there is no context")?);
+    let _own = OwnCalls::enter(context.handle);
+    // SAFETY: the pointer is a place for the answer.
+    let stream = context.fill_stream.get_or_init(|| ask(|stream| unsafe { cuStreamCreate(stream, NON_BLOCKING) }));
+    let stream = stream.ok_or("making a stream failed")?;
+    checked(enqueue(stream), "the fill")?;
+    // SAFETY: the stream lives as long as its context.
+    checked(unsafe { cuStreamSynchronize(stream) }, "the fill")
+}

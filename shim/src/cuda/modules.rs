@@ -1,0 +1,217 @@
+//! Modules and libraries: the image that each was loaded from, and which of them a kernel belongs to.
+
+use super::driver::{ask, cuda_functions, current_context};
+use crate::call::Call;
+use crate::record::programs;
+use crate::session::{session, settings};
+use crate::system::{Lock, PerProcess, peek, peek_bytes, peek_text};
+use crate::track::names;
+use gputap_format::image::{self, Architecture};
+use gputap_format::index::{Api, Program};
+use gputap_format::journal::Name;
+use gputap_specs::Kind;
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::sync::{Arc, OnceLock};
+
+cuda_functions! {
+    fn cuKernelGetLibrary(library: *mut u64, kernel: u64);
+    fn cuFuncGetModule(module: *mut u64, function: u64);
+}
+
+const CU_LIBRARY_BINARY_IS_PRESERVED: u32 = 1;
+
+pub struct Module {
+    pub name: Name,
+    pub handle: u64,
+    /// 0 for a library, which serves every context.
+    pub context: u64,
+    image: Lock<Image>,
+    program: OnceLock<Option<u32>>,
+    variables: OnceLock<Vec<String>>,
+}
+
+/// A framework loads gigabytes of code and runs little of it, so no image is read before it has to be.
+enum Image {
+    /// The program has promised to leave it at this address.
+    InPlace(u64),
+    /// Held until it is known whether a kernel of it is captured.
+    Copied(Vec<u8>),
+    /// Nobody will ask for its bytes.
+    Summary(Vec<Architecture>),
+    Unloaded,
+}
+
+/// By the handle of the module itself, and by those of its kernels.
+static MODULES: PerProcess<Lock<HashMap<u64, Arc<Module>>>> = PerProcess::new();
+
+pub fn is_load(call: &Call) -> bool {
+    call.row().base.starts_with("cuModuleLoad") || call.row().base.starts_with("cuLibraryLoad")
+}
+
+/// The image that a load was given.
+pub fn given_image(call: &Call) -> Option<Vec<u8>> {
+    if takes_path(call) {
+        let path = OsString::from_vec(peek_text(call.word(1), libc::PATH_MAX as usize)?);
+        // Reading a pipe would take the program's bytes, or never end.
+        return std::fs::metadata(&path).ok()?.is_file().then(|| std::fs::read(path).ok())?;
+    }
+    image::copy(call.word(1), peek_bytes)
+}
+
+fn takes_path(call: &Call) -> bool {
+    matches!(call.row().base, "cuModuleLoad" | "cuLibraryLoadFromFile")
+}
+
+fn is_preserved(call: &Call) -> bool {
+    let option = |index: u64| peek::<u32>(call.word(5) + 4 * index);
+    let is_set = |index: u64| peek::<u64>(call.word(6) + 8 * index).is_some_and(|value| value != 0);
+    call.row().base == "cuLibraryLoadData"
+        && (0..call.u32(7).into()).any(|index| option(index) == Some(CU_LIBRARY_BINARY_IS_PRESERVED) && is_set(index))
+}
+
+pub fn load(call: &mut Call) {
+    if !call.forward() {
+        // The image that the driver refused is the one that the user wants to see.
+        if let Some(image) = settings().programs.then(|| given_image(call)).flatten() {
+            keep("refused".into(), &image);
+        }
+        return;
+    }
+    let Some(handle) = peek::<u64>(call.word(0)) else { return };
+    let is_library = call.row().base.starts_with("cuLibrary");
+    let image = if is_preserved(call) {
+        Image::InPlace(call.word(1))
+    } else if settings().programs || settings().capture.is_some() {
+        given_image(call).map_or(Image::Summary(Vec::new()), Image::Copied)
+    } else {
+        // A module's code has been found good for its device. A library's is only tried at its first use.
+        Image::Summary(if is_library { loaded_architectures(call) } else { Vec::new() })
+    };
+    let module = Arc::new(Module {
+        name: names::name(if is_library { Kind::Library } else { Kind::Module }, handle),
+        handle,
+        context: if is_library { 0 } else { current_context() },
+        image: Lock::new(image),
+        program: OnceLock::new(),
+        variables: OnceLock::new(),
+    });
+    if settings().programs {
+        module.program();
+    }
+    if let image @ Image::Copied(_) = &mut *module.image.lock()
+        && settings().capture.is_none()
+    {
+        *image = Image::Summary(image.architectures());
+    }
+    MODULES.lock().insert(handle, module);
+}
+
+fn loaded_architectures(call: &Call) -> Vec<Architecture> {
+    if takes_path(call) {
+        return image::architectures(&given_image(call).unwrap_or_default());
+    }
+    image::locate(call.word(1), peek_bytes).map_or_else(Vec::new, |place| {
+        // SAFETY: the driver has just read this image, and it is the caller's until we return.
+        image::architectures(unsafe {
+            std::slice::from_raw_parts(place.start as _, (place.end - place.start) as usize)
+        })
+    })
+}
+
+/// Forwards a call whose answer in slot 0 belongs to the same module as the handle in slot 1.
+pub fn look_up(call: &mut Call) -> bool {
+    if !call.forward() {
+        return false;
+    }
+    // SAFETY: the driver has just written the handle there.
+    let found = unsafe { call.pointer::<u64>(0).read_unaligned() };
+    let mut modules = MODULES.lock();
+    match modules.get(&call.word(1)).cloned() {
+        Some(module) => modules.insert(found, module),
+        None => modules.remove(&found),
+    };
+    true
+}
+
+pub fn unloaded(handle: u64) {
+    if let Some(module) = known(handle).filter(|module| module.handle == handle) {
+        *module.image.lock() = Image::Unloaded;
+    }
+}
+
+/// The module or library with this handle, or the one that this kernel was looked up in.
+pub fn known(handle: u64) -> Option<Arc<Module>> {
+    MODULES.lock().get(&handle).cloned()
+}
+
+/// The owner of a kernel that is alive, however the program came by it.
+pub fn of_kernel(kernel: u64) -> Option<Arc<Module>> {
+    known(kernel).filter(|module| module.is_loaded()).or_else(|| {
+        // SAFETY: each writes one handle, and refuses a kernel of the other kind.
+        let owner =
+            unsafe { ask(|out| cuKernelGetLibrary(out, kernel)).or_else(|| ask(|out| cuFuncGetModule(out, kernel))) };
+        known(owner?).filter(|module| module.is_loaded())
+    })
+}
+
+fn keep(object: String, image: &[u8]) -> Option<u32> {
+    let extension = image::Kind::of(image).map_or("bin", image::Kind::extension);
+    let image = Some(programs::keep_file(&object, image, extension)?);
+    Some(programs::record(Program { api: Api::Cuda, object, image, ..Program::default() }))
+}
+
+impl Image {
+    fn bytes(&self) -> Option<Vec<u8>> {
+        match self {
+            Image::InPlace(address) => image::copy(*address, peek_bytes),
+            Image::Copied(bytes) => Some(bytes.clone()),
+            Image::Summary(_) | Image::Unloaded => None,
+        }
+    }
+
+    fn architectures(&self) -> Vec<Architecture> {
+        match self {
+            Image::Summary(architectures) => architectures.clone(),
+            _ => image::architectures(&self.bytes().unwrap_or_default()),
+        }
+    }
+}
+
+impl Module {
+    pub fn is_library(&self) -> bool {
+        self.name.kind == Kind::Library
+    }
+
+    pub fn is_loaded(&self) -> bool {
+        !matches!(*self.image.lock(), Image::Unloaded)
+    }
+
+    /// Empty where they are not known.
+    pub fn architectures(&self) -> Vec<Architecture> {
+        self.image.lock().architectures()
+    }
+
+    pub fn image(&self) -> Option<Vec<u8>> {
+        self.image.lock().bytes()
+    }
+
+    /// The symbols of its variables.
+    pub fn variables(&self, device: i32) -> &[String] {
+        let read = || image::variables(&self.image()?, super::devices::capability(device)?);
+        self.variables.get_or_init(|| {
+            read().unwrap_or_else(|| {
+                session().gap("variables", || {
+                    format!("the variables of {} cannot be listed, and are not captured", self.name)
+                });
+                Vec::new()
+            })
+        })
+    }
+
+    /// Keeps the image in the run, and returns its id there.
+    pub fn program(&self) -> Option<u32> {
+        *self.program.get_or_init(|| keep(self.name.to_string(), &self.image()?))
+    }
+}
