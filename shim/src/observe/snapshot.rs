@@ -99,6 +99,10 @@ impl Snapshot {
         Ok(())
     }
 
+    pub fn is_skipped(&self) -> bool {
+        self.sink.lock().buffer.skipped.is_some()
+    }
+
     pub fn publish(self, launch: u64, kernel: &'static Kernel) {
         self.publish_if(launch, kernel, |_| true);
     }

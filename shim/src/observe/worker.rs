@@ -86,6 +86,10 @@ struct Worker {
 
 static WORKER: PerProcess<Worker> = PerProcess::new();
 
+thread_local! {
+    static IS_WORKER: std::cell::Cell<bool> = const { std::cell::Cell::new(false) };
+}
+
 /// Runs `job` once `fence` and the lane's earlier jobs are done. It gets the reason if the device's work failed.
 pub fn after(lane: Lane, fence: Option<Fence>, job: impl FnOnce(Result<(), String>) + Send + 'static) {
     submit(lane, Job { sequence: 0, durable: true, fence, run: Box::new(job) });
@@ -166,6 +170,10 @@ fn wait(ready: impl FnMut(&State) -> bool) -> bool {
 
 fn wait_from(stalled_at: Option<u64>, mut ready: impl FnMut(&State) -> bool) -> bool {
     let mut state = WORKER.state.lock();
+    // A job cannot wait for the jobs behind it.
+    if IS_WORKER.get() {
+        return ready(&state);
+    }
     let mut last_change = (state.completed, Instant::now());
     state.waiters += 1;
     WORKER.work.notify_one();
@@ -206,6 +214,7 @@ pub fn abandon() {
 
 fn work() {
     crate::record::journal::claim_own_thread();
+    IS_WORKER.set(true);
     let mut pause = SHORTEST_NAP;
     let mut state = WORKER.state.lock();
     loop {

@@ -64,14 +64,14 @@ fn copy_guards(chain: &mut Chain, outer: &Outer, to: *mut u8) -> Result<Fence, S
         }
     };
     if outer.flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY) != 0 {
-        let both = Owned::scratch(chain.queue.context, 2 * GUARD)?;
+        let both = chain.keep_buffer(Owned::scratch(chain.queue.context, 2 * GUARD)?);
         for (from, at) in [(0, 0), (back, GUARD)] {
             // SAFETY: both buffers hold these bytes.
             chain.push("clEnqueueCopyBuffer", |queue, count, waits, event| unsafe {
-                driver::clEnqueueCopyBuffer(queue, buffer, both.handle, from, at, GUARD, count, waits, event)
+                driver::clEnqueueCopyBuffer(queue, buffer, both, from, at, GUARD, count, waits, event)
             })?;
         }
-        chain.push("clEnqueueReadBuffer", read(both.handle, 0, 2 * GUARD, 0))?;
+        chain.push("clEnqueueReadBuffer", read(both, 0, 2 * GUARD, 0))?;
         return Ok(chain.fence());
     }
     chain.push("clEnqueueReadBuffer", read(buffer, 0, GUARD, 0))?;

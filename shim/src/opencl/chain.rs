@@ -20,6 +20,8 @@ pub struct Chain {
     first_waits: Vec<u64>,
     last: Option<Event>,
     is_unflushed: bool,
+    /// What the commands since the last fence use.
+    in_use: Vec<Box<dyn Send>>,
     shared: Arc<Shared>,
 }
 
@@ -44,7 +46,7 @@ impl Chain {
         let retain =
             || unsafe { Owned::retain(queue.handle, driver::clRetainCommandQueue, driver::clReleaseCommandQueue) };
         let shared = Arc::new(Shared { held_queue: holds.is_held().then(retain), holds, launch: OnceLock::new() });
-        Self { queue, lane, first_waits, last: None, is_unflushed: false, shared }
+        Self { queue, lane, first_waits, last: None, is_unflushed: false, in_use: Vec::new(), shared }
     }
 
     /// Further commands come after the launch.
@@ -76,6 +78,18 @@ impl Chain {
         Ok(())
     }
 
+    /// Holds on to something until the commands up to the next fence have run. Some drivers wait inside a release.
+    pub fn keep(&mut self, in_use: impl Send + 'static) {
+        self.in_use.push(Box::new(in_use));
+    }
+
+    /// The same for a buffer, whose handle it returns.
+    pub fn keep_buffer(&mut self, buffer: Owned) -> u64 {
+        let handle = buffer.handle;
+        self.keep(buffer);
+        handle
+    }
+
     /// Starts the commands so far, and returns what tells when they are done.
     pub fn fence(&mut self) -> Fence {
         let mut needs_flush = self.shared.held_queue.is_some();
@@ -85,7 +99,13 @@ impl Chain {
         }
         let (last, shared) = (self.last.clone(), self.shared.clone());
         let follows_launch = shared.launch.get().is_some();
+        let mut in_use = std::mem::take(&mut self.in_use);
+        // A driver that has run them already has no threads of its own, and may not expect ours to free memory.
+        if !in_use.is_empty() && last.as_ref().is_none_or(|last| last.status() <= CL_COMPLETE) {
+            in_use.clear();
+        }
         Box::new(move || {
+            let _in_use = &in_use;
             let launch = || shared.launch.get().map(Event::status);
             match last.as_ref().map_or(CL_COMPLETE, Event::status) {
                 ..=CL_COMPLETE if follows_launch && launch() < Some(0) => failed("the launch", launch().unwrap_or(0)),

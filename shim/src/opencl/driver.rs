@@ -130,7 +130,7 @@ impl Owned {
         Self { handle, release }
     }
 
-    /// Device memory for our own commands. They keep it alive, so it can be dropped as soon as they are enqueued.
+    /// Device memory for our own commands.
     pub fn scratch(context: u64, bytes: u64) -> Result<Self, String> {
         // SAFETY: the context is that of a live queue.
         let create = |code| unsafe { clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, null(), code) };

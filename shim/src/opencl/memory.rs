@@ -2,9 +2,12 @@
 
 use super::contents::Contents;
 use super::driver::ask;
+use super::outputs::Repetition;
+use super::scan::Examined;
 use super::table::{Table, is_live};
 use super::{events, image};
 use crate::call::Call;
+use crate::system::Lock;
 use crate::track::allocations::{self, Space};
 use crate::track::{names, usage};
 use gputap_format::index::{Image, LastWrite};
@@ -27,6 +30,8 @@ pub struct Memory {
     pub parent: Option<Name>,
     pub offset: u64,
     pub contents: Arc<Contents>,
+    pub examined: Lock<Option<Examined>>,
+    pub repetition: Lock<Repetition>,
 }
 
 pub enum Form {
@@ -132,7 +137,8 @@ fn describe(call: &Call) -> Memory {
         }
     };
     let (name, context) = (names::name(Kind::Mem, handle), number(CL_MEM_CONTEXT));
-    Memory { handle, name, context, flags, size, form, parent, offset, contents }
+    let (examined, repetition) = Default::default();
+    Memory { handle, name, context, flags, size, form, parent, offset, contents, examined, repetition }
 }
 
 pub fn release(call: &mut Call) {
@@ -154,9 +160,22 @@ pub fn allocate_svm(call: &mut Call) {
     let (handle, context, flags, size) = (call.value, call.word(0), call.word(1), call.word(2));
     let name = allocations::insert(call, handle, size, Space::Shared, context).name;
     let contents = Arc::new(Contents::new(LastWrite::Nothing, flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0));
+    let (examined, repetition) = Default::default();
     SVM.insert(
         handle,
-        Memory { handle, name, context, flags, size, form: Form::Svm, parent: None, offset: 0, contents },
+        Memory {
+            handle,
+            name,
+            context,
+            flags,
+            size,
+            form: Form::Svm,
+            parent: None,
+            offset: 0,
+            contents,
+            examined,
+            repetition,
+        },
     );
 }
 

@@ -15,11 +15,14 @@ mod image;
 mod kernel;
 mod launch;
 mod memory;
+mod outputs;
+mod probe;
 mod programs;
 mod queue;
 mod read;
 mod reasons;
 mod rectangle;
+mod scan;
 mod signature;
 mod table;
 mod timing;
@@ -58,6 +61,7 @@ pub fn hook(row: &Function) -> Option<Hook> {
         }
         "clSetKernelExecInfo" => kernel::set_exec_info,
         "clSetCommandQueueProperty" => queue::set_property,
+        "clReleaseContext" => probe::release_context,
         "clReleaseMemObject" => memory::release,
         "clSVMAlloc" => memory::allocate_svm,
         "clSVMFree" => memory::free_svm,

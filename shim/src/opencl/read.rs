@@ -57,31 +57,21 @@ impl Source for Reader<'_> {
             }
             _ => {
                 let copy = copy_on_device(self.chain, self.region, offset..offset + length)?;
-                self.chain.push("clEnqueueReadBuffer", read(copy.handle, 0))?;
+                self.chain.push("clEnqueueReadBuffer", read(copy, 0))?;
             }
         }
         Ok(self.chain.fence())
     }
 }
 
-/// Copies part of a buffer or an image into a plain buffer of ours.
-pub fn copy_on_device(chain: &mut Chain, region: &Region, bytes: Range<u64>) -> Result<Owned, String> {
+/// Copies part of a buffer or an image into a plain buffer of ours, which lasts until the chain's next fence.
+pub fn copy_on_device(chain: &mut Chain, region: &Region, bytes: Range<u64>) -> Result<u64, String> {
     let (from, length) = (region.memory.handle, bytes.end - bytes.start);
-    let copy = Owned::scratch(chain.queue.context, length)?;
+    let copy = chain.keep_buffer(Owned::scratch(chain.queue.context, length)?);
     let Form::Image { image, pixel } = &region.memory.form else {
         // SAFETY: both buffers hold these bytes.
         chain.push("clEnqueueCopyBuffer", |queue, count, waits, event| unsafe {
-            driver::clEnqueueCopyBuffer(
-                queue,
-                from,
-                copy.handle,
-                region.offset + bytes.start,
-                0,
-                length,
-                count,
-                waits,
-                event,
-            )
+            driver::clEnqueueCopyBuffer(queue, from, copy, region.offset + bytes.start, 0, length, count, waits, event)
         })?;
         return Ok(copy);
     };
@@ -89,7 +79,7 @@ pub fn copy_on_device(chain: &mut Chain, region: &Region, bytes: Range<u64>) -> 
     for (origin, sides) in image::boxes(image::extent(image), bytes.start / pixel..bytes.end / pixel) {
         // SAFETY: the box is inside the image, and the buffer has room for all boxes.
         chain.push("clEnqueueCopyImageToBuffer", |queue, count, waits, event| unsafe {
-            driver::clEnqueueCopyImageToBuffer(queue, from, copy.handle, &origin, &sides, at, count, waits, event)
+            driver::clEnqueueCopyImageToBuffer(queue, from, copy, &origin, &sides, at, count, waits, event)
         })?;
         at += sides.iter().product::<u64>() * pixel;
     }

@@ -7,10 +7,12 @@ use super::driver::{self, Event, Owned, ask};
 use super::events;
 use super::kernel::Kernel;
 use super::launch::Geometry;
-use super::read::Reader;
+use super::outputs::Outputs;
+use super::scan::Scan;
 use crate::call::Call;
 use crate::launch::{self, Plan};
 use crate::observe::{Snapshot, worker};
+use crate::origin::Origin;
 use crate::session::settings;
 use crate::system::now_ns;
 use gputap_format::index::{Api, Buffer, Capture, LastWrite, Launch, When};
@@ -24,39 +26,39 @@ pub struct Watch {
     pub chain: Chain,
     geometry: Geometry,
     inputs: Option<Vec<Snapshot>>,
+    scan: Option<(Scan, Origin)>,
     gate: Option<Gate>,
 }
 
 impl Watch {
     pub fn before(
-        _call: &Call,
+        call: &Call,
         command: &mut Command,
         kernel: Kernel,
         geometry: Geometry,
         mut arguments: Arguments,
     ) -> Self {
         let plan = Plan::next(kernel.names);
-        for region in arguments.written() {
-            region.memory.contents.touch();
-            command.will_write(region);
-        }
+        arguments.written().for_each(|region| command.will_write(region));
         if command.holds.is_held() {
             // Commands that are enqueued later may run first.
             arguments.operands.iter_mut().for_each(|operand| operand.buffer.last_write = LastWrite::Unknown);
         }
-        let mut watch = Self { kernel, arguments, chain: Chain::before(command), geometry, inputs: None, gate: None };
-        if plan.dump_before {
-            watch.inputs = Some(watch.dump(When::Before));
-            if (plan.capture || settings().sync) && !watch.chain.is_held() && !events::in_callback() {
-                watch.gate = Gate::new(command);
-            }
-        }
+        let mut chain = Chain::before(command);
+        let scan = plan.scan.then(|| (Scan::before(&mut chain, &arguments.operands), Origin::of(call)));
+        arguments.written().for_each(|region| region.memory.contents.touch());
+        let dump = |operand: &Operand| {
+            let buffer = Buffer { when: When::Before, ..operand.buffer.clone() };
+            Snapshot::dump(chain.lane, buffer, &mut operand.reader(&mut chain))
+        };
+        let inputs = plan.dump_before.then(|| arguments.operands.iter().map(dump).collect());
+        let may_fault = plan.dump_before && (plan.capture || settings().sync);
+        let gate = (may_fault && !chain.is_held() && !events::in_callback()).then(|| Gate::new(command)).flatten();
+        let watch = Self { kernel, arguments, chain, geometry, inputs, scan, gate };
         if let Some(last) = watch.chain.last().filter(|_| !command.queue.in_order) {
             command.wait_for(last.clone());
         }
-        if !plan.is_idle() {
-            command.want_event();
-        }
+        command.want_event();
         watch
     }
 
@@ -66,27 +68,32 @@ impl Watch {
             region.memory.contents.written(region.range(), LastWrite::Launch(number), held);
         }
         let plan = Plan::of(names, number);
+        let launch = (!plan.is_idle() || self.scan.is_some()).then(|| self.describe(number, plan));
         if plan.is_recorded() {
-            launch::record(self.describe(number, plan));
+            launch.iter().cloned().for_each(launch::record);
         }
-        let inputs = self.inputs.take();
         if plan.dump_before {
-            let inputs = inputs.unwrap_or_else(|| self.skip(When::Before));
-            inputs.into_iter().for_each(|snapshot| snapshot.publish(number, names));
+            match self.inputs.take() {
+                Some(inputs) => inputs.into_iter().for_each(|snapshot| snapshot.publish(number, names)),
+                None => self.arguments.operands.iter().for_each(|operand| {
+                    self.skip(number, When::Before, &operand.buffer, "another thread's launch got in between");
+                }),
+            }
+        }
+        for (when, is_wanted) in [(When::Before, plan.dump_before), (When::After, plan.dump_after || plan.hash)] {
+            for buffer in self.arguments.unreadable.iter().filter(|_| is_wanted) {
+                self.skip(number, when, buffer, buffer.skipped.as_deref().unwrap_or_default());
+            }
         }
         if let Some(gate) = self.gate.take() {
             gate.open_after(self.chain.lane);
         }
         command.event.iter().for_each(|event| self.chain.pass(event));
-        let outputs = match (plan.dump_after, plan.hash) {
-            (false, false) => Vec::new(),
-            _ if command.event.is_none() => self.skip(When::After),
-            (true, _) => self.dump(When::After),
-            (false, true) => self.snapshots(When::After, |chain, operand, buffer| {
-                Snapshot::hash(chain.lane, buffer, &mut Reader { chain, region: &operand.region })
-            }),
-        };
-        outputs.into_iter().for_each(|snapshot| snapshot.publish(number, names));
+        if let Some(launch) = launch {
+            let (operands, scan) = (self.arguments.operands.clone(), self.scan.take());
+            scan.iter().for_each(|(scan, _)| scan.remember(&operands));
+            Outputs { launch, kernel: names, plan, operands, scan }.take(&mut self.chain);
+        }
     }
 
     /// Makes later writes wait for our commands.
@@ -99,32 +106,8 @@ impl Watch {
         }
     }
 
-    fn dump(&mut self, when: When) -> Vec<Snapshot> {
-        self.snapshots(when, |chain, operand, buffer| {
-            Snapshot::dump(chain.lane, buffer, &mut Reader { chain, region: &operand.region })
-        })
-    }
-
-    fn skip(&mut self, when: When) -> Vec<Snapshot> {
-        let why = "another thread took the launch number that it was expected to get";
-        self.snapshots(when, |chain, _, buffer| Snapshot::skipped(chain.lane, buffer, why))
-    }
-
-    fn snapshots(
-        &mut self,
-        when: When,
-        mut take: impl FnMut(&mut Chain, &Operand, Buffer) -> Snapshot,
-    ) -> Vec<Snapshot> {
-        let (lane, chain) = (self.chain.lane, &mut self.chain);
-        let taken = self
-            .arguments
-            .operands
-            .iter()
-            .map(|operand| take(chain, operand, Buffer { when, ..operand.buffer.clone() }));
-        let passed_over = self.arguments.unreadable.iter().map(|buffer| {
-            Snapshot::skipped(lane, Buffer { when, ..buffer.clone() }, buffer.skipped.clone().unwrap_or_default())
-        });
-        taken.chain(passed_over).collect()
+    fn skip(&self, number: u64, when: When, buffer: &Buffer, why: &str) {
+        Snapshot::skipped(self.chain.lane, Buffer { when, ..buffer.clone() }, why).publish(number, self.kernel.names);
     }
 
     fn describe(&self, number: u64, plan: Plan) -> Launch {

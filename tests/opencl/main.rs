@@ -1,0 +1,32 @@
+//! Dumps, hashes and the NaN check on a real OpenCL driver. The programs work out what is right from their kernels.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod clients;
+mod dumps;
+mod invalid;
+mod records;
+
+use serde_json::Value;
+use support::{Finish, Output, Scratch};
+
+/// Runs one situation of a program in programs/ into the folder `run`.
+fn record(scratch: &Scratch, flags: &[&str], program: &str, situation: &str) -> Output {
+    let program = support::opencl_program(&format!("tests/opencl/programs/{program}.c"));
+    scratch.run(&[&["-o", "run"], flags].concat(), program).args(situation.split(' ')).finish()
+}
+
+/// The program's lines that say what it expects.
+fn expectations(output: &Output) -> Vec<Value> {
+    let lines = output.stdout.lines().filter(|line| line.starts_with('{'));
+    lines.map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// The events of one kind in the index of a run with one process.
+fn events(scratch: &Scratch, kind: &str) -> Vec<Value> {
+    let indexes =
+        std::fs::read_dir(scratch.join("run")).unwrap().map(|entry| entry.unwrap().path().join("index.jsonl"));
+    let text: String = indexes.filter_map(|index| std::fs::read_to_string(index).ok()).collect();
+    support::json_lines(&text).into_iter().filter(|event| event["event"] == kind).collect()
+}
