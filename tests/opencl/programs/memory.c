@@ -153,7 +153,7 @@ static void programs(void) {
     CHECK(clBuildProgram(loaded, 0, NULL, "-DOWN_OPTION", NULL, NULL));
     cl_program part = MADE(clCreateProgramWithSource(cl.context, 1, (const char **)&BUMP, NULL, &status));
     CHECK(clCompileProgram(part, 0, NULL, "-DOWN_OPTION", 0, NULL, NULL, NULL, NULL));
-    cl_program linked = MADE(clLinkProgram(cl.context, 0, NULL, "-cl-no-signed-zeros", 1, &part, NULL, NULL, &status));
+    cl_program linked = MADE(clLinkProgram(cl.context, 0, NULL, "", 1, &part, NULL, NULL, &status));
 
     unsigned *mirror = counting(COUNT);
     cl_mem buffer = cl_buffer(cl, COUNT * 4, mirror);
