@@ -55,13 +55,14 @@ def scan(bench: Bench) -> None:
     bandwidth = bare.value("GB/s")
     bench.show("a device copy, reads and writes", f"{bandwidth:.0f} GB/s")
     bench.show("a launch that fills 1 GiB, bare", f"{bare.value('ms a launch'):.3f} ms")
-    for title, variables in (
-        ("--hash", bench.preloaded(hash="on", dir="hashed")),
-        ("--check nan", bench.preloaded(check="nan")),
+    # The NaN check scans before and after the launch.
+    for title, scans, variables in (
+        ("--hash, one scan", 1, bench.preloaded(hash="on", dir="hashed")),
+        ("--check nan, two scans", 2, bench.preloaded(check="nan")),
     ):
         result = bench.run([*program, "scan"], variables)
         added_ms = result.value("ms a launch") - bare.value("ms a launch")
-        rate = (1 << 30) / added_ms / 1e6
+        rate = scans * (1 << 30) / added_ms / 1e6
         share = rate / bandwidth
         # Nothing reads faster than the memory allows, so a higher rate means that the buffer was not scanned.
         bench.show(f"with {title}", f"+{added_ms:.3f} ms, {rate:.0f} GB/s, {share:.0%}", "over 70 %", 0.7 < share < 1.3)

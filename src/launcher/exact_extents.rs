@@ -6,7 +6,7 @@ use anyhow::Result;
 use gputap_format::hash::Hash;
 
 const SWITCHES: [(&str, &str, &str); 2] = [
-    ("XLA_PYTHON_CLIENT_ALLOCATOR", "platform", "JAX"),
+    ("XLA_PYTHON_CLIENT_ALLOCATOR", "cuda_async", "JAX"),
     ("PYTORCH_NO_CUDA_MEMORY_CACHING", "1", "PyTorch, which is then slower and cannot capture graphs"),
 ];
 

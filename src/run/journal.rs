@@ -40,7 +40,7 @@ impl Call<'_> {
     }
 
     pub fn is_error(&self) -> bool {
-        self.outcome.is_error(self.function.api.into())
+        self.outcome.is_error(self.function.api.into(), &self.function.name)
     }
 }
 

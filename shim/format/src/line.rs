@@ -5,6 +5,8 @@ use gputap_specs::Api;
 use std::borrow::Cow;
 use std::fmt::Write;
 
+const CUDA_ERROR_DEINITIALIZED: i32 = 4;
+const CUDA_ERROR_INVALID_CONTEXT: i32 = 201;
 const CUDA_ERROR_NOT_READY: i32 = 600;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,10 +19,9 @@ pub enum Outcome {
 }
 
 impl Outcome {
-    /// A poll's "not ready" is an answer, not an error.
     #[inline]
-    pub fn is_error(self, api: Api) -> bool {
-        matches!(self, Outcome::Code(code) if code != 0 && (api, code) != (Api::Cuda, CUDA_ERROR_NOT_READY))
+    pub fn is_error(self, api: Api, function: &str) -> bool {
+        matches!(self, Outcome::Code(code) if code != 0 && !(api == Api::Cuda && is_routine(code, function)))
     }
 
     /// The `result` field of JSON output.
@@ -30,6 +31,18 @@ impl Outcome {
             Outcome::Unknown => Some("UNKNOWN".into()),
             Outcome::NeverReturned => None,
         }
+    }
+}
+
+/// Results that correct CUDA programs get: a poll's "not ready", the runtime's way to ask whether there is a context, and
+/// its tidying up after the driver has shut down at exit.
+#[cold]
+fn is_routine(code: i32, function: &str) -> bool {
+    match code {
+        CUDA_ERROR_NOT_READY => true,
+        CUDA_ERROR_INVALID_CONTEXT => function.starts_with("cuCtxGetDevice"),
+        CUDA_ERROR_DEINITIALIZED => ["Unload", "Release", "Destroy", "Free"].iter().any(|verb| function.contains(verb)),
+        _ => false,
     }
 }
 
@@ -46,12 +59,32 @@ pub fn write_call(out: &mut String, api: Api, function: &str, args: Option<&Fiel
     }
     match outcome {
         Outcome::Code(0) => out.push_str(" SUCCESS.\n"),
-        Outcome::Code(code) if outcome.is_error(api) => {
+        Outcome::Code(CUDA_ERROR_NOT_READY) if api == Api::Cuda => out.push_str(" NOT READY.\n"),
+        Outcome::Code(code) => {
             let label = if api == Api::Cuda { " CUDA error: " } else { " CL error: " };
             out.extend([label, &code_name(api, code), "\n"]);
         }
-        Outcome::Code(_) => out.push_str(" NOT READY.\n"),
         Outcome::Unknown => out.push_str(" CALLED.\n"),
         Outcome::NeverReturned => out.push_str(" NEVER RETURNED.\n"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_runtimes_routine_results_are_logged_but_are_no_errors() {
+        for (function, code, is_error) in [
+            ("cuCtxGetDevice_v2", 201, false),
+            ("cuMemAlloc_v2", 201, true),
+            ("cuLibraryUnload", 4, false),
+            ("cuLaunchKernel", 4, true),
+        ] {
+            assert_eq!(Outcome::Code(code).is_error(Api::Cuda, function), is_error, "{function}");
+            let mut line = String::new();
+            write_call(&mut line, Api::Cuda, function, None, Outcome::Code(code));
+            assert!(line.contains(" CUDA error: CUDA_ERROR_"), "{line}");
+        }
     }
 }

@@ -47,7 +47,7 @@ pub unsafe extern "C-unwind" fn dispatch(entry: u32, frame: &mut Frame) -> u64 {
         call.restore();
         call.forward();
     }
-    let failed = call.outcome().is_error(binding.row.api);
+    let failed = call.outcome().is_error(binding.row.api, binding.row.name);
     if recorded || failed || (in_log && session.settings.log >= LogLevel::Calls) {
         guarded(|| conclude(session, &call, in_log, failed));
     }

@@ -45,6 +45,7 @@ cuda_functions! {
     fn cuKernelGetFunction(function: *mut u64, kernel: u64);
     fn cuFuncGetAttribute(value: *mut i32, attribute: u32, function: u64);
     fn cuFuncSetAttribute(function: u64, attribute: u32, value: i32);
+    fn cuLaunchHostFunc(stream: u64, function: u64, argument: u64);
     fn cuLaunchKernelEx(config: *const LaunchConfig, function: u64, params: *const *const c_void, extra: *const c_void);
     fn cuLaunchKernel(
         function: u64, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32, shared_bytes: u32,

@@ -4,7 +4,8 @@ use super::driver::{self, NOT_READY, OwnCalls, checked, cuEventCreate, cuEventQu
 use super::streams::Stream;
 use crate::observe::Source;
 use crate::observe::worker::{Fence, Progress};
-use crate::system::Lock;
+use crate::system::{Lock, peek_bytes};
+use crate::track::allocations::{self, Space};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
@@ -116,10 +117,27 @@ pub struct InStream<'a> {
 impl Source for InStream<'_> {
     unsafe fn copy(&mut self, offset: u64, length: u64, destination: *mut u8) -> Result<Fence, String> {
         self.stream.context.pin_staging();
-        // SAFETY: the caller's promise; the driver checks the source.
-        let code =
-            unsafe { driver::cuMemcpyAsync(destination as u64, self.address + offset, length, self.stream.handle) };
+        let (to, from) = (destination as u64, self.address + offset);
+        // SAFETY: the caller's promise; the driver checks the source, and so does `copy_on_host`.
+        let code = unsafe {
+            match allocations::at(from).is_some_and(|allocation| allocation.space == Space::Host) {
+                // The driver would make this thread wait for the stream, and then copy.
+                true => {
+                    let order = Box::into_raw(Box::new([to, from, length]));
+                    driver::cuLaunchHostFunc(self.stream.handle, copy_on_host as *const () as u64, order as u64)
+                }
+                false => driver::cuMemcpyAsync(to, from, length, self.stream.handle),
+            }
+        };
         checked(code, "the copy")?;
         Ok(Arc::new(Marker::record(self.stream)?).fence())
     }
+}
+
+/// # Safety
+/// The first word is the address of room for as many bytes as the last says.
+unsafe extern "C" fn copy_on_host(order: Box<[u64; 3]>) {
+    let [to, from, length] = *order;
+    // SAFETY: the caller's promise.
+    peek_bytes(from, unsafe { std::slice::from_raw_parts_mut(to as *mut u8, length as usize) });
 }

@@ -83,6 +83,7 @@ pub fn hook(row: &Function) -> Option<Hook> {
         "cuLaunchKernel" | "cuLaunchKernelEx" | "cuLaunchCooperativeKernel" => launch::kernel,
         "cuLaunch" | "cuLaunchGrid" | "cuLaunchGridAsync" | "cuLaunchCooperativeKernelMultiDevice" => launch::obsolete,
 
+        "cuStreamCreate" | "cuStreamCreateWithPriority" | "cuGreenCtxStreamCreate" => streams::create,
         "cuCtxSynchronize" | "cuCtxSynchronize_v2" => waits::context,
         "cuStreamSynchronize" | "cuStreamQuery" => waits::stream,
         "cuEventSynchronize" | "cuEventQuery" => waits::event,

@@ -40,7 +40,9 @@ pub fn note(allocation: &Allocation) {
         objects::walk(|object| object.path.to_bytes().windows(part.len()).find(|&at| at == part).map(drop)).is_some()
     };
     let xla = [b"xla_cuda_plugin".as_slice(), b"libtensorflow"].into_iter().any(is_loaded);
-    let owner = if (xla && !is_set("XLA_PYTHON_CLIENT_ALLOCATOR", "platform"))
+    // XLA's mappings are rounded up to megabytes even without its pool.
+    let is_unpooled = ["platform", "cuda_async"].into_iter().any(|kind| is_set("XLA_PYTHON_CLIENT_ALLOCATOR", kind));
+    let owner = if (xla && (!is_unpooled || allocation.space == Space::Mapped))
         || (is_loaded(b"/cupy/cuda/memory.") && !is_set(gputap_format::settings::CUPY_POOL_OFF, "1"))
     {
         Owner::Framework

@@ -64,6 +64,8 @@ impl Stream {
     fn meet(handle: u64, current: u64, name: Option<Name>) -> Option<Self> {
         const NON_BLOCKING: u32 = 1;
         let (context, flags) = match name {
+            // Asking a stream about itself breaks its capture. Those that we saw being made are known by then.
+            Some(_) if is_captured(handle) => (current_context(), NON_BLOCKING),
             // SAFETY: the stream is live, and the pointers are places for the answers.
             Some(_) => unsafe {
                 (ask(|context| cuStreamGetCtx(handle, context))?, ask(|flags| cuStreamGetFlags(handle, flags))?)
@@ -105,9 +107,18 @@ impl Stream {
 
     /// Whether work would go into a graph, or break a capture, instead of running. Nothing of ours may be enqueued then.
     pub fn is_captured(&self) -> bool {
-        // SAFETY: the stream is live, and the pointer is a place for the answer.
-        STREAMS.has_captured.load(Relaxed)
-            && ask(|status| unsafe { cuStreamIsCapturing(self.handle, status) }) != Some(0)
+        is_captured(self.handle)
+    }
+}
+
+fn is_captured(stream: u64) -> bool {
+    // SAFETY: the stream is live, and the pointer is a place for the answer.
+    STREAMS.has_captured.load(Relaxed) && ask(|status| unsafe { cuStreamIsCapturing(stream, status) }) != Some(0)
+}
+
+pub fn create(call: &mut Call) {
+    if call.forward() {
+        peek(call.word(0)).and_then(|handle| Stream::of(call, handle));
     }
 }
 

@@ -80,7 +80,11 @@ pub fn judge(launch: u64, kernel: &Kernel, origin: &Origin, scans: &[Scanned], k
             .iter()
             .map(|scan| format!("{} held {} before the launch", scan.title(), counted(tally(scan).before, noun)))
             .collect();
-        if carriers.is_empty() {
+        if buffer.after_graph {
+            reasons = vec![
+                "it was looked at after its whole graph, so another node or an earlier launch may be to blame".into(),
+            ];
+        } else if carriers.is_empty() {
             reasons.push(format!("no input held any {noun} before the launch"));
         }
         kept |= session().recording.is_some() && keep.take().is_some_and(|keep| keep(guilty));
@@ -101,7 +105,16 @@ pub fn judge(launch: u64, kernel: &Kernel, origin: &Origin, scans: &[Scanned], k
             arg: Some(buffer.arg),
             arg_offset: buffer.arg_offset,
             element: Some(element),
-            origin: Some(if is_inherited { "inherited" } else { "born" }.into()),
+            origin: Some(
+                if buffer.after_graph {
+                    "unknown"
+                } else if is_inherited {
+                    "inherited"
+                } else {
+                    "born"
+                }
+                .into(),
+            ),
             ..Finding::default()
         };
         origin.describe(&mut finding);

@@ -161,6 +161,7 @@ CUresult cuStreamGetCtx(CUstream stream, CUcontext *context) {
 }
 CUresult cuStreamGetFlags(CUstream stream, unsigned *flags) {
     ON_STREAM;
+    TRY(never_during_capture(stream));
     *flags = stream->flags;
     return 0;
 }

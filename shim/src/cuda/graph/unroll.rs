@@ -16,7 +16,6 @@ cuda_functions! {
     fn cuMemsetD2D8Async(address: u64, pitch: u64, value: u8, width: u64, height: u64, stream: u64);
     fn cuMemsetD2D16Async(address: u64, pitch: u64, value: u16, width: u64, height: u64, stream: u64);
     fn cuMemsetD2D32Async(address: u64, pitch: u64, value: u32, width: u64, height: u64, stream: u64);
-    fn cuLaunchHostFunc(stream: u64, function: u64, argument: u64);
 }
 
 /// What keeps this work from running outside its graph.
@@ -70,7 +69,7 @@ pub fn enqueue(work: &Work, stream: u64) -> i32 {
                 (2, _) => cuMemsetD2D16Async(address, pitch, value as u16, width, height, stream),
                 _ => cuMemsetD2D32Async(address, pitch, value, width, height, stream),
             },
-            &Work::Host([function, argument]) => cuLaunchHostFunc(stream, function, argument),
+            &Work::Host([function, argument]) => driver::cuLaunchHostFunc(stream, function, argument),
             &Work::Wait(event) => driver::cuStreamWaitEvent(stream, event, 0),
             &Work::Record(event) => driver::cuEventRecord(event, stream),
             Work::Child(_) | Work::Nothing | Work::Unrepeatable(_) => 0,
