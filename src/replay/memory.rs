@@ -5,6 +5,7 @@ use crate::data::Dump;
 use crate::run::{Launch, Process};
 use anyhow::{Context, Result, ensure};
 use gputap_format::index::{self, Api, Capture, Image, When};
+use std::cmp::Reverse;
 
 pub const IMAGE_1D_BUFFER: u32 = 0x10f6;
 /// No address or offset is beyond this, which leaves room to round up.
@@ -69,6 +70,14 @@ impl Memory {
             }
             let before =
                 before.map_err(anyhow::Error::msg).with_context(|| format!("the input in {title} is missing"))?;
+            let (before, after, info) = match (after, moments.last()) {
+                (Ok(after), Some(later)) if after.bytes() != before.bytes() && (info.inexact || later.inexact) => {
+                    let info = if later.bytes > info.bytes { later } else { info };
+                    let (before, after) = of_one_length(before, after, info)?;
+                    (before, Ok(after), info)
+                }
+                (after, _) => (before, after, info),
+            };
             let kind = match (variable, &info.image) {
                 (Some(symbol), _) => Kind::Variable(symbol.clone()),
                 (_, Some(image)) if image.image_type != IMAGE_1D_BUFFER => Kind::Image(info.memory.clone()),
@@ -118,9 +127,12 @@ impl Memory {
         }
     }
 
-    /// The position of the buffer that is this argument.
+    /// The position of the buffer to pass as this argument. Where a type rule cut the argument's own dump short, that is
+    /// the one with all of the object.
     pub fn of_argument(&self, arg: usize) -> Option<usize> {
-        self.buffers.iter().position(|buffer| buffer.info.arg as usize == arg && buffer.info.arg_offset.is_none())
+        let own = self.buffers.iter().find(|it| it.info.arg as usize == arg && it.info.arg_offset.is_none())?;
+        let alike = self.buffers.iter().enumerate().filter(|(_, other)| other.starts_like(own));
+        alike.min_by_key(|(_, buffer)| Reverse(buffer.info.bytes)).map(|(position, _)| position)
     }
 
     /// Whether the kernel only reads the region, through all of its buffers.
@@ -130,6 +142,11 @@ impl Memory {
 }
 
 impl Buffer {
+    /// Whether both begin at the same place of the same object.
+    pub fn starts_like(&self, other: &Self) -> bool {
+        (&self.info.memory, self.region, self.offset) == (&other.info.memory, other.region, other.offset)
+    }
+
     pub fn input(&self) -> Result<Vec<u8>> {
         let mut bytes = vec![0; self.info.bytes as usize];
         self.before.read_at(0, &mut bytes)?;
@@ -157,6 +174,16 @@ pub fn image_region(image: &Image) -> [u64; 3] {
         _ => [image.width, 1, 1],
     };
     region.map(|length| length.max(1))
+}
+
+/// In a pool, the launch itself can change the estimate of a buffer's end. Past the end of the output it changed
+/// nothing, and what it wrote past the end of the input started as zeros for all we know.
+fn of_one_length(before: Dump, after: Dump, info: &index::Buffer) -> Result<(Dump, Dump)> {
+    let mut bytes = vec![0; info.bytes as usize];
+    before.read_at(0, &mut bytes[..before.bytes() as usize])?;
+    let input = Dump::from_bytes(&before.name, bytes.clone()).described_by(info);
+    after.read_at(0, &mut bytes[..after.bytes() as usize])?;
+    Ok((input, Dump::from_bytes(&after.name, bytes).described_by(info)))
 }
 
 fn holds(buffer: &index::Buffer, address: Option<u64>) -> bool {

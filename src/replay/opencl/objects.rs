@@ -66,9 +66,8 @@ impl Objects {
                 None => allocate(target, memory, buffer, svm).with_context(cannot)?,
             };
             regions[buffer.region] = Some(whole);
-            let is_same = |other: &Buffer| other.info.memory == buffer.info.memory && other.offset == buffer.offset;
-            let same =
-                memory.buffers.iter().zip(&all).find(|(other, _)| other.region == buffer.region && is_same(other));
+            let is_same = |other: &Buffer| other.starts_like(buffer) && other.info.bytes == buffer.info.bytes;
+            let same = memory.buffers.iter().zip(&all).find(|(other, _)| is_same(other));
             all.push(same.map_or_else(|| part(target, memory, buffer, whole), |it| Ok(*it.1)).with_context(cannot)?);
         }
         let placed = || {
