@@ -64,8 +64,9 @@ impl Memory {
             }
             let title = title(&launch.info, info, variable);
             let (before, after) = (dump(process, moments, When::Before), dump(process, moments, When::After));
-            if let (Err(why), Some(_)) = (&before, variable) {
-                remark(&format!("{title} keeps its initial value: {why}"));
+            // The kernel may well do without what is no argument.
+            if let (Err(why), None) = (&before, launch.info.args.get(info.arg as usize)) {
+                remark(&format!("{title} is not restored: {why}"));
                 continue;
             }
             let before =

@@ -17,12 +17,30 @@ fn a_launch_in_the_middle_starts_from_its_own_inputs() {
 
 #[test]
 fn every_kind_of_argument_matches() {
-    let cases =
-        [("arguments", 1), ("aliased", 4), ("images", 5), ("svm", 2), ("list", 1), ("indirect", 2), ("binary", 2)];
+    let cases = [
+        ("arguments", 1),
+        ("aliased", 4),
+        ("images", 5),
+        ("svm", 2),
+        ("halo", 2),
+        ("list", 1),
+        ("indirect", 2),
+        ("binary", 2),
+    ];
     for (case, buffers) in cases {
         eprintln!("{case}");
         assert_identical(&mut captured(case).replay(1, &[]), buffers);
     }
+}
+
+#[test]
+fn a_type_rule_that_cuts_a_dump_short_does_not_cut_the_replay() {
+    let scratch = Scratch::new();
+    scratch.run(&["-o", "run", "--capture", "*", "--types", "scale:out=f32[4x4]"], launches()).arg("scale").succeeds();
+    assert_identical(&mut scratch.replay(1, &[]), 3);
+    crate::reproducer(&scratch, 1, &[]).succeeds();
+    fs::write(scratch.join("edit.cl"), EDITED_SCALE).unwrap();
+    assert_holds(&scratch.replay(1, &["--source", "edit.cl"]).exits(1).stdout, &["memory mem2 differs"]);
 }
 
 #[test]

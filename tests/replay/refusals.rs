@@ -44,8 +44,12 @@ fn a_missing_input_is_an_error_and_a_missing_output_is_no_match() {
 
 #[test]
 fn a_missing_output_of_one_buffer_is_no_match_either() {
-    let scratch = Scratch::new();
-    scratch.run(&["-o", "run", "--capture", "*", "--dump-limit", "1500"], launches()).arg("scale").succeeds();
+    let scratch = captured("scale");
+    scratch.edit_index(|event| {
+        if event["event"] == "buffer" && event["arg"] == 1 && event["when"] == "after" {
+            (event["parts"], event["skipped"]) = (json!([]), json!("the disk was full"));
+        }
+    });
     let row = verdict(&mut scratch.replay(1, &[]), 2);
     assert!(row["matches"].is_null() && row["examined"] == 1 && row["passed_over"] == 1, "{row}");
 }

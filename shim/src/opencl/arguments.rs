@@ -7,10 +7,11 @@ use super::memory::{Form, Memory, Region};
 use super::signature::{self, Parameter};
 use super::table::is_live;
 use crate::call::Call;
+use crate::launch::Plan;
 use crate::observe::{Argument, shape};
 use crate::origin::Origin;
 use crate::track::{allocations, names};
-use gputap_format::index::{Arg, ArgValue, Buffer, TypeSource};
+use gputap_format::index::{Arg, ArgValue, Buffer, LastWrite, TypeSource};
 use gputap_specs::Kind;
 use opencl_sys::*;
 
@@ -64,7 +65,31 @@ impl Arguments {
             shape::apply_rule(&mut operand.buffer, kernel.names, operand.arg_name.as_deref());
             shape::complete(&mut operand.buffer, work_items);
         }
+        if Plan::next(kernel.names).capture {
+            all.add_surroundings();
+        }
         all
+    }
+
+    /// A replay needs all that the kernel can reach: also SVM below a pointer or behind another one, and the bytes past
+    /// a type rule's shape. Each such object is one more operand, numbered after the arguments.
+    fn add_surroundings(&mut self) {
+        let reached = self.operands.iter().map(|operand| (operand.region.memory.clone(), operand.buffer.read_only));
+        let mut reached: Vec<_> = reached.chain(self.indirect.iter().map(|it| (it.memory.clone(), false))).collect();
+        reached.sort_by_key(|(_, read_only)| *read_only);
+        let mut arg = self.args.len() as u32;
+        for (memory, read_only) in reached {
+            let is_whole = |it: &Operand| it.region.memory.name == memory.name && it.buffer.bytes == memory.size;
+            if memory.image().is_some() || self.operands.iter().any(is_whole) {
+                continue;
+            }
+            self.add(arg, None, Region::whole(memory), None);
+            if let Some(Operand { buffer, .. }) = self.operands.last_mut() {
+                (buffer.read_only, buffer.last_write) = (read_only, LastWrite::Unknown);
+                shape::complete(buffer, &[]);
+            }
+            arg += 1;
+        }
     }
 
     /// What the launch may change.

@@ -128,14 +128,13 @@ impl Watch {
     }
 
     fn capture(&self) -> Capture {
-        let is_indirect = !self.arguments.indirect.is_empty();
         let unreadable = self.arguments.unreadable.first().map(|buffer| {
             format!("argument {} was not kept: {}", buffer.arg, buffer.skipped.as_deref().unwrap_or_default())
         });
         Capture {
             program: super::programs::keep(self.kernel.program),
             device: ask!(text, clGetDeviceInfo(self.chain.queue.device, CL_DEVICE_NAME)).unwrap_or_default(),
-            obstacle: unreadable.or(is_indirect.then(|| "it follows SVM pointers that are not its arguments".into())),
+            obstacle: unreadable,
             ..Capture::default()
         }
     }

@@ -158,6 +158,17 @@ static void svm(void) {
     assert(data[N + 10] == N + 30.5);
 }
 
+/* It reads below its only pointer. */
+static void halo(void) {
+    cl_kernel kernel = kernel_from("kernel void look_back(global float *at) { at[0] += at[-40]; }", "look_back", NULL);
+    float *data = shared(N * sizeof(float));
+    for (int i = 0; i < N; i++) data[i] = i;
+    CHECK(clSetKernelArgSVMPointer(kernel, 0, data + 64));
+    cl_launch(cl, kernel, 1);
+    CHECK(clFinish(cl.queue));
+    assert(data[64] == 88);
+}
+
 /* The kernel follows stored pointers and stores new ones. With `apart`, most nodes are in no argument's allocation. */
 static void reverse_list(int apart) {
     cl_kernel kernel = kernel_from("typedef struct Node { global struct Node *next; long value; } Node;\n"
@@ -216,7 +227,8 @@ int main(int argc, char **argv) {
         const char *name;
         void (*run)(void);
     } cases[] = {CASE(scale), CASE(included), CASE(binary),   CASE(arguments), CASE(aliased), CASE(images),
-                 CASE(svm),   CASE(list),     CASE(indirect), CASE(unsteady),  CASE(fault),   CASE(poke)};
+                 CASE(svm),   CASE(list),     CASE(indirect), CASE(unsteady),  CASE(fault),   CASE(poke),
+                 CASE(halo)};
     cl = cl_open();
     for (size_t at = 0; argc > 1 && at < sizeof cases / sizeof *cases; at++)
         if (!strcmp(argv[1], cases[at].name)) return cases[at].run(), 0;
