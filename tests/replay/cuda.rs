@@ -30,7 +30,7 @@ fn upload_addresses(scratch: &Scratch, flags: &[&str]) -> Vec<String> {
 fn pointers_in_structs_and_inside_allocations_match_with_and_without_their_addresses() {
     let scratch = captured(["pointers", "dumps"]);
     for flags in [&["--repeat", "3"][..], &["--relocate"]] {
-        for (launch, buffers) in [(1, 2), (2, 1), (3, 2)] {
+        for (launch, buffers) in [(1, 2), (2, 2), (3, 2)] {
             assert_identical(on_stand_in(scratch.replay(launch, flags).args(["--save", "saved"])), buffers);
         }
         let expected: Vec<_> = (0..1000).map(|i| (5 + i) as f32 * 3.0).collect();
@@ -81,6 +81,14 @@ fn move_addresses(scratch: &Scratch, moved: impl Fn(u64) -> u64) -> Vec<u64> {
         }
     });
     inputs
+}
+
+#[test]
+fn memory_below_a_pointer_is_there() {
+    let scratch = captured(["pointers", "dumps"]);
+    on_stand_in(&mut scratch.replay(2, &["--save", "."])).succeeds();
+    // The pointer was at element 100 of a ramp from 5, and the kernel added 2.
+    assert_eq!(Dump::read(scratch.join("000002-add-arg3-replay.dump")).f32s()[98..102], [103.0, 104.0, 107.0, 108.0]);
 }
 
 #[test]

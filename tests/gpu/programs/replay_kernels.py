@@ -29,7 +29,7 @@ def random(dtype: torch.dtype = torch.float32) -> torch.Tensor:
 torch.manual_seed(1)
 a, b = random(), random()
 if sys.argv[1] == "torch":
-    results = [a + b, a.softmax(1), a.sum(0), torch.cat([a[1:], b]), torch.nn.functional.layer_norm(a, (512,))]
+    results = [a + b, a.softmax(1), a.sum(0), a.flip(0), torch.cat([a[1:], b]), torch.layer_norm(a, (512,))]
     torch._foreach_add_([a, b], 1.0)
 elif sys.argv[1] == "cublas":
     results = [a @ b, random(torch.bfloat16) @ random(torch.bfloat16)]
