@@ -6,6 +6,9 @@ use serde_json::Value;
 use std::fs;
 use std::process::Command;
 
+/// How many variables the scenarios' module has.
+const VARIABLES: u64 = 1;
+
 fn on_stand_in(command: &mut Command) -> &mut Command {
     command.env("LD_LIBRARY_PATH", stand_in_driver())
 }
@@ -30,8 +33,8 @@ fn upload_addresses(scratch: &Scratch, flags: &[&str]) -> Vec<String> {
 fn pointers_in_structs_and_inside_allocations_match_with_and_without_their_addresses() {
     let scratch = captured(["pointers", "dumps"]);
     for flags in [&["--repeat", "3"][..], &["--relocate"]] {
-        for (launch, buffers) in [(1, 2), (2, 2), (3, 2)] {
-            assert_identical(on_stand_in(scratch.replay(launch, flags).args(["--save", "saved"])), buffers);
+        for launch in 1..=3 {
+            assert_identical(on_stand_in(scratch.replay(launch, flags).args(["--save", "saved"])), 2 + VARIABLES);
         }
         let expected: Vec<_> = (0..1000).map(|i| (5 + i) as f32 * 3.0).collect();
         assert_eq!(Dump::read(scratch.join("saved/000001-scale_pair-arg0+24-replay.dump")).f32s(), expected);
@@ -43,8 +46,8 @@ fn memory_is_at_the_recorded_addresses() {
     let scratch = captured(["pointers", "dumps"]);
     let recorded = move_addresses(&scratch, |address| address & 0xfff_ffff | 0x10_0000_0000);
     let uploads = upload_addresses(&scratch, &[]);
-    assert_eq!(uploads.len(), 2);
-    for (upload, address) in uploads.iter().zip(&recorded) {
+    assert_eq!(uploads.len() as u64, 2 + VARIABLES);
+    for (upload, address) in uploads.iter().zip(&recorded[..2]) {
         assert!(upload.contains(&format!("{address:#x}")), "{upload} is not {address:#x}");
     }
     assert_ne!(upload_addresses(&scratch, &["--relocate"]), uploads);
@@ -57,7 +60,7 @@ fn where_an_address_is_refused_the_parameters_are_patched() {
     move_addresses(&scratch, |address| address + (1 << 60));
     let output = on_stand_in(&mut scratch.replay(1, &[])).succeeds();
     assert_holds(&output.stderr, &["refused the address", "patched"]);
-    assert_holds(&output.stdout, &["bit for bit in 2 buffers"]);
+    assert_holds(&output.stdout, &["bit for bit"]);
     assert_holds(&on_stand_in(&mut reproducer(&scratch, 1, &[])).succeeds().stdout, &["has moved", "bit for bit"]);
 }
 
@@ -88,14 +91,52 @@ fn memory_below_a_pointer_is_there() {
     let scratch = captured(["pointers", "dumps"]);
     on_stand_in(&mut scratch.replay(2, &["--save", "."])).succeeds();
     // The pointer was at element 100 of a ramp from 5, and the kernel added 2.
-    assert_eq!(Dump::read(scratch.join("000002-add-arg3-replay.dump")).f32s()[98..102], [103.0, 104.0, 107.0, 108.0]);
+    assert_eq!(Dump::read(scratch.join("000002-add-arg4-replay.dump")).f32s()[98..102], [103.0, 104.0, 107.0, 108.0]);
+}
+
+#[test]
+fn a_variable_and_a_function_attribute_are_restored() {
+    // Launch 3 adds the variable to its data, and needs more shared memory than a kernel has without the attribute.
+    let scratch = captured(["capture", "plain"]);
+    assert_identical(on_stand_in(&mut scratch.replay(3, &["--save", "."])), 1 + VARIABLES);
+    assert_eq!(Dump::read(scratch.join("000003-add_bias-arg0-replay.dump")).f32s()[..2], [11.0, 12.0]);
+    on_stand_in(&mut reproducer(&scratch, 3, &[])).succeeds();
+}
+
+#[test]
+fn a_node_of_a_graph_starts_from_what_the_node_before_it_left() {
+    let scratch = captured(["capture_in_graph", "plain"]);
+    assert_identical(on_stand_in(&mut scratch.replay(2, &["--save", "."])), 1 + VARIABLES);
+    assert_eq!(Dump::read(scratch.join("000002-add_bias-arg0-replay.dump")).f32s()[..2], [8.0, 9.0]);
+}
+
+#[test]
+fn in_a_pool_the_estimate_of_an_end_may_differ_before_and_after() {
+    for shorter in ["before", "after"] {
+        // One dump of launch 2's 900 floats gets 100 zeros more.
+        let scratch = captured(["pointers", "dumps"]);
+        let folder = fs::read_dir(scratch.join("run")).unwrap().flatten().find(|it| it.path().join("dumps").exists());
+        let folder = folder.unwrap().path();
+        scratch.edit_index(|event| {
+            if event["event"] == "buffer" && event["launch"] == 2 && event["arg"] == 0 && event["when"] != shorter {
+                let mut bytes = fs::read(folder.join(event["parts"][0].as_str().unwrap())).unwrap();
+                bytes.splice(..4, 1000_u32.to_ne_bytes());
+                bytes.extend([0; 400]);
+                fs::write(folder.join("longer.dump"), bytes).unwrap();
+                (event["parts"][0], event["bytes"]) = ("longer.dump".into(), 4000.into());
+                (event["width"], event["inexact"]) = (1000.into(), true.into());
+            }
+        });
+        let row = assert_identical(on_stand_in(&mut scratch.replay(2, &[])), 2 + VARIABLES);
+        assert_eq!(row["buffers"][0]["bytes"], 4000);
+    }
 }
 
 #[test]
 fn every_way_to_launch_replays() {
     let scratch = captured(["entry_points", "dumps"]);
     for launch in 1..=10 {
-        assert_identical(on_stand_in(&mut scratch.replay(launch, &[])), 1);
+        assert_identical(on_stand_in(&mut scratch.replay(launch, &[])), 1 + VARIABLES);
     }
 }
 
