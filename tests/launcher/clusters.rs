@@ -1,7 +1,7 @@
 //! Ranks of one job: under real `mpirun`, and with the variables of Slurm and torchrun.
 
 use crate::scale;
-use crate::support::{Finish, GPUTAP, Scratch};
+use crate::support::{Finish, GPUTAP, Scratch, skip};
 use serde_json::{Value, json};
 use std::collections::BTreeSet;
 use std::fs;
@@ -103,6 +103,9 @@ fn the_analyses_span_all_ranks() {
     let place = |row: &Value| json!([row["rank"], row["launch"], row["element"]]);
     assert_eq!(place(&scratch.gputap(&["nan", "bad", "--json"]).exits(1).json()[0]), json!([2, 2, 3]));
     assert_eq!(place(&scratch.gputap(&["diff", "good", "bad", "--json"]).exits(1).json()[0]), json!([2, 2, 3]));
+    scratch.gputap(&["diff", "good"]).succeeds();
+    let within = &scratch.gputap(&["diff", "bad", "--json"]).exits(1).json()[0];
+    assert_eq!((place(within), &within["rank_b"]), (json!([0, 2, 3]), &json!(2)));
 }
 
 #[test]
@@ -153,4 +156,28 @@ fn runs_from_local_disks_merge_by_copying() {
     let dumps = scratch.json(&["dumps", "r"]);
     assert_eq!((ranks_of(&dumps), dumps.len()), (vec![0, 1], 4));
     assert_eq!(scratch.dump("r", &dumps[3]).f32s()[7], 28.0);
+}
+
+#[test]
+fn hosts_that_give_their_ranks_the_same_pid_do_not_collide() {
+    let scratch = Scratch::new();
+    let on_host = |host: &str| {
+        let mut command = scratch.bare("unshare");
+        command.args(["--map-root-user", "--uts", "--pid", "--fork", "/usr/bin/python3", "-c"]);
+        command.arg("import os, socket, sys; socket.sethostname(sys.argv[1]); os.execvp(sys.argv[2], sys.argv[2:])");
+        command.arg(host);
+        command
+    };
+    if !on_host("node").arg("true").finish().status.success() {
+        return skip("this user cannot make a namespace with its own host name");
+    }
+    let start = |(rank, host): (&str, &str)| {
+        let mut command = on_host(host);
+        command.args([GPUTAP, "run", "-o", "r", "--dump", "*"]).arg(scale()).env("SLURM_PROCID", rank).start()
+    };
+    for rank in [("0", "node-a"), ("1", "node-b")].map(start) {
+        rank.finish().says("14 calls, 0 errors, 2 launches, 2 dumps");
+    }
+    scratch.gputap(&["log", "r"]).succeeds().prints("(rank 0, pid 2 on node-a)").prints("(rank 1, pid 2 on node-b)");
+    scratch.gputap(&["diff", "r"]).succeeds();
 }

@@ -27,9 +27,3 @@ mod arguments;
 mod lifetime;
 mod resources;
 mod size;
-
-/// Written past the harness, which hides the output of a test that passes.
-fn skip(why: &str) {
-    use std::io::Write;
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or_default());
-}

@@ -33,7 +33,7 @@ fn a_full_disk_costs_only_the_record(api: Api) {
         command
     };
     if !on_small_disk("1m", "true").finish().status.success() {
-        return crate::skip("this user cannot mount a small disk in a namespace");
+        return crate::support::skip("this user cannot mount a small disk in a namespace");
     }
     let script = "$0 run -q -o disk/r --dump '*' -- $1 open=20000 rounds=10 errno=50000 rounds=1 && cp -r disk/r .";
     for size in ["100k", "400k", "1m"] {
@@ -53,13 +53,13 @@ fn a_file_size_limit_does_not_kill_the_program(api: Api) {
         if on_tmpfs {
             std::os::unix::fs::symlink(in_memory.path(), scratch.join("r")).unwrap();
         }
-        let steps = "open=20000 rounds=1 file-limit=50000 launch=300 errno=5000 print";
+        let steps = "open=20000 rounds=1 query=1 file-limit=50000 rounds=1 launch=297 errno=5000 print";
         let output = api.run(&scratch, "-q --dump *", steps).succeeds();
         assert_honest(&scratch, output.prints("303\n"), "File too large");
         let (dumps, skipped) = check_dumps(&scratch);
         assert!(dumps == 3 && skipped[0].contains("too large"), "{skipped:?}");
         scratch.gputap(&["dumps", "r"]).succeeds().says("its index could not be written in full");
-        assert_eq!(api.queries(&scratch), 5001);
+        assert_eq!(api.queries(&scratch), 5002);
     }
 }
 

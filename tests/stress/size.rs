@@ -13,7 +13,7 @@ fn a_buffer_over_four_gibibytes_is_dumped_in_parts(api: Api) {
     let open = format!("open-huge={FLOATS}");
     // Pages that are never touched take no memory, and no disk in the dump.
     if !scratch.bare(api.steps()).arg(&open).finish().status.success() {
-        return crate::skip("the device has no room for a buffer over 4 GiB");
+        return crate::support::skip("the device has no room for a buffer over 4 GiB");
     }
     api.run(&scratch, "--dump * --types *:0=u8", &format!("{open} launch=1 print")).succeeds();
     let [row] = &scratch.json(&["dumps", "r"])[..] else { panic!() };

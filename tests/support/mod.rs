@@ -31,6 +31,12 @@ pub fn library() -> &'static Path {
     &LIBRARY
 }
 
+/// Says that a test cannot run here. It is written past the harness, which hides the output of a test that passes.
+pub fn skip(why: &str) {
+    use std::io::Write;
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or_default());
+}
+
 /// An empty folder that commands run in. It is removed afterwards, unless the test fails.
 pub struct Scratch(tempfile::TempDir);
 

@@ -69,6 +69,7 @@ impl Snapshot {
 
     fn copy_from(self, source: &mut dyn Source) -> Self {
         let bytes = self.sink.lock().buffer.bytes;
+        worker::expect_work_on(bytes);
         // Pieces are whole granules and whole blocks of the hash.
         let unit = source.granule().max(1) * hash::BLOCK as u64;
         let step = (LARGEST_PIECE / unit).max(1) * unit;

@@ -69,6 +69,8 @@ struct State {
     outlook: Progress,
     /// `completed` when someone last gave up waiting.
     stalled_at: Option<u64>,
+    /// Until then, a device that shows no progress may just be busy with a large buffer.
+    grace_end: Option<Instant>,
     waiters: usize,
     started: bool,
     asleep: bool,
@@ -120,6 +122,15 @@ fn submit(lane: Lane, job: Job) {
     state.lanes.entry(lane).or_default().push_back(Job { sequence, ..job });
     if std::mem::take(&mut state.asleep) {
         WORKER.work.notify_one();
+    }
+}
+
+/// Allows for the time that a launch, and our look at its result, can take over this much memory in the host's RAM.
+pub fn expect_work_on(bytes: u64) {
+    const SLOWEST_BYTES_PER_SECOND: u64 = 128 << 20;
+    if let seconds @ 1.. = (bytes / SLOWEST_BYTES_PER_SECOND).min(60) {
+        let end = &mut WORKER.state.lock().grace_end;
+        *end = Some(Instant::now() + Duration::from_secs(seconds)).max(*end);
     }
 }
 
@@ -185,7 +196,8 @@ fn wait_from(stalled_at: Option<u64>, mut ready: impl FnMut(&State) -> bool) -> 
             last_change = (state.completed, Instant::now());
         }
         let hopeless = stalled_at == Some(state.completed) && state.outlook < Progress::Running;
-        if hopeless || last_change.1.elapsed() > state.outlook.patience() {
+        let in_grace = state.outlook != Progress::Held && state.grace_end.is_some_and(|end| Instant::now() < end);
+        if hopeless || (last_change.1.elapsed() > state.outlook.patience() && !in_grace) {
             state.stalled_at = Some(state.completed);
             break false;
         }

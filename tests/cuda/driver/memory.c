@@ -128,13 +128,14 @@ CUresult cuMemHostGetDevicePointer_v2(CUdeviceptr *address, void *pointer, unsig
 
 CUresult cuMemPoolCreate(CUmemoryPool *pool, const MemoryProperties *properties) {
     LOCKED;
+    REQUIRE(pool && properties && properties->type == 1, INVALID_VALUE);
     *pool = create(POOL, sizeof **pool);
     return CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetDefaultMemPool(CUmemoryPool *pool, CUdevice device) {
     static CUmemoryPool only;
-    if (!only) cuMemPoolCreate(&only, NULL);
+    if (!only) cuMemPoolCreate(&only, &(MemoryProperties){.type = 1});
     *pool = only;
     return CUDA_SUCCESS;
 }
