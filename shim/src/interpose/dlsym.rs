@@ -21,6 +21,22 @@ fn real_dlsym() -> usize {
     REAL.load(Ordering::Relaxed)
 }
 
+/// The `dlsym` that the program would have called without us: another preload's, or glibc's.
+fn next_dlsym() -> usize {
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    next_of(c"dlsym", &NEXT)
+}
+
+/// Preloads and sanitizers give their functions no version, so this asks for the next one of any version.
+fn next_of(name: &CStr, found: &AtomicUsize) -> usize {
+    if found.load(Ordering::Relaxed) == 0 {
+        // SAFETY: that is `dlsym`, and the name ends in a NUL.
+        let next = unsafe { std::mem::transmute::<usize, Dlsym>(real_dlsym())(libc::RTLD_NEXT, name.as_ptr()) };
+        found.store(next as usize, Ordering::Relaxed);
+    }
+    found.load(Ordering::Relaxed)
+}
+
 /// Chooses who answers. Allocators and thread start-up come through here, so it takes no lock, memory or TLS.
 unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char) -> usize {
     // The answer to `RTLD_NEXT` depends on the caller, and so does that to `RTLD_DEFAULT` for a name that we do not export.
@@ -34,7 +50,7 @@ unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char) -> usize {
     if may_be_ours && (handle != libc::RTLD_DEFAULT || exported()) {
         look_up as *const () as usize
     } else {
-        real_dlsym()
+        next_dlsym()
     }
 }
 
@@ -42,9 +58,13 @@ unsafe extern "C" fn look_up(handle: *mut c_void, name: *const c_char, caller: u
     // SAFETY: that is `dlsym`, which gets the program's own arguments.
     let (dlsym, text) = unsafe { (std::mem::transmute::<usize, Dlsym>(real_dlsym()), CStr::from_ptr(name)) };
     // SAFETY: as above.
-    let found = unsafe { dlsym(handle, name) };
+    let (genuine, found) = unsafe {
+        let (next, genuine) = (next_dlsym(), dlsym(handle, name));
+        // Another preload may answer with its own stand-in for the driver's function.
+        (genuine, if next == real_dlsym() { genuine } else { std::mem::transmute::<usize, Dlsym>(next)(handle, name) })
+    };
     let (_errno, text) = (KeptErrno::new(), text.to_string_lossy());
-    match objects::containing(found as usize, |object| (object.is_ours(), object.driver_api())) {
+    match objects::containing(genuine as usize, |object| (object.is_ours(), object.driver_api())) {
         Some((true, _)) => {
             // A library's default scope includes the driver that it was linked with, which ours does not.
             let from_library = objects::containing(caller, |object| !object.path.is_empty()) == Some(true);
@@ -66,14 +86,8 @@ unsafe extern "C" fn look_up(handle: *mut c_void, name: *const c_char, caller: u
 unsafe extern "C" fn dlclose(handle: *mut c_void) -> c_int {
     static REAL: AtomicUsize = AtomicUsize::new(0);
     objects::pin_needed();
-    // Sanitizers intercept `dlclose` too, without a version, so this asks for the next one of any version.
-    if REAL.load(Ordering::Relaxed) == 0 {
-        // SAFETY: that is `dlsym`, and the name ends in a NUL.
-        let next = unsafe { std::mem::transmute::<usize, Dlsym>(real_dlsym())(libc::RTLD_NEXT, c"dlclose".as_ptr()) };
-        REAL.store(next as usize, Ordering::Relaxed);
-    }
     // SAFETY: that is `dlclose`, which gets the program's own argument.
     unsafe {
-        std::mem::transmute::<usize, unsafe extern "C" fn(*mut c_void) -> c_int>(REAL.load(Ordering::Relaxed))(handle)
+        std::mem::transmute::<usize, unsafe extern "C" fn(*mut c_void) -> c_int>(next_of(c"dlclose", &REAL))(handle)
     }
 }
