@@ -114,7 +114,7 @@ class Trainer:
             self.process.communicate(b"\n", timeout)
         except subprocess.TimeoutExpired:
             self.stop()
-        result = Result(self.output.read_text(), self.errors.read_text(errors="replace"), 0, 0)
+        result = Result(self.output.read_text(), self.errors.read_text(errors="replace"), 0, 0, 0)
         if self.process.returncode != 0:
             raise RuntimeError(f"it ended with {self.process.returncode} (-9: out of time):\n{result.stderr[-1500:]}")
         result.value("ms/step")

@@ -139,9 +139,13 @@ def checks(bench: Bench) -> None:
 
 
 def start(bench: Bench) -> None:
+    def seconds(command: list[str], variables: dict[str, str]) -> float:
+        result = bench.run(command, variables)
+        return result.processor_seconds if bench.options.cpu_time else result.seconds
+
     for command in ["sh", "-c", ":"], ["/usr/bin/python3", "-S", "-c", ""]:
         pairs = range(40 * bench.options.rounds)
-        added = 1e3 * median(bench.run(command, bench.preloaded()).seconds - bench.run(command).seconds for _ in pairs)
+        added = 1e3 * median(seconds(command, bench.preloaded()) - seconds(command, {}) for _ in pairs)
         bench.show(f"added to the start of {Path(command[0]).name}", f"{added:.2f} ms", "under 1 ms", added < 1)
 
 
@@ -156,6 +160,6 @@ if __name__ == "__main__":
         metavar=("LIBRARY", "NAME=VALUE"),
         help="another preloadable tracer to run beside, with its variables; may be given several times",
     )
-    parser.add_argument("--cpu-time", action="store_true", help="time calls by processor time, on a busy machine")
+    parser.add_argument("--cpu-time", action="store_true", help="time calls and starts by processor time, on a busy machine")
     options = parser.parse_args()
     measure(options, {name: parts[name] for name in options.rows})

@@ -20,7 +20,7 @@ pub struct Session {
     pub rank: Option<u32>,
     pub log: Log,
     pub recording: Option<Recording>,
-    /// By function id: `INTRODUCED` and `IN_LOG`.
+    /// By function id: `INTRODUCED`, `IN_LOG` and `QUIET`.
     functions: Box<[AtomicU8]>,
     introducing: Lock<()>,
     said: Lock<HashSet<&'static str>>,
@@ -28,6 +28,7 @@ pub struct Session {
 
 const INTRODUCED: u8 = 1;
 const IN_LOG: u8 = 2;
+const QUIET: u8 = 4;
 
 #[inline]
 pub fn session() -> &'static Session {
@@ -40,6 +41,7 @@ pub fn settings() -> &'static Settings {
 }
 
 /// The session, if this process has made a GPU call.
+#[inline]
 pub fn existing() -> Option<&'static Session> {
     SESSION.existing()?.get()
 }
@@ -75,6 +77,12 @@ impl Session {
         }
     }
 
+    /// Whether the function has been introduced, and nothing is written about its calls that succeed.
+    #[inline]
+    pub fn is_quiet(&self, id: u32) -> bool {
+        self.functions[id as usize].load(Ordering::Relaxed) & QUIET != 0
+    }
+
     #[cold]
     fn introduce_first(&self, id: u32, row: &Function) -> bool {
         let filter = self.settings.filter.as_ref();
@@ -84,7 +92,9 @@ impl Session {
         let state = &self.functions[id as usize];
         if state.load(Ordering::Acquire) == 0 {
             self.index(&[Event::Function(index::Function::describe(id, row))]);
-            state.store(INTRODUCED | if in_log { IN_LOG } else { 0 }, Ordering::Release);
+            let quiet = self.recording.is_none() && !(in_log && self.settings.log >= LogLevel::Calls);
+            state
+                .store(INTRODUCED | if in_log { IN_LOG } else { 0 } | if quiet { QUIET } else { 0 }, Ordering::Release);
         }
         in_log
     }

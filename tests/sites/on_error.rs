@@ -42,6 +42,8 @@ fn trap_stops_a_debugger_in_the_failing_call_and_lets_it_go_on() {
     let mut gdb = scratch.bare("gdb");
     gdb.env("GPUTAP_ON_ERROR", "trap").args(["-nx", "-batch"]);
     gdb.args(["-ex", &format!("set environment LD_PRELOAD {}", library().display())]);
-    let output = gdb.args(["-ex", "run plain", "-ex", "backtrace", "-ex", "continue"]).arg(program()).succeeds();
-    output.prints("SIGTRAP").prints(" in allocate (").prints(" in main (").prints("after\n").prints("exited normally");
+    // gdb 13 can lose track of a program that exits with threads, so the program does not get that far.
+    gdb.args(["run plain", "backtrace", "break exit", "continue"].iter().flat_map(|command| ["-ex", command]));
+    let output = gdb.arg(program()).succeeds();
+    output.prints("SIGTRAP").prints(" in allocate (").prints(" in main (").prints("hit Breakpoint 1");
 }

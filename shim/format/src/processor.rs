@@ -164,6 +164,13 @@ macro_rules! define_dlsym {
     };
 }
 
+/// The processor's own counter of time, in its own unit.
+#[inline]
+pub fn ticks() -> u64 {
+    // SAFETY: every processor of this kind has the instruction.
+    unsafe { _rdtsc() }
+}
+
 /// Sums the mixed blocks of as much of `bytes` as vector code can take, and says how many bytes that was.
 pub(crate) fn sum_hash_blocks(first: u64, bytes: &[u8], seed: [u32; 4], multipliers: [u32; 2]) -> ([u32; 4], usize) {
     if !is_x86_feature_detected!("avx2") {

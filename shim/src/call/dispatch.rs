@@ -5,17 +5,52 @@ use crate::interpose::{self, Binding};
 use crate::launch::kernels;
 use crate::record::journal::{Writer, with_writer};
 use crate::session::{Session, session};
-use crate::system::{KeptErrno, now_ns};
-use gputap_format::journal::{ENTER, Fields, LEAVE, call_prefix};
+use crate::system::KeptErrno;
+use gputap_format::journal::Fields;
 use gputap_format::line::{self, Outcome};
 use gputap_format::processor::{self, Frame};
 use gputap_format::{index, settings::LogLevel};
-use gputap_specs::{Api, Function, Returns, SLOTS};
+use gputap_specs::{Api, Function, Returns};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// # Safety
 /// Only the entry code calls this, with the frame that it has just filled.
 pub unsafe extern "C-unwind" fn dispatch(entry: u32, frame: &mut Frame) -> u64 {
+    // Most calls are of no interest unless they fail.
+    if let Some(binding) = interpose::bound(entry as usize)
+        && binding.is_plain
+        && binding.hook.is_none()
+        && let Some(session) = crate::session::existing()
+        && session.is_quiet(binding.id)
+        && !interpose::is_echo(binding.id, frame.words[0])
+    {
+        // SAFETY: the caller's promise, and this is the function that was called, with its arguments.
+        let value = interpose::forwarding(binding.id, frame.words[0], || unsafe {
+            frame.load(binding.row.words.into());
+            processor::forward(binding.real, &frame.words, binding.row.words.into())
+        });
+        if value as i32 != 0 {
+            conclude_quiet(session, binding, frame, value as i32);
+        }
+        return value;
+    }
+    // SAFETY: the caller's promise.
+    unsafe { attend(entry, frame) }
+}
+
+#[cold]
+fn conclude_quiet(session: &Session, binding: &'static Binding, frame: &Frame, code: i32) {
+    let mut call = Call::new(binding, frame, KeptErrno::new());
+    call.answer(code);
+    if call.outcome().is_error(binding.row.api, binding.row.name) {
+        guarded(|| conclude(session, &call, session.introduce(binding.id, binding.row), true));
+    }
+}
+
+/// # Safety
+/// As for [`dispatch`].
+#[inline(never)]
+unsafe fn attend(entry: u32, frame: &mut Frame) -> u64 {
     let errno = KeptErrno::new();
     let binding = match interpose::binding(entry as usize) {
         Ok(binding) => binding,
@@ -33,11 +68,7 @@ pub unsafe extern "C-unwind" fn dispatch(entry: u32, frame: &mut Frame) -> u64 {
     let in_log = session.introduce(binding.id, binding.row);
     let recorded = session.recording.is_some();
     if recorded {
-        guarded(|| {
-            with_writer(|writer| {
-                writer.append(ENTER, &call_prefix(binding.id, now_ns()), words(binding, frame, &mut [[0; 8]; SLOTS]))
-            })
-        });
+        guarded(|| with_writer(|writer| writer.enter(binding.id, words(binding, frame))));
     }
     let mut call = Call::new(binding, frame, errno);
     if let Some(hook) = binding.hook {
@@ -65,10 +96,8 @@ fn guarded(work: impl FnOnce()) {
 
 /// The call's raw arguments in the order of its parameters.
 #[inline(always)]
-fn words<'a>(binding: &Binding, frame: &Frame, room: &'a mut [[u8; 8]; SLOTS]) -> &'a [u8] {
-    let params = binding.row.params;
-    room.iter_mut().zip(params).for_each(|(word, param)| *word = frame.words[usize::from(param.slot)].to_le_bytes());
-    room[..params.len()].as_flattened()
+fn words(binding: &Binding, frame: &Frame) -> impl ExactSizeIterator<Item = [u8; 8]> {
+    binding.row.params.iter().map(|param| frame.words[usize::from(param.slot)].to_le_bytes())
 }
 
 #[inline]
@@ -79,12 +108,11 @@ fn conclude(session: &Session, call: &Call, in_log: bool, failed: bool) {
     let error_line = with_writer(|writer| {
         let with_args = logged && level == LogLevel::Args;
         if session.recording.is_some() || with_args {
-            returned_ns = now_ns();
-            let prefix = call_prefix(call.code as u32, returned_ns);
+            returned_ns = writer.clock.now_ns();
             let mut details = std::mem::take(&mut writer.details);
             describe(call, &mut details);
             if session.recording.is_some() {
-                writer.append(LEAVE, &prefix, &details.0);
+                writer.leave(call.code, returned_ns, &details.0);
             }
             writer.details = details;
         }
@@ -107,9 +135,8 @@ fn compose_line(writer: &mut Writer, call: &Call, with_args: bool) {
     let row = call.row();
     let args = with_args.then(|| {
         let kernel_name = |id| kernels::by_id(id).map(|kernel| kernel.demangled.clone());
-        let mut room = [[0; 8]; SLOTS];
-        let words = words(call.binding, call.frame, &mut room);
-        Fields::of_call(&index::Function::describe(call.id(), row), words, &writer.details.0, &kernel_name)
+        let words: Vec<_> = words(call.binding, call.frame).flatten().collect();
+        Fields::of_call(&index::Function::describe(call.id(), row), &words, &writer.details.0, &kernel_name)
     });
     writer.line.clear();
     line::write_call(&mut writer.line, row.api, row.name, args.as_ref(), call.outcome());

@@ -49,7 +49,7 @@ impl<'a> Memory<'a> {
         self.read(address, unsafe { libc::strnlen(address as _, most) })
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn count(&self, count: Count) -> Option<usize> {
         let word = |slot: u8| self.call.word(slot.into());
         Some(match count {

@@ -95,12 +95,22 @@ impl<'a> Call<'a> {
 
     #[inline]
     pub fn outcome(&self) -> Outcome {
-        if self.row().returns == Returns::Unknown { Outcome::Unknown } else { Outcome::Code(self.code) }
+        if matches!(self.row().returns, Returns::Unknown) { Outcome::Unknown } else { Outcome::Code(self.code) }
     }
 
     /// Calls the driver, names the objects that come out, and returns whether it succeeded.
     #[inline(always)]
     pub fn forward(&mut self) -> bool {
+        if !self.binding.is_plain || self.replaced.is_some() {
+            return self.forward_any();
+        }
+        let value = invoke(self.binding, &self.frame.words, &mut self.errno);
+        (self.answered, self.value, self.code) = (true, value, value as i32);
+        self.code == 0
+    }
+
+    #[inline(never)]
+    fn forward_any(&mut self) -> bool {
         let row = self.row();
         // Before the call, because another thread can be given the same handle as soon as the driver has freed it.
         let dropped =
@@ -117,7 +127,7 @@ impl<'a> Call<'a> {
         if let Some(identity) = dropped.filter(|_| self.code != 0) {
             identity.retain();
         }
-        if self.binding.yields_handles || row.lifetime != Lifetime::Finds || row.returns != Returns::Code {
+        if !self.binding.is_plain {
             self.name_objects();
         }
         self.code == 0

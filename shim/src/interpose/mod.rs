@@ -45,13 +45,15 @@ pub struct Binding {
     pub hook: Option<Hook>,
     /// Handles come out of it through parameters.
     pub yields_handles: bool,
+    /// It returns its code, and neither makes, counts nor yields an object.
+    pub is_plain: bool,
 }
 
 /// Written once each, and without a lock, so that a fork can never find one held.
 static BINDINGS: [AtomicPtr<Binding>; ENTRIES] = [const { AtomicPtr::new(std::ptr::null_mut()) }; ENTRIES];
 
 #[inline]
-fn bound(entry: usize) -> Option<&'static Binding> {
+pub fn bound(entry: usize) -> Option<&'static Binding> {
     // SAFETY: the pointer is null or a leaked box.
     unsafe { BINDINGS[entry].load(Ordering::Acquire).as_ref() }
 }
@@ -60,7 +62,8 @@ fn bound(entry: usize) -> Option<&'static Binding> {
 fn bind(entry: usize, row: &'static Function, id: usize, real: usize) -> &'static Binding {
     let hook = if row.api == Api::Cuda { crate::cuda::hook(row) } else { crate::opencl::hook(row) };
     let yields_handles = row.params.iter().any(|param| matches!(param.shape, Shape::Out(Scalar::Handle(_), _)));
-    let binding = Box::leak(Box::new(Binding { row, id: id as u32, real, hook, yields_handles }));
+    let is_plain = !yields_handles && row.lifetime == Lifetime::Finds && row.returns == Returns::Code;
+    let binding = Box::leak(Box::new(Binding { row, id: id as u32, real, hook, yields_handles, is_plain }));
     objects::depend_on(real);
     let _ = BINDINGS[entry].compare_exchange(std::ptr::null_mut(), binding, Ordering::AcqRel, Ordering::Acquire);
     bound(entry).unwrap_or(binding)
@@ -114,4 +117,11 @@ fn row_by_name_alone(api: Api, name: &str) -> &'static Function {
 /// The name of the function with this id.
 pub fn function_name(id: u32) -> &'static str {
     FUNCTIONS.get(id as usize).or_else(|| Some(bound(id as usize)?.row)).map_or("", |row| row.name)
+}
+
+/// A program built with AddressSanitizer otherwise refuses to start behind any preload. Its own definition, and
+/// `ASAN_OPTIONS`, come before this.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const std::ffi::c_char {
+    c"verify_asan_link_order=0".as_ptr()
 }

@@ -3,7 +3,7 @@
 use super::driver::ask;
 use crate::call::Call;
 use crate::launch::kernels;
-use crate::system::{Lock, PerProcess};
+use crate::system::{BriefLock, PerProcess};
 use crate::track::{HandleMap, names};
 use gputap_format::{index, journal::Name};
 use gputap_specs::Kind;
@@ -32,13 +32,13 @@ pub enum Value {
     Address(u64),
 }
 
-static KERNELS: PerProcess<HandleMap<Lock<Option<Kernel>>>> = PerProcess::new();
+static KERNELS: PerProcess<HandleMap<BriefLock<Option<Kernel>>>> = PerProcess::new();
 
 impl Kernel {
     /// Looks at a kernel, also one that has been released. `look` must not call the driver.
     #[inline]
     pub fn with<T>(handle: u64, look: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        KERNELS.get(handle)?.lock().as_mut().map(look)
+        KERNELS.get(handle)?.with(|kernel| kernel.as_mut().map(look))
     }
 
     pub fn handles() -> impl Iterator<Item = u64> {
@@ -67,7 +67,7 @@ impl Kernel {
             indirect: Vec::new(),
         };
         super::programs::keep_if_asked(program);
-        *KERNELS.get_or_default(handle).lock() = Some(kernel);
+        KERNELS.get_or_default(handle).with(|known| known.replace(kernel));
         names
     }
 }
@@ -119,6 +119,10 @@ pub fn set_arg(call: &mut Call) {
     // SAFETY: the driver has just copied these bytes.
     let bytes = (!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer, size as usize) });
     change_value(call, |value| match (value, bytes) {
+        // A handle, for which a copy of known length spares a call.
+        (Value::Bytes(kept), Some(bytes)) if kept.len() == 8 && bytes.len() == 8 => {
+            kept[..8].copy_from_slice(&bytes[..8])
+        }
         (Value::Bytes(kept), Some(bytes)) if kept.len() == bytes.len() => kept.copy_from_slice(bytes),
         (value, Some(bytes)) => *value = Value::Bytes(bytes.into()),
         (value, None) => *value = Value::Size(size),

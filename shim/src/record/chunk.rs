@@ -54,33 +54,34 @@ impl Chunk {
 
     pub fn end_with_loss(&mut self) {
         // The run's index notes the gap too.
-        let _ = self.append(LOST, &[], &[]);
+        let _ = self.append(LOST, 0, |_| ());
     }
 
-    #[inline]
-    pub fn append(&mut self, kind: u8, start: &[u8], rest: &[u8]) -> io::Result<()> {
-        let body_bytes = start.len() + rest.len();
+    /// `fill` writes the body. The head follows it, so a record is either whole or not there.
+    #[inline(always)]
+    pub fn append(&mut self, kind: u8, body_bytes: usize, fill: impl FnOnce(&mut [u8])) -> io::Result<()> {
         assert!(record_size(body_bytes) <= self.size - self.used);
         let head = record_head(kind, body_bytes);
         match self.mapping {
             // SAFETY: the record fits in the mapping, which only this thread writes, at a multiple of four.
             Some(mapping) => unsafe {
                 let record = mapping.as_ptr().add(self.used);
-                ptr::copy_nonoverlapping(start.as_ptr(), record.add(RECORD_HEAD), start.len());
-                ptr::copy_nonoverlapping(rest.as_ptr(), record.add(RECORD_HEAD + start.len()), rest.len());
+                fill(std::slice::from_raw_parts_mut(record.add(RECORD_HEAD), body_bytes));
                 AtomicU32::from_ptr(record.cast()).store(head.to_le(), Ordering::Release);
             },
-            None => self.write(head, start, rest)?,
+            None => self.write(head, body_bytes, fill)?,
         }
         self.used += record_size(body_bytes);
         Ok(())
     }
 
     #[cold]
-    fn write(&self, head: u32, start: &[u8], rest: &[u8]) -> io::Result<()> {
+    fn write(&self, head: u32, body_bytes: usize, fill: impl FnOnce(&mut [u8])) -> io::Result<()> {
+        let mut body = vec![0; body_bytes];
+        fill(&mut body);
         without_write_signals(|| {
             let file = private_file().open(&self.path)?;
-            file.write_all_at(&[start, rest].concat(), (self.used + RECORD_HEAD) as u64)?;
+            file.write_all_at(&body, (self.used + RECORD_HEAD) as u64)?;
             file.write_all_at(&head.to_le_bytes(), self.used as u64)
         })
     }

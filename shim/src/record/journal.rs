@@ -2,8 +2,10 @@
 
 use super::chunk::Chunk;
 use crate::session::session;
-use crate::system::{Lock, PerProcess, forks, now_ns};
-use gputap_format::journal::{ChunkHeader, Details, ENTER, LARGEST_RECORD, Note, Record, record_size};
+use crate::system::{Clock, Lock, PerProcess, forks, now_ns};
+use gputap_format::journal::{
+    ChunkHeader, Details, ENTER, LARGEST_RECORD, LEAVE, Note, Record, call_prefix, record_size,
+};
 use gputap_format::{layout, text};
 use std::cell::Cell;
 use std::collections::VecDeque;
@@ -34,6 +36,7 @@ static THREADS: PerProcess<AtomicU32> = PerProcess::new();
 /// What a thread keeps between calls.
 pub struct Writer {
     pub thread: u32,
+    pub clock: Clock,
     /// Scratch space, kept to spare each call its allocations.
     pub details: Details,
     pub line: String,
@@ -50,7 +53,7 @@ thread_local! {
 }
 
 /// Lends this thread's writer. `work` must not call the driver, whose callbacks would need it too.
-#[inline]
+#[inline(always)]
 pub fn with_writer<T>(work: impl FnOnce(&mut Writer) -> T) -> T {
     WRITER.with(|place| {
         let mut writer = match place.take() {
@@ -75,7 +78,7 @@ pub fn record(record: &Record) {
             let mut body = std::mem::take(&mut writer.body);
             body.clear();
             let kind = record.encode(&mut body);
-            writer.append(kind, &[], &body);
+            writer.append(kind, body.len(), |room| room.copy_from_slice(&body));
             writer.body = body;
         });
     }
@@ -98,18 +101,39 @@ impl Writer {
             // SAFETY: the key exists. Any value but null makes its destructor run.
             unsafe { libc::pthread_setspecific(key, std::ptr::dangling()) };
         }
-        let (details, line, body) = Default::default();
-        Box::new(Self { thread, details, line, body, forks: forks(), calls: 0, chunk: None, retry_ns: 0 })
+        let (clock, details, line, body) = Default::default();
+        Box::new(Self { thread, clock, details, line, body, forks: forks(), calls: 0, chunk: None, retry_ns: 0 })
     }
 
-    #[inline]
-    pub fn append(&mut self, kind: u8, start: &[u8], rest: &[u8]) {
-        let body_bytes = start.len() + rest.len();
+    /// Writes a [`Record::Enter`] in place.
+    #[inline(always)]
+    pub fn enter(&mut self, function: u32, words: impl ExactSizeIterator<Item = [u8; 8]>) {
+        let prefix = call_prefix(function, self.clock.now_ns());
+        self.append(ENTER, prefix.len() + 8 * words.len(), |room| {
+            let (start, rest) = room.split_at_mut(prefix.len());
+            start.copy_from_slice(&prefix);
+            rest.as_chunks_mut().0.iter_mut().zip(words).for_each(|(place, word)| *place = word);
+        });
+    }
+
+    /// Writes a [`Record::Leave`] in place.
+    #[inline(always)]
+    pub fn leave(&mut self, result: i32, time_ns: u64, details: &[u8]) {
+        let prefix = call_prefix(result as u32, time_ns);
+        self.append(LEAVE, prefix.len() + details.len(), |room| {
+            let (start, rest) = room.split_at_mut(prefix.len());
+            start.copy_from_slice(&prefix);
+            rest.copy_from_slice(details);
+        });
+    }
+
+    #[inline(always)]
+    fn append(&mut self, kind: u8, body_bytes: usize, fill: impl FnOnce(&mut [u8])) {
         if !self.chunk.as_ref().is_some_and(|chunk| chunk.has_room(body_bytes)) {
             self.next_chunk(body_bytes);
         }
         self.calls += u64::from(kind == ENTER);
-        if let Some(Err(error)) = self.chunk.as_mut().map(|chunk| chunk.append(kind, start, rest)) {
+        if let Some(Err(error)) = self.chunk.as_mut().map(|chunk| chunk.append(kind, body_bytes, fill)) {
             self.fail(&error);
         }
     }

@@ -1,9 +1,13 @@
 //! What a guest in someone else's process needs from the system.
 
+mod brief_lock;
+mod clock;
 mod peek;
 mod per_process;
 mod signals;
 
+pub use brief_lock::BriefLock;
+pub use clock::Clock;
 pub use peek::{peek, peek_bytes, peek_text};
 pub use per_process::{Lock, PerProcess, forget_parent, forks};
 pub use signals::{spawn_unsignalled, unsignalled, without_cancellation, without_write_signals};

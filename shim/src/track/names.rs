@@ -37,7 +37,7 @@ fn key(kind: Kind, handle: u64) -> u64 {
     handle ^ (kind as u64) << 56
 }
 
-#[inline]
+#[inline(always)]
 pub fn find(kind: Kind, handle: u64) -> Option<&'static Identity> {
     let identity = NAMES.identities.get(key(kind, handle))?;
     let name = identity.name.load(Relaxed);
