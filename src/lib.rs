@@ -26,6 +26,7 @@ mod launcher;
 mod output;
 mod ranges;
 mod replay;
+mod report;
 mod run;
 mod timing;
 

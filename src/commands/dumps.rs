@@ -1,9 +1,8 @@
 //! `gputap dumps`: the dumps of a run, and those that were skipped.
 
 use crate::output::{json_line, say, stdout};
-use crate::run::{Launch, Process, Run, RunArgs};
+use crate::run::{Launch, LaunchFilter, Process, Run, RunArgs};
 use gputap_format::index::Buffer;
-use gputap_format::settings::{Globs, Ranges};
 use gputap_format::text::{counted, printable, size};
 use std::io::Write;
 use std::path::Path;
@@ -14,12 +13,8 @@ use std::process::ExitCode;
 pub struct Args {
     #[command(flatten)]
     run: RunArgs,
-    /// Only these kernels; ! excludes
-    #[arg(long, value_name = "GLOBS", value_parser = Globs::parse)]
-    kernel: Option<Globs>,
-    /// Only these launches: 7,10-20,100-
-    #[arg(long, visible_alias = "launch", value_name = "RANGES", value_parser = Ranges::parse)]
-    launches: Option<Ranges>,
+    #[command(flatten)]
+    filter: LaunchFilter,
     /// Also list the buffers that were only hashed
     #[arg(long)]
     hashes: bool,
@@ -41,7 +36,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let run = args.run.open()?;
     let mut out = stdout();
     let rows = run.processes.iter().flat_map(|process| {
-        let launches = process.launches.values().filter(|launch| args.selects(process, launch));
+        let launches = process.launches.values().filter(|launch| args.filter.selects(process, launch));
         launches.flat_map(move |launch| launch.buffers.iter().map(move |buffer| Row::new(process, launch, buffer)))
     });
     let mut rows = rows.filter(|row| args.hashes || !row.parts.is_empty() || row.skipped.is_some());
@@ -53,16 +48,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     out.flush()?;
     run.processes.iter().for_each(Process::say_gaps);
     Ok(ExitCode::SUCCESS)
-}
-
-impl Args {
-    fn selects(&self, process: &Process, launch: &Launch) -> bool {
-        let named = |globs: &Globs| {
-            process.kernels.get(&launch.info.kernel).is_some_and(|kernel| globs.matches(&kernel.spellings()))
-        };
-        self.launches.as_ref().is_none_or(|ranges| ranges.contains(launch.info.number))
-            && self.kernel.as_ref().is_none_or(named)
-    }
 }
 
 impl<'a> Row<'a> {

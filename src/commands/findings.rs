@@ -4,7 +4,7 @@ use super::FOUND;
 use crate::findings::{Findings, collect};
 use crate::output::{json_line, say, stdout};
 use crate::run::{Run, RunArgs};
-use gputap_format::text::{counted, printable};
+use gputap_format::text::counted;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -26,7 +26,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut out = stdout();
     if args.json {
         findings.found.iter().try_for_each(|found| json_line(&mut out, found))?;
-        remarks(&run, &findings).for_each(|remark| say(&remark));
+        findings.remarks(&run).for_each(|remark| say(&remark));
     } else {
         write_text(&mut out, &run, &findings)?;
     }
@@ -43,7 +43,7 @@ fn write_text(out: &mut impl Write, run: &Run, findings: &Findings) -> io::Resul
         group.iter().try_for_each(|found| write!(out, "{found}"))?;
         writeln!(out)?;
     }
-    remarks(run, findings).try_for_each(|remark| writeln!(out, "{remark}"))?;
+    findings.remarks(run).try_for_each(|remark| writeln!(out, "{remark}"))?;
     let totals = findings.totals;
     let verdict = match findings.found.len() {
         0 => "No findings".into(),
@@ -56,15 +56,4 @@ fn write_text(out: &mut impl Write, run: &Run, findings: &Findings) -> io::Resul
         counted(totals.calls, "call"),
         counted(totals.launches, "launch")
     )
-}
-
-/// What limits the verdict.
-fn remarks<'a>(run: &'a Run, findings: &'a Findings) -> impl Iterator<Item = String> + 'a {
-    let gaps = findings.gaps.iter().map(|(process, gap)| (*process, format!("gap: {}", printable(gap))));
-    let coverage = findings.coverage.iter().map(|(process, coverage)| (*process, format!("checks: {coverage}")));
-    let open = run.processes.iter().filter(|process| !process.exited && run.ending.is_none());
-    let open = open.map(|process| (process.number, "the process has not exited: it is running, or was killed".into()));
-    let several = run.processes.len() > 1;
-    let remarks = gaps.chain(coverage).chain(open);
-    remarks.map(move |(process, remark)| if several { format!("process {process}: {remark}") } else { remark })
 }

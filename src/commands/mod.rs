@@ -22,6 +22,7 @@ mod log;
 mod man;
 mod nan;
 mod replay;
+mod report;
 mod run;
 mod selection;
 mod show;
@@ -39,6 +40,7 @@ enum Command {
     Log(log::Args),
     Stats(stats::Args),
     Timeline(timeline::Args),
+    Report(report::Args),
     Findings(findings::Args),
     Dumps(dumps::Args),
     Show(show::Args),
@@ -60,6 +62,7 @@ impl Command {
             Command::Log(args) => log::run(args),
             Command::Stats(args) => stats::run(args),
             Command::Timeline(args) => timeline::run(args),
+            Command::Report(args) => report::run(args),
             Command::Findings(args) => findings::run(args),
             Command::Dumps(args) => dumps::run(args),
             Command::Show(args) => show::run(args),

@@ -41,7 +41,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         writeln!(out, "{}", sections.join("\n\n"))?;
     }
     out.flush()?;
-    let on_device = || rows.iter().filter(|row| matches!(row.kind, RowKind::Kernel | RowKind::Copy));
+    let on_device = || rows.iter().filter(|row| row.kind.is_on_device());
     let (count, timed) = on_device().fold((0, 0), |(count, timed), row| (count + row.count, timed + row.timed));
     if timed == 0 && count > 0 {
         say("the run has no device times; record them with `gputap run --time`");

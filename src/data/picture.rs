@@ -208,7 +208,7 @@ fn png_writer<W: Write>(out: W, width: u32, height: u32) -> Result<png::Writer<W
 }
 
 /// The lanes that hold red, green and blue.
-fn color_lanes(dump: &Dump) -> [usize; 3] {
+pub fn color_lanes(dump: &Dump) -> [usize; 3] {
     let image = dump.image.as_ref().filter(|_| dump.element.used_lanes() == 4);
     match image.and_then(|image| gputap_specs::constant_name("cl_channel_order", image.channel_order.into())) {
         Some("CL_BGRA" | "CL_sBGRA") => [2, 1, 0],

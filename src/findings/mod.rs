@@ -68,6 +68,18 @@ impl Findings {
         let finding = Finding { kind: FindingKind::Unfinished, message, ..Finding::default() };
         self.found.push(Found { finding, count: 1, process: None, rank: None, thread: None });
     }
+
+    /// What limits the verdict.
+    pub fn remarks<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = String> + 'a {
+        let gaps = self.gaps.iter().map(|(process, gap)| (*process, format!("gap: {}", printable(gap))));
+        let coverage = self.coverage.iter().map(|(process, coverage)| (*process, format!("checks: {coverage}")));
+        let open = run.processes.iter().filter(|process| !process.exited && run.ending.is_none());
+        let open =
+            open.map(|process| (process.number, "the process has not exited: it is running, or was killed".into()));
+        let several = run.processes.len() > 1;
+        let remarks = gaps.chain(coverage).chain(open);
+        remarks.map(move |(process, remark)| if several { format!("process {process}: {remark}") } else { remark })
+    }
 }
 
 impl Found {

@@ -1,12 +1,14 @@
 //! The one reader of runs. It trusts nothing in a run, and reads one that is cut or still growing as far as it goes.
 
+mod filter;
 mod journal;
 mod locate;
 mod process;
 
+pub use filter::LaunchFilter;
 pub use journal::{Call, Item, Journal};
 pub use locate::{RunArgs, remember};
-pub use process::{Counted, Launch, Process};
+pub use process::{Launch, Process};
 
 use anyhow::{Context, Result, bail, ensure};
 use gputap_format::layout::{self, Ending, Manifest};

@@ -27,6 +27,12 @@ pub enum RowKind {
     Memory,
 }
 
+impl RowKind {
+    pub fn is_on_device(self) -> bool {
+        matches!(self, Self::Kernel | Self::Copy)
+    }
+}
+
 /// The times cover the `timed` samples, and are `None` without any.
 #[derive(Default, Serialize)]
 pub struct Row {

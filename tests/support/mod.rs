@@ -1,6 +1,7 @@
 //! What every end-to-end test crate shares. Include it with `#[path = "../support/mod.rs"] mod support;`.
 #![allow(dead_code, unused_imports, reason = "each test crate uses a part")]
 
+pub mod browser;
 mod compile;
 mod cuda;
 mod dump;

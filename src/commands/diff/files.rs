@@ -2,7 +2,7 @@
 
 use super::{Args, skeleton, write_agreement, write_elements};
 use crate::analysis::diff::Detail;
-use crate::data::{self, Dump, Progress};
+use crate::data::{self, Dump, Progress, terminal};
 use crate::output::{json_line, merged, stdout};
 use anyhow::{Result, ensure};
 use gputap_format::text::counted;
@@ -49,7 +49,7 @@ pub fn compare(args: &Args, b: &Path) -> Result<bool> {
                 counted(comparison.elements, "element")
             )?;
         }
-        write_elements(&mut out, &comparison, &detail, options.tolerance)?;
+        write_elements(&mut out, &comparison, &detail, options.tolerance, terminal::has_color())?;
     }
     out.flush()?;
     Ok(same)

@@ -3,6 +3,8 @@
 mod files;
 mod runs;
 
+pub(super) use runs::text;
+
 use super::selection::Reading;
 use crate::analysis::diff::{Detail, Options};
 use crate::data::picture::Painter;
@@ -64,7 +66,13 @@ fn write_agreement(out: &mut impl Write, errors: &Comparison) -> Result<()> {
     Ok(())
 }
 
-fn write_elements(out: &mut impl Write, comparison: &Comparison, detail: &Detail, tolerance: Tolerance) -> Result<()> {
+fn write_elements(
+    out: &mut impl Write,
+    comparison: &Comparison,
+    detail: &Detail,
+    tolerance: Tolerance,
+    draws: bool,
+) -> Result<()> {
     let (Some(first), Some(a), Some(b)) = (comparison.first, &detail.value, &detail.value_b) else { return Ok(()) };
     let (Comparison { count, elements, not_finite, .. }, dump) = (*comparison, &detail.dumps[0]);
     let verb = if count == 1 { "differs" } else { "differ" };
@@ -77,7 +85,7 @@ fn write_elements(out: &mut impl Write, comparison: &Comparison, detail: &Detail
     if not_finite > 0 {
         writeln!(out, "  values with a NaN or an infinity on one side: {not_finite}")?;
     }
-    if dump.shape.height > 1 && terminal::has_color() {
+    if dump.shape.height > 1 && draws {
         writeln!(out, "  black where they agree, bright where the error is large:")?;
         terminal::draw(&Painter::difference(dump, &detail.dumps[1], tolerance, comparison.max_abs), out)?;
     }

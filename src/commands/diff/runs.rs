@@ -3,7 +3,7 @@
 use super::{Args, skeleton, write_agreement, write_elements};
 use crate::analysis::diff::{self, Change, Diff, Difference, Pair, Parting, State};
 use crate::analysis::{Role, dump_command, launch_title};
-use crate::data::{Tolerance, rounded};
+use crate::data::{Tolerance, rounded, terminal};
 use crate::output::{json_line, list, merged, stdout};
 use crate::run::{Process, Run};
 use anyhow::{Result, ensure};
@@ -39,13 +39,20 @@ pub fn compare(args: &Args) -> Result<bool> {
     if args.json {
         json_line(&mut out, &json(runs, &diff))?;
     } else {
-        Text { out: &mut out, runs, tolerance: args.options.tolerance }.write(&diff)?;
+        Text { out: &mut out, runs, tolerance: args.options.tolerance, draws: terminal::has_color() }.write(&diff)?;
     }
     out.flush()?;
     [Some(&a), b.as_ref()].into_iter().flatten().flat_map(|run| &run.processes).for_each(Process::say_gaps);
     let advice = "record both with `gputap run --dump '*'` or `--hash`";
     ensure!(diff.tally.examined > 0, "no buffer is in both runs, so nothing was compared; {advice}");
     Ok(parting.is_none())
+}
+
+/// What the command prints, without a picture.
+pub fn text(runs: [&Run; 2], diff: &Diff, tolerance: Tolerance) -> Result<String> {
+    let mut out = Vec::new();
+    Text { out: &mut out, runs, tolerance, draws: false }.write(diff)?;
+    Ok(String::from_utf8(out)?)
 }
 
 fn json(runs: [&Run; 2], diff: &Diff) -> Value {
@@ -95,6 +102,8 @@ struct Text<'a, W> {
     out: W,
     runs: [&'a Run; 2],
     tolerance: Tolerance,
+    /// The output is a terminal that can show a picture.
+    draws: bool,
 }
 
 impl<W: Write> Text<'_, W> {
@@ -135,7 +144,9 @@ impl<W: Write> Text<'_, W> {
             writeln!(self.out, "  it has {} bytes in A and {} in B", first.bytes, first.bytes_b)?;
         }
         match first.comparison.as_ref().zip(parting.detail.as_ref()) {
-            Some((comparison, detail)) => write_elements(&mut self.out, comparison, detail, self.tolerance)?,
+            Some((comparison, detail)) => {
+                write_elements(&mut self.out, comparison, detail, self.tolerance, self.draws)?
+            }
             None if self.tolerance == Tolerance::default() => writeln!(self.out, "  its hashes differ")?,
             None => writeln!(self.out, "  its hashes differ, and no tolerance applies to hashes")?,
         }

@@ -6,11 +6,11 @@ mod values;
 
 pub use globs::Globs;
 pub use type_rules::{ArgSelector, TypeRule};
-pub use values::{Ranges, nearest, split_list};
+pub use values::{Ranges, nearest, size, split_list};
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
-use values::{keyword, size, switch};
+use values::{keyword, switch};
 
 /// Not a setting: `gputap run --exact-extents` tells the library with it that CuPy's allocations are no pools.
 pub const CUPY_POOL_OFF: &str = "_GPUTAP_CUPY_POOL_OFF";

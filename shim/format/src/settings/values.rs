@@ -36,7 +36,7 @@ pub fn split_list(list: &str) -> Vec<&str> {
     list.split(at_separator).map(str::trim).filter(|item| !item.is_empty()).collect()
 }
 
-pub(super) fn size(text: &str) -> Result<u64, String> {
+pub fn size(text: &str) -> Result<u64, String> {
     let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
     let unit = unit.trim().to_ascii_lowercase();
     let scale = match "kmgt".chars().zip(1..).find_map(|(letter, power)| Some((unit.strip_prefix(letter)?, power))) {

@@ -1,0 +1,166 @@
+//! One HTML file to browse a run in. Each part has a share of the file's size, and says what did not fit.
+
+mod against;
+mod blobs;
+mod catalog;
+mod contents;
+mod events;
+mod overview;
+mod page;
+mod sample;
+
+use crate::analysis::Typing;
+use crate::analysis::diff::Diff;
+use crate::analysis::nan::Hunt;
+use crate::data::picture::{COLOR_MAP, INF_COLOR, NAN_COLOR};
+use crate::findings::{self, Findings, Scan};
+use crate::run::{LaunchFilter, Run};
+use crate::timing::{Loops, Row, Table, Tally};
+use anyhow::Result;
+use blobs::{Blob, Blobs};
+use catalog::{Catalog, DumpId};
+use events::{Events, Lister};
+use gputap_format::index::When;
+use gputap_format::text::counted;
+use overview::{Overview, within};
+use serde::Serialize;
+use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::io::Write;
+
+/// The most bytes of a name in a list.
+const LONGEST_NAME: usize = 200;
+/// The most rows of each kind in the table of times.
+const MOST_TIMES: usize = 100;
+
+/// An analysis, and what its own command prints of it.
+pub struct Told<T> {
+    pub result: T,
+    pub text: String,
+}
+
+pub struct Report<'a> {
+    pub run: &'a Run,
+    pub nan: Told<Hunt>,
+    pub against: Option<(&'a Run, Told<Diff<'a>>)>,
+    /// The launches whose dumps are shown.
+    pub filter: &'a LaunchFilter,
+    pub typing: &'a Typing,
+    pub most_bytes: u64,
+}
+
+/// What the page lacks: one sentence a topic.
+#[derive(Default, Serialize)]
+pub struct LeftOut(pub BTreeMap<String, String>);
+
+impl LeftOut {
+    fn say(&mut self, topic: &str, sentence: String) {
+        self.0.insert(topic.into(), sentence);
+    }
+
+    fn count(&mut self, topic: &str, count: usize, noun: &str, rest: &str) {
+        if count > 0 {
+            self.say(topic, format!("{} {rest}.", counted(count as u64, noun)));
+        }
+    }
+}
+
+impl Report<'_> {
+    /// Returns the page's size, and what it lacks.
+    pub fn write(&self, out: &mut impl Write) -> Result<(u64, LeftOut)> {
+        let (mut blobs, mut left_out) = (Blobs::default(), LeftOut::default());
+        let (findings, times, events) = read_journals(self.run, self.most_bytes / 3)?;
+        let (rows, sheets) = events.finish(&mut blobs, &mut left_out)?;
+
+        let diff = self.against.as_ref().map(|(_, diff)| &diff.result);
+        let (first_nan, first_difference) = (self.first_nan(), diff.and_then(against::first_difference));
+        let blamed = findings.found.iter().filter_map(|found| found.process.zip(found.finding.launch));
+        let focus = [first_nan, first_difference].into_iter().flatten().map(|id| (id.process, id.launch)).chain(blamed);
+        let catalog = Catalog::choose(self.run, self.filter, focus.collect(), self.most_bytes, &mut left_out);
+        let position = |id: Option<DumpId>| catalog.position(id?);
+
+        let list_room = self.most_bytes / 50;
+        let mut runs = vec![Overview::of(self.run, &findings, Some(&catalog), list_room, &mut left_out)];
+        let mut against = Value::Null;
+        if let Some((other, Told { result: diff, text })) = &self.against {
+            runs.push(Overview::of(other, &findings::collect(other)?, None, list_room, &mut left_out));
+            blobs.add("growth".into(), Blob::of_json(&against::growth(diff, &catalog, &mut left_out))?);
+            let setups = diff.pairs.iter().take(1).flat_map(|pair| &pair.setup).map(|change| json!(change));
+            against = json!({
+                "same": (diff.tally.examined > 0).then_some(first_difference.is_none()), "lines": lines(text),
+                "dump": position(first_difference), "setups": within(setups.collect(), list_room).0,
+            });
+            left_out.say("other", "The calls and the timeline of B; gputap report has them for that run.".into());
+        }
+        let nan = (catalog.dumps > 0 || first_nan.is_some()).then(
+            || json!({ "found": first_nan.is_some(), "lines": lines(&self.nan.text), "dump": position(first_nan) }),
+        );
+        let mut summary = json!({
+            "runs": runs, "nan": nan, "against": against, "dumps": catalog.dumps, "rows": rows, "sheets": sheets,
+            "timed": times.iter().any(|row| row.kind.is_on_device() && row.timed > 0),
+            "stats": longest_times(&times, &mut left_out),
+            "colors": { "map": &COLOR_MAP[..], "nan": NAN_COLOR, "inf": INF_COLOR },
+        });
+
+        let room = self.most_bytes.saturating_sub(page::bytes(&summary, &blobs) + ROOM_FOR_LEFT_OUT);
+        let counterparts = diff.map(against::counterparts).unwrap_or_default();
+        catalog.pack(&counterparts, self.typing, room, &mut blobs, &mut left_out)?;
+        summary["left_out"] = json!(left_out);
+        page::write(out, &summary, &blobs)?;
+        Ok((page::bytes(&summary, &blobs), left_out))
+    }
+
+    fn first_nan(&self) -> Option<DumpId> {
+        let hit = self.nan.result.hits.first()?;
+        let (arg, arg_offset, when) = (hit.place.arg, hit.place.arg_offset, hit.seen.as_ref().map(|seen| seen.when));
+        Some(DumpId { process: hit.process, launch: hit.launch, arg, arg_offset, when: when.unwrap_or(When::After) })
+    }
+}
+
+/// Its sentences are known last.
+const ROOM_FOR_LEFT_OUT: u64 = 8000;
+
+/// One pass gives the findings, the table of times and the rows.
+fn read_journals(run: &Run, room: u64) -> Result<(Findings, Vec<Row>, Events)> {
+    let (mut findings, mut table, mut events) = (Findings::default(), Table::default(), Events::new(room));
+    let loops = Loops::default();
+    for process in &run.processes {
+        let (mut scan, mut tally) = (Scan::new(run, process), Tally::new(&mut table, process, &loops)?);
+        let (mut lister, journal) = (Lister::new(&mut events, run, process), process.journal()?);
+        let dropped_calls = journal.dropped_calls;
+        for item in journal {
+            scan.see(&item);
+            tally.see(&item);
+            lister.see(&item)?;
+        }
+        scan.finish(dropped_calls, &mut findings);
+        tally.finish();
+    }
+    findings.add_ending(run);
+    Ok((findings, table.into_rows(), events))
+}
+
+fn longest_times(rows: &[Row], left_out: &mut LeftOut) -> Vec<Value> {
+    let kept = rows.chunk_by(|a, b| a.kind == b.kind).flat_map(|kind| kind.iter().take(MOST_TIMES));
+    let kept: Vec<_> = kept
+        .map(|row| json!(Row { name: short(&row.name, LONGEST_NAME), first_error: row.first_error.clone(), ..*row }))
+        .collect();
+    left_out.count("times", rows.len() - kept.len(), "row", "with the least time; gputap stats has them");
+    kept
+}
+
+fn lines(text: &str) -> Vec<String> {
+    text.lines().map(|line| short(line, 1000)).collect()
+}
+
+/// Cuts a text to about `most` bytes, and says whether it had to.
+fn shorten(text: &mut String, most: usize) -> bool {
+    let end = (most..text.len()).find(|&end| text.is_char_boundary(end));
+    end.inspect(|&end| text.replace_range(end.., "…")).is_some()
+}
+
+fn short(text: &str, most: usize) -> String {
+    let mut text = text.to_owned();
+    shorten(&mut text, most);
+    text
+}

@@ -1,0 +1,121 @@
+//! What the page says of a run as a whole: how it ended, its findings, devices and processes.
+
+use super::catalog::{Catalog, DumpId};
+use super::{LeftOut, short, shorten};
+use crate::findings::{Findings, Found, Totals, signal_text};
+use crate::run::Run;
+use crate::timing::Clock;
+use gputap_format::index::{Device, When};
+use gputap_format::text::shell_word;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+/// A build log has its first errors well within this.
+const LONGEST_TEXT: usize = 20_000;
+
+#[derive(Serialize)]
+pub struct Overview {
+    name: String,
+    command: String,
+    ending: String,
+    totals: Totals,
+    finding_count: usize,
+    findings: Vec<Value>,
+    remarks: Vec<Value>,
+    devices: Vec<Value>,
+    process_count: usize,
+    processes: Vec<Value>,
+}
+
+impl Overview {
+    /// Each list takes at most `room`. With a catalog, findings name their dumps.
+    pub fn of(run: &Run, findings: &Findings, catalog: Option<&Catalog>, room: u64, left_out: &mut LeftOut) -> Self {
+        let name = name(run);
+        let mut list = |noun: &str, command: &str, items: Vec<Value>| {
+            let all = items.len();
+            let (items, cut) = within(items, room);
+            let advice = format!("of {name}; gputap {command} has them");
+            left_out.count(&format!("{name} {noun}"), all - items.len(), noun, &advice);
+            left_out.count(&format!("{name} {noun} texts"), cut, "end", &format!("of very long texts {advice}"));
+            items
+        };
+        let mut devices: Vec<&Device> = Vec::new();
+        for device in run.processes.iter().flat_map(|process| &process.devices) {
+            devices.extend((!devices.contains(&device)).then_some(device));
+        }
+        let processes = run.processes.iter().map(|process| {
+            let (title, info) = (process.title(), &process.info);
+            json!({ "title": title, "command": command_line(&info.command), "directory": info.directory,
+                    "settings": info.settings, "exited": process.exited })
+        });
+        let first_command = run.processes.first().map(|process| &process.info.command);
+        let command = first_command.filter(|_| run.manifest.command.is_empty()).unwrap_or(&run.manifest.command);
+        Self {
+            command: short(&command_line(command), 2000),
+            ending: ending(run),
+            totals: findings.totals,
+            finding_count: findings.found.len(),
+            findings: list("finding", "findings", findings.found.iter().map(|it| finding(run, it, catalog)).collect()),
+            remarks: list("remark", "findings", findings.remarks(run).map(Value::from).collect()),
+            devices: list("device", "info", devices.iter().map(|device| json!(device)).collect()),
+            process_count: run.processes.len(),
+            processes: list("process", "log", processes.collect()),
+            name,
+        }
+    }
+}
+
+/// The run as the user named it, without the folders above it.
+fn name(run: &Run) -> String {
+    run.path.file_name().unwrap_or(run.path.as_os_str()).to_string_lossy().into_owned()
+}
+
+fn command_line(words: &[String]) -> String {
+    words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ")
+}
+
+fn ending(run: &Run) -> String {
+    match run.ending.as_ref().map(|ending| (ending.signal, ending.exit_code)) {
+        Some((Some(signal), _)) => format!("Ended by {}.", signal_text(signal)),
+        Some((_, Some(code))) => format!("Exited with status {code}."),
+        _ if run.processes.is_empty() => "No process made a GPU call.".into(),
+        _ if run.processes.iter().all(|process| process.exited) => "Exited.".into(),
+        _ => "Still running, or killed.".into(),
+    }
+}
+
+fn finding(run: &Run, found: &Found, catalog: Option<&Catalog>) -> Value {
+    let (mut value, finding) = (json!(found), &found.finding);
+    let Some(process) = run.processes.iter().find(|process| Some(process.number) == found.process) else {
+        return value;
+    };
+    value["at_ns"] = Clock::new(run, process).at(finding.time_ns).into();
+    if let (Some(catalog), Some(launch), Some(arg)) = (catalog, finding.launch, finding.arg) {
+        let id = |when| DumpId { process: process.number, launch, arg, arg_offset: finding.arg_offset, when };
+        value["dump"] = [When::After, When::Before].into_iter().find_map(|when| catalog.position(id(when))).into();
+    }
+    value
+}
+
+/// The first items that fit in `room`, and how many of their texts were cut.
+pub fn within(items: Vec<Value>, room: u64) -> (Vec<Value>, usize) {
+    fn cut_texts(value: &mut Value) -> usize {
+        match value {
+            Value::String(text) => shorten(text, LONGEST_TEXT).into(),
+            Value::Array(items) => items.iter_mut().map(cut_texts).sum(),
+            Value::Object(fields) => fields.values_mut().map(cut_texts).sum(),
+            _ => 0,
+        }
+    }
+    let (mut kept, mut bytes, mut cut) = (Vec::new(), 0, 0);
+    for mut item in items {
+        let cut_here = cut_texts(&mut item);
+        bytes += super::page::json_text(&item).len() as u64;
+        if bytes > room && !kept.is_empty() {
+            break;
+        }
+        kept.push(item);
+        cut += cut_here;
+    }
+    (kept, cut)
+}

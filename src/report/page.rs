@@ -1,0 +1,47 @@
+//! The HTML around the data.
+
+use super::blobs::{Blobs, FRAME_BYTES};
+use serde_json::Value;
+use std::io::{self, Write};
+
+macro_rules! files {
+    ($($name:literal),*) => { concat!($(include_str!(concat!("page/", $name))),*) };
+}
+
+/// The policy lets the browser itself refuse any request.
+const HEAD: &str = concat!(
+    r#"<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
+<title>gputap</title>
+<style>
+"#,
+    files!("style.css"),
+    "</style>\n<body>\n<noscript>This page needs JavaScript.</noscript>\n"
+);
+
+const SCRIPT: &str = concat!(
+    "<script>\n\"use strict\";\n",
+    files!("dom.js", "data.js", "list.js", "plots.js", "paint.js", "picture.js"),
+    files!("verdict.js", "devices.js", "timeline.js", "calls.js", "dumps.js", "difference.js", "main.js"),
+    "</script>\n"
+);
+
+/// The page's size, at most.
+pub fn bytes(summary: &Value, blobs: &Blobs) -> u64 {
+    (HEAD.len() + SCRIPT.len() + json_text(summary).len()) as u64 + FRAME_BYTES + blobs.bytes()
+}
+
+/// JSON in which no text can end the element around it.
+pub fn json_text(value: &Value) -> String {
+    value.to_string().replace('<', "\\u003c")
+}
+
+/// The verdict shows before the browser has read the blobs.
+pub fn write(out: &mut impl Write, summary: &Value, blobs: &Blobs) -> io::Result<()> {
+    writeln!(out, r#"{HEAD}<script type="application/json" id="summary">{}</script>"#, json_text(summary))?;
+    out.write_all(SCRIPT.as_bytes())?;
+    blobs.write(out)
+}

@@ -1,0 +1,99 @@
+// What the page opens on: all that went wrong, and what limits that verdict.
+
+/** The buffer that a verdict is about. It arrives after the text, which must not wait for it. */
+function evidence(dump) {
+  if (dump == null) return null;
+  const place = h("div.evidence");
+  loadDumps().then(async (entries) => {
+    const entry = entries[dump];
+    fill(place, entry.content && (await picture(entry.content)), link(`dumps/${dump}`, "Its statistics and history"));
+  });
+  return place;
+}
+
+const verdictCard = (style, tag, headline, ...content) =>
+  h(`section.card.finding.${style}`, h("h2.title", badge([tag, style]), headline.replace(/:$/, "")), content);
+
+/** What a command printed below its first line. The lines that continue that one lose their indent. */
+function explanation(lines) {
+  const text = lines
+    .slice(1)
+    .join("\n")
+    .replace(/^( {2}.*\n?)+/, (start) => start.replace(/^ {2}/gm, ""));
+  return text && h("pre", text);
+}
+
+function findingCard(finding, hasLinks) {
+  const { kind, process, launch, count } = finding;
+  const target = launch ? `${process}#${launch}` : finding.function && `${process}@${finding.at_ns}`;
+  const links = [
+    hasLinks && target && link(`calls/${target}`, launch ? "The launch" : "The call"),
+    hasLinks && finding.dump != null && link(`dumps/${finding.dump}`, "The buffer"),
+  ].filter(Boolean);
+  const message = `${inProcess(process)}${finding.message}${count > 1 ? ` (${integer(count)} times)` : ""}`;
+  const reasons = finding.reasons && h("pre", finding.reasons.join("\n"));
+  return verdictCard(
+    kind === "nan" ? "nan" : "bad",
+    kind,
+    message,
+    reasons,
+    facts([
+      ["Call site", finding.site && h("code", finding.site)],
+      ["Python", finding.python && h("code.lines", finding.python.join("\n"))],
+      ["NVTX range", finding.nvtx?.join(" > ")],
+      ["See", links.length ? links : null],
+    ]),
+  );
+}
+
+function headline() {
+  const parts = [
+    run.finding_count > 0 && counted(run.finding_count, "finding"),
+    summary.nan?.found && "a NaN in the dumps",
+    summary.against?.same === false && `a difference from ${otherRun.name}`,
+  ].filter(Boolean);
+  const text = new Intl.ListFormat("en-GB").format(parts) || "no findings";
+  return { isBad: parts.length > 0, text: text[0].toUpperCase() + text.slice(1) };
+}
+
+function differenceCard(...more) {
+  const { same, lines } = summary.against;
+  const [style, tag] = same == null ? ["plain", "unknown"] : same ? ["good", "same"] : ["other", "differs"];
+  return verdictCard(style, tag, lines[0], more);
+}
+
+function verdictView() {
+  const { nan, against } = summary,
+    { calls, errors, launches } = run.totals;
+  const totals = [
+    [calls, "call"],
+    [errors, "error"],
+    [launches, "launch"],
+    [summary.dumps, "dump"],
+    [run.process_count, "process"],
+  ];
+  const tile = ([count, noun]) => h("div", h("b", integer(count)), counted(count, noun).split(" ")[1]);
+  const list = (title, lines) =>
+    lines.length > 0 &&
+    card(
+      title,
+      h(
+        "ul",
+        lines.map((line) => h("li", line)),
+      ),
+    );
+  return h(
+    "div.page",
+    h(
+      "section.hero",
+      h("div", h(headline().isBad ? "h1.bad" : "h1.good", headline().text), h("code", run.command), note(run.ending)),
+      h("div.tiles", totals.map(tile)),
+    ),
+    run.findings.map((finding) => findingCard(finding, true)),
+    nan?.found &&
+      verdictCard("nan", "first NaN", nan.lines[0], h("div.runs", explanation(nan.lines), evidence(nan.dump))),
+    against && differenceCard(explanation(against.lines), h("p", link("difference", "Both runs side by side"))),
+    list("What was looked at", [...(nan && !nan.found ? nan.lines : []), ...run.remarks]),
+    list("Left out of this page", Object.values(summary.left_out)),
+  );
+}

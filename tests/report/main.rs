@@ -1,0 +1,32 @@
+//! `gputap report`, read in a real browser.
+
+mod against;
+mod calls;
+mod dumps;
+mod limits;
+#[path = "../support/mod.rs"]
+mod support;
+mod verdict;
+
+use support::browser::Browser;
+use support::{Finish, Scratch, opencl_program};
+
+/// Opens the page of the run `r` at a target.
+fn browse(scratch: &Scratch, flags: &[&str], target: &str) -> Browser {
+    scratch.gputap(&["report", "r", "-o", "page.html"]).args(flags).succeeds();
+    let mut browser = Browser::start();
+    browser.open(&scratch.join("page.html"), target);
+    browser
+}
+
+/// Three rounds of `evaporate`, `wave_speed` and `ripple` dry out the point (40, 17), whose root is then a NaN.
+fn pond() -> Scratch {
+    let scratch = Scratch::new();
+    scratch.run(&["-o", "r", "--dump", "*", "--time"], opencl_program("examples/nan_hunt.c")).succeeds();
+    scratch
+}
+
+/// A script that counts the magenta pixels of the first picture.
+const NAN_PIXELS: &str = "((canvas) => new Uint32Array(canvas.getContext('2d')
+    .getImageData(0, 0, canvas.width, canvas.height).data.buffer).filter((pixel) => pixel === 0xffff00ff).length
+    )(document.querySelector('.panes canvas'))";

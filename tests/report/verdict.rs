@@ -1,0 +1,89 @@
+//! What the page opens on, and what holds for all its views.
+
+use crate::support::written::{Written, queue, write_signal};
+use crate::support::{Finish, Scratch, opencl_program};
+use crate::{NAN_PIXELS, browse, pond};
+use gputap_format::index::{Device, Event, Process};
+use serde_json::json;
+
+#[test]
+fn it_opens_on_the_first_nan_in_light_and_dark() {
+    let scratch = pond();
+    let mut browser = browse(&scratch, &[], "");
+    browser.sees("h1", "A NaN in the dumps");
+    browser.sees(".finding", "launch 8 (wave_speed)");
+    browser.sees(".tiles", "18 launches 36 dumps 1 process");
+    browser.wait(&format!("document.querySelector('.panes') !== null && {NAN_PIXELS} > 0"));
+    browser.tab_to(".panes");
+    browser.press("n");
+    browser.sees(".readout", "element 1128 (x 40, y 17) = NaN");
+
+    let is_dark = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] < 64";
+    assert_eq!(browser.eval(is_dark), false);
+    browser
+        .call("Emulation.setEmulatedMedia", json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]}));
+    browser.wait(is_dark);
+    browser.press("t");
+    assert_eq!(browser.eval(is_dark), false);
+
+    let clinfo = scratch.bare("clinfo").arg("--list").succeeds().stdout;
+    browser.press("2");
+    browser.sees("main", clinfo.split_once("Device #0: ").unwrap().1.lines().next().unwrap().trim());
+}
+
+#[test]
+fn a_finding_has_its_reasons_and_call_site_and_leads_to_its_call() {
+    let scratch = Scratch::new();
+    scratch.run(&["-o", "r"], opencl_program("tests/report/programs/broken.c")).succeeds();
+    let mut browser = browse(&scratch, &[], "");
+    browser.sees(".finding pre", "</script><img src=x onerror=alert(1)>");
+    browser.sees(".finding dd", "broken.c:8");
+    browser.tab_to(".finding a");
+    browser.press("Enter");
+    browser.sees(".chosen", "clBuildProgram Result CL_BUILD_PROGRAM_FAILURE");
+}
+
+#[test]
+fn names_and_paths_stay_text_in_every_view() {
+    const EVIL: &str = "</script><!--<script><img/src=x>\u{2028}&lt;'";
+    let scratch = Scratch::new();
+    let info = Process { host: EVIL.into(), directory: EVIL.into(), command: vec![EVIL.into()], ..Process::default() };
+    let mut process = Written::with(&scratch.join("r"), info);
+    process.event(Event::Device(Device { name: EVIL.into(), ..Device::default() }));
+    process.event(Event::Gap { message: EVIL.into() });
+    let launched = process.launch(EVIL, queue(1), None);
+    process.dump(launched, 1, &[&[f32::NAN]]);
+    process.launch(EVIL, queue(1), None);
+    drop(process);
+    write_signal(&scratch.join("r"), libc::SIGSEGV);
+    let mut browser = browse(&scratch, &["--against", "r"], "");
+    for (key, view) in ["verdict", "devices", "timeline", "calls", "dumps", "difference"].into_iter().enumerate() {
+        browser.press(&(key + 1).to_string());
+        browser.sees(&format!("[data-view={view}]"), &EVIL.replace('\u{2028}', " "));
+        assert_eq!(browser.eval("document.querySelectorAll('img, script:not([type])').length"), 1);
+    }
+}
+
+#[test]
+fn a_run_without_calls_has_a_page_that_says_so() {
+    let scratch = Scratch::new();
+    scratch.run(&["-o", "r"], "true").succeeds();
+    let mut browser = browse(&scratch, &["--against", "r"], "");
+    browser.sees(".tiles", "0 calls");
+    let texts = ["No device was recorded", "The run has no calls", "Nothing matches", "No dumps", "unknown"];
+    for (key, text) in (2..).zip(texts) {
+        browser.press(&format!("{key}"));
+        browser.sees("main", text);
+    }
+}
+
+#[test]
+fn bad_input_is_refused_and_leaves_no_file() {
+    let scratch = Scratch::new();
+    Written::new(&scratch.join("r")).exit();
+    let report = |flags: &[&str]| scratch.gputap(&["report", "r"]).args(flags).exits(2);
+    report(&["-o", "missing/page.html"]).says("cannot write missing/page.html");
+    report(&["-o", "page.html", "--against", "gone"]).says("cannot open the run gone");
+    report(&["-o", "page.html", "--size", "1k"]).says("at least 2MB");
+    assert!(!scratch.join("page.html").exists());
+}
