@@ -1,0 +1,31 @@
+//! Real programs, against the times that they take themselves.
+
+use crate::row;
+use crate::support::{Finish, Scratch, opencl_program};
+use crate::timeline::Trace;
+
+#[test]
+fn device_times_are_those_that_the_driver_gives_the_program() {
+    let scratch = Scratch::new();
+    let program = opencl_program("tests/timing/programs/profiled.c");
+    let own = scratch.run(&["-o", "r", "--time"], program).succeeds().json().remove(0);
+    let rows = scratch.json(&["stats", "r"]);
+    assert_eq!(row(&rows, "kernel", "count")["total_ns"], own["kernels"]);
+    let reads = row(&rows, "copy", "clEnqueueReadBuffer");
+    assert_eq!((&reads["total_ns"], &reads["bytes"]), (&own["reads"], &(20 << 20).into()));
+    assert_eq!(rows.last().unwrap()["bytes"], 4 << 20);
+    let arrows = [[["clEnqueueNDRangeKernel", "count"]; 5], [["clEnqueueReadBuffer"; 2]; 5]].concat();
+    assert_eq!(Trace::of(&scratch).arrows(), arrows);
+}
+
+#[test]
+fn the_ranks_of_a_job_are_summed() {
+    let scratch = Scratch::new();
+    let mut job = scratch.run(&["-o", "r"], "mpirun");
+    job.args(["--allow-run-as-root", "--oversubscribe", "-n", "2"])
+        .arg(opencl_program("tests/timing/programs/profiled.c"));
+    job.succeeds();
+    assert_eq!(row(&scratch.json(&["stats", "r"]), "kernel", "count")["count"], 10);
+    assert_eq!(row(&scratch.json(&["stats", "r", "--process", "rank1"]), "kernel", "count")["count"], 5);
+    assert_eq!(Trace::of(&scratch).arrows(), [["clEnqueueNDRangeKernel", "count"]; 10]);
+}

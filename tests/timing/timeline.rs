@@ -1,0 +1,104 @@
+//! The trace, read by the rules of the Trace Event format.
+
+use crate::support::written::{Written, queue};
+use crate::support::{Finish, Scratch};
+use gputap_format::index::Process;
+use serde_json::Value;
+
+pub struct Trace(Vec<Value>);
+
+fn ns(event: &Value, field: &str) -> u64 {
+    (event[field].as_f64().unwrap() * 1000.0).round() as u64
+}
+
+impl Trace {
+    pub fn of(scratch: &Scratch) -> Self {
+        scratch.gputap(&["timeline", "r", "-o", "trace.json"]).succeeds();
+        let mut trace: Value = serde_json::from_slice(&std::fs::read(scratch.join("trace.json")).unwrap()).unwrap();
+        Self(serde_json::from_value(trace["traceEvents"].take()).unwrap())
+    }
+
+    fn all(&self, phase: &str) -> impl Iterator<Item = &Value> {
+        self.0.iter().filter(move |event| event["ph"] == phase)
+    }
+
+    fn on_track_of<'a>(&'a self, phase: &'a str, event: &'a Value) -> impl Iterator<Item = &'a Value> {
+        self.all(phase).filter(|other| other["pid"] == event["pid"] && other["tid"] == event["tid"])
+    }
+
+    fn span(&self, name: &str) -> &Value {
+        self.all("X").find(|span| span["name"] == name).unwrap()
+    }
+
+    fn track<'a>(&'a self, event: &'a Value) -> &'a str {
+        self.on_track_of("M", event).next().unwrap()["args"]["name"].as_str().unwrap()
+    }
+
+    /// The names of the spans that each arrow joins.
+    pub fn arrows(&self) -> Vec<[&str; 2]> {
+        let around = |end| {
+            let inside = |span: &&Value| (ns(span, "ts")..ns(span, "ts") + ns(span, "dur")).contains(&ns(end, "ts"));
+            self.on_track_of("X", end).find(inside).unwrap()["name"].as_str().unwrap()
+        };
+        let arrow = |start| {
+            let ends: Vec<_> =
+                self.all("f").filter(|end| end["id"] == Value::get(start, "id").unwrap().clone()).collect();
+            assert!(ends.len() == 1 && ns(start, "ts") <= ns(ends[0], "ts"), "{start} {ends:?}");
+            [around(start), around(ends[0])]
+        };
+        let mut arrows: Vec<_> = self.all("s").map(arrow).collect();
+        arrows.sort();
+        arrows
+    }
+}
+
+#[test]
+fn arrows_join_calls_to_their_work_and_overlaps_get_a_lane() {
+    let scratch = Scratch::new();
+    let mut process = Written::new(&scratch.join("r"));
+    process.timed_launch("a\"\n", queue(1), 1234);
+    process.thread = 2;
+    process.timed_launch("b", queue(1), 10);
+    process.launch("c", queue(2), None);
+    process.timed_copy("clEnqueueReadBuffer", 64, 10);
+    process.exit();
+    let (trace, launch, read) = (Trace::of(&scratch), "clEnqueueNDRangeKernel", "clEnqueueReadBuffer");
+    assert_eq!(trace.arrows(), [[launch, "a\"\n"], [launch, "b"], [launch, "c"], [read, read]]);
+    let tracks = ["a\"\n", "b", "c", launch].map(|name| trace.track(trace.span(name)));
+    assert_eq!(tracks, ["queue1", "queue1 (lane 2)", "queue2 (launches, not timed)", "thread 1"]);
+    assert_eq!(["ts", "dur"].map(|field| ns(trace.span("a\"\n"), field)), [100, 1234]);
+}
+
+#[test]
+fn errors_are_marked_and_an_open_call_lasts_to_the_end() {
+    let scratch = Scratch::new();
+    let mut process = Written::new(&scratch.join("r"));
+    process.enter("clFinish");
+    process.thread = 2;
+    process.call("clFlush", 700, -36);
+    drop(process);
+    let trace = Trace::of(&scratch);
+    assert_eq!(ns(trace.span("clFinish"), "dur"), 700);
+    let marks: Vec<_> = trace.all("i").map(|mark| (mark["name"].as_str().unwrap(), trace.track(mark))).collect();
+    assert_eq!(marks, [("CL_INVALID_COMMAND_QUEUE", "thread 2"), ("never returned", "thread 1")]);
+}
+
+#[test]
+fn hosts_with_different_uptimes_share_one_axis() {
+    let scratch = Scratch::new();
+    for (rank, started_ns, function) in [(0, 1 << 50, "clFlush"), (1, 77, "clFinish")] {
+        let started_unix_ns = 1_700_000_000_000_000_000 + 5000 * u64::from(rank);
+        let info = Process { rank: Some(rank), started_ns, started_unix_ns, ..Process::default() };
+        Written::with(&scratch.join("r"), info).call(function, 10, 0);
+    }
+    let trace = Trace::of(&scratch);
+    assert_eq!(["clFlush", "clFinish"].map(|name| ns(trace.span(name), "ts")), [0, 5000]);
+    assert_ne!(trace.span("clFlush")["pid"], trace.span("clFinish")["pid"]);
+}
+
+#[test]
+fn a_file_that_cannot_be_written_is_named() {
+    let scratch = Scratch::new();
+    Written::new(&scratch.join("r")).exit();
+    scratch.gputap(&["timeline", "r", "-o", "missing/trace.json"]).exits(2).says("cannot write missing/trace.json");
+}
