@@ -20,6 +20,7 @@ pub struct Tally {
 
 impl Tally {
     pub const NOT_RECORDED: &str = "launches whose buffers were not recorded";
+    pub const LEFT_OUT: &str = "left out by --kernel or --launch";
     pub const MISSING: &str = "not in the index: the process ended first, or is still running";
 
     pub fn pass_over(&mut self, count: u64, reason: &str) {

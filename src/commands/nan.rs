@@ -1,7 +1,6 @@
 //! `gputap nan`: the first NaN of a run.
 
-use crate::analysis::{Typing, nan::hunt};
-use crate::data::Invalid;
+use crate::analysis::nan::{Options, hunt};
 use crate::output::{json_line, merged, stdout};
 use crate::run::{Process, RunArgs};
 use anyhow::{Result, ensure};
@@ -14,11 +13,8 @@ use std::process::ExitCode;
 pub struct Args {
     #[command(flatten)]
     run: RunArgs,
-    /// Count infinities too
-    #[arg(long)]
-    inf: bool,
     #[command(flatten)]
-    typing: Typing,
+    options: Options,
     /// One JSON object
     #[arg(long)]
     json: bool,
@@ -26,8 +22,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let run = args.run.open()?;
-    let what = if args.inf { Invalid::NanOrInf } else { Invalid::Nan };
-    let hunt = hunt(&run, what, &args.typing)?;
+    let hunt = hunt(&run, &args.options)?;
     let mut out = stdout();
     if args.json {
         let nothing = json!({"launch": null, "kernel": null, "arg": null, "element": null, "origin": null});
@@ -35,7 +30,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let rest = json!({"stale": hunt.stale, "others": hunt.hits.get(1..).unwrap_or_default()});
         json_line(&mut out, &merged([json!({"found": !hunt.hits.is_empty()}), first, json!(hunt.tally), rest]))?;
     } else {
-        hunt.write(&mut out, &run, what)?;
+        hunt.write(&mut out, &run)?;
     }
     out.flush()?;
     run.processes.iter().for_each(Process::say_gaps);

@@ -1,12 +1,12 @@
 //! Which dumps `show` and `export` work on, and how they and `diff` read a file.
 
-use crate::analysis::{Place, Typing};
+use crate::analysis::{Place, Scope, Typing};
 use crate::data::Dump;
 use crate::run::{Process, Run, RunArgs};
 use anyhow::{Context, Result, bail, ensure};
 use gputap_format::index::{Buffer, When};
 use gputap_format::layout;
-use gputap_format::settings::{ArgSelector, Globs, Ranges};
+use gputap_format::settings::ArgSelector;
 use std::path::{Path, PathBuf};
 
 #[derive(clap::Args)]
@@ -52,18 +52,14 @@ pub struct Selection {
     /// A dump, or a run's folder [default: the latest run]
     #[arg(value_name = "FILE|RUN")]
     path: Option<PathBuf>,
-    /// In a run: these launches, such as 7 or 10-20
-    #[arg(long, visible_alias = "launches", value_name = "N", value_parser = Ranges::parse)]
-    launch: Option<Ranges>,
+    #[command(flatten)]
+    scope: Scope,
     /// In a run: this argument, by index or name; 2+16 is the pointer at byte 16 of argument 2
     #[arg(long, value_parser = ArgSelector::parse)]
     arg: Option<ArgSelector>,
     /// In a run: the dump from before or after the launch [default: after, if there is one]
     #[arg(long, value_parser = ["before", "after"], ignore_case = true)]
     when: Option<String>,
-    /// In a run: these kernels; ! excludes
-    #[arg(long, value_name = "GLOBS", value_parser = Globs::parse)]
-    kernel: Option<Globs>,
     /// In a run: this process, by its number or as `rank0`
     #[arg(long, value_name = "N|rankN")]
     process: Option<String>,
@@ -104,7 +100,7 @@ impl Selection {
     }
 
     pub fn is_narrowed(&self) -> bool {
-        self.launch.is_some() || self.kernel.is_some() || self.arg.is_some()
+        !self.scope.is_all() || self.arg.is_some()
     }
 
     /// At least one. Without `--when`, `both` says whether a dump from before the launch comes with the one from after.
@@ -113,10 +109,7 @@ impl Selection {
         for (process, launch) in
             run.processes.iter().flat_map(|it| it.launches.values().map(move |launch| (it, launch)))
         {
-            let spellings = process.kernels.get(&launch.info.kernel).map(|it| it.spellings()).unwrap_or_default();
-            if !self.launch.as_ref().is_none_or(|ranges| ranges.contains(launch.info.number))
-                || !self.kernel.as_ref().is_none_or(|globs| globs.matches(&spellings))
-            {
+            if !self.scope.includes(process, launch.info.number, launch.info.kernel) {
                 continue;
             }
             for buffer in &launch.buffers {

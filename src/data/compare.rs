@@ -144,7 +144,7 @@ fn equalize_leftovers(size: usize, a: &[u8], b: &mut [u8], [old_a, old_b]: [&[u8
 pub(super) struct Judge {
     number: Number,
     tolerance: Tolerance,
-    /// The type is a guess, so two NaNs may be two negative integers: they must have the same payload.
+    /// The type is a guess, so NaNs may be negative integers and must have the same payload, and -0 is not 0.
     wary: bool,
     /// The last blocks' values.
     pub values: [Vec<f64>; 2],
@@ -178,6 +178,7 @@ impl Judge {
     #[inline(always)]
     fn measure(&mut self, distance: impl Fn(f64, f64, u64) -> f64) -> Comparison {
         let (Tolerance { atol, rtol, ulp }, length, wary) = (self.tolerance, self.differs.len(), self.wary);
+        let exact = self.tolerance == Tolerance::default();
         let (values_a, values_b) = (&self.values[0][..length], &self.values[1][..length]);
         let (ordinals_a, ordinals_b) = (&self.ordinals[0][..length], &self.ordinals[1][..length]);
         let (mut max_abs, mut max_rel, mut max_ulp, mut not_finite) = (0i64, 0i64, 0u64, 0u64);
@@ -192,7 +193,8 @@ impl Judge {
             let same_payload = ordinals_a[at].unsigned_abs() == ordinals_b[at].unsigned_abs();
             let odd = !finite & (a != b) & !(a.is_nan() & b.is_nan() & (same_payload | !wary));
             not_finite += u64::from(odd);
-            *differs = odd | (finite & (steps > ulp) & (error > atol + rtol * larger));
+            let signed_zeros = wary & exact & (a == b) & (a.to_bits() != b.to_bits());
+            *differs = odd | signed_zeros | (finite & (steps > ulp) & (error > atol + rtol * larger));
         }
         // The distance between two doubles can overflow.
         let (max_abs, max_rel) =

@@ -142,11 +142,10 @@ fn recorded<'s, 'a>(
     let mut steps = Vec::new();
     for &(a, b) in pairs {
         let (number, kernel) = ours.launches[a];
-        let spellings = ours.process.kernels.get(&kernel).map(|kernel| kernel.spellings()).unwrap_or_default();
-        let is_wanted = options.launches.as_ref().is_none_or(|ranges| ranges.contains(number))
-            && options.kernel.as_ref().is_none_or(|globs| globs.matches(&spellings));
         match (ours.step(a), theirs.step(b)) {
-            _ if !is_wanted => tally.pass_over(ours.weight(a), "left out by --kernel or --launches"),
+            _ if !options.scope.includes(ours.process, number, kernel) => {
+                tally.pass_over(ours.weight(a), Tally::LEFT_OUT)
+            }
             (Some(a), Some(b)) => steps.push([a, b]),
             (Some(_), None) => tally.pass_over(ours.weight(a), "recorded only in A"),
             (None, Some(_)) => tally.pass_over(theirs.weight(b), "recorded only in B"),

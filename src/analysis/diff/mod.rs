@@ -9,27 +9,23 @@ pub use super::arguments::Change;
 pub use buffers::Verdict;
 
 use super::history::Role;
-use super::{Place, Tally, Typing};
+use super::{Place, Scope, Tally, Typing};
 use crate::data::{Comparison, Dump, Element, Progress, Shape, Tolerance};
 use crate::run::{Process, Run};
 use anyhow::Result;
 use gputap_format::index::{Buffer, When};
-use gputap_format::settings::{Globs, Ranges};
+
 use serde::Serialize;
 use std::collections::HashMap;
 
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Options {
     #[command(flatten)]
     pub tolerance: Tolerance,
     #[command(flatten)]
     pub typing: Typing,
-    /// Compare only these kernels; ! excludes
-    #[arg(long, value_name = "GLOBS", value_parser = Globs::parse)]
-    pub kernel: Option<Globs>,
-    /// Compare only these launches of A: 7,10-20,100-
-    #[arg(long, visible_alias = "launch", value_name = "RANGES", value_parser = Ranges::parse)]
-    pub launches: Option<Ranges>,
+    #[command(flatten)]
+    pub scope: Scope,
 }
 
 #[derive(Default)]

@@ -1,23 +1,24 @@
 //! Searches the dumps of one process.
 
-use super::{Carrier, Hit, Hunt, Input, Origin, Seen, Spread};
+use super::{Carrier, Hit, Hunt, Input, Options, Origin, Seen, Spread};
 use crate::analysis::cache::Cache;
 use crate::analysis::history::{self, Prior, Role, Step, Use};
-use crate::analysis::{Place, Tally, Typing, arguments, sequence};
+use crate::analysis::{Place, Tally, arguments, sequence};
 use crate::data::{Dump, Identity, Invalid, Matches, find_invalid};
 use crate::run::Process;
 use anyhow::Result;
 use gputap_format::index::{Buffer, Finding, FindingKind, LastWrite, When};
 use rayon::prelude::*;
 
-pub(super) fn search(process: &Process, what: Invalid, typing: &Typing, hunt: &mut Hunt) -> Result<()> {
-    Hunter { process, what, typing, scans: Cache::default() }.search(hunt)
+pub(super) fn search(process: &Process, options: &Options, hunt: &mut Hunt) -> Result<()> {
+    let what = if options.inf { Invalid::NanOrInf } else { Invalid::Nan };
+    Hunter { process, what, options, scans: Cache::default() }.search(hunt)
 }
 
 struct Hunter<'a> {
     process: &'a Process,
     what: Invalid,
-    typing: &'a Typing,
+    options: &'a Options,
     scans: Cache<Option<Identity>, Matches>,
 }
 
@@ -35,7 +36,10 @@ impl<'a> Hunter<'a> {
         let launches = sequence::launches(process)?;
         let unrecorded = (launches.len() - process.launches.len()) as u64;
         hunt.tally.pass_over(unrecorded.saturating_add(sequence::forgotten(&launches)), Tally::NOT_RECORDED);
-        let steps = history::steps(process);
+        let (steps, left_out): (Vec<_>, Vec<_>) = history::steps(process)
+            .into_iter()
+            .partition(|step| self.options.scope.includes(process, step.launch.info.number, step.launch.info.kernel));
+        hunt.tally.pass_over(left_out.iter().map(|step| step.uses.len() as u64).sum(), Tally::LEFT_OUT);
         let counts: Vec<Vec<_>> =
             steps.par_iter().map(|step| step.uses.iter().map(|used| self.count(used.latest)).collect()).collect();
         let (mut first, mut spread) = (None, Vec::new());
@@ -67,7 +71,7 @@ impl<'a> Hunter<'a> {
         if buffer.parts.is_empty() {
             return Err(buffer.skipped.as_ref().map_or("only hashed".into(), |why| format!("skipped: {why}")));
         }
-        let dump = self.typing.open(self.process, buffer).map_err(|error| format!("{error:#}"))?;
+        let dump = self.options.typing.open(self.process, buffer).map_err(|error| format!("{error:#}"))?;
         match dump.type_source {
             None => Err("of unknown type; name one with --type or --types".into()),
             Some(_) if dump.is_guess() && !dump.element.number.is_float() => Err("integers, by a guess".into()),
@@ -199,7 +203,12 @@ impl<'a> Hunter<'a> {
             finding.kind == FindingKind::Nan || (finding.kind == FindingKind::Inf && self.what == Invalid::NanOrInf)
         };
         let findings = self.process.findings.values().map(|counted| &counted.finding).filter(is_wanted);
-        let checked = findings.filter_map(|finding| self.hit_of(finding)).min_by_key(|hit| hit.launch);
+        let in_scope = |hit: &Hit| {
+            let mut kernels = self.process.kernels.values().filter(|kernel| kernel.name == hit.kernel);
+            self.options.scope.is_all()
+                || kernels.any(|kernel| self.options.scope.includes(self.process, hit.launch, kernel.id))
+        };
+        let checked = findings.filter_map(|finding| self.hit_of(finding)).filter(in_scope).min_by_key(|hit| hit.launch);
         let spot = |hit: &Hit| (hit.launch, hit.place.arg_text(), hit.element);
         match (dumped, checked) {
             (Some(hit), Some(checked)) if spot(&hit) == spot(&checked) && hit.origin == Origin::Unknown => {

@@ -3,12 +3,23 @@
 mod hunter;
 mod text;
 
-use super::{Place, Role, Tally, Typing};
-use crate::data::{Element, Invalid, Progress, Shape};
+use super::{Place, Role, Scope, Tally, Typing};
+use crate::data::{Element, Progress, Shape};
 use crate::run::Run;
 use anyhow::Result;
 use gputap_format::index::When;
 use serde::Serialize;
+
+#[derive(Default, clap::Args)]
+pub struct Options {
+    /// Count infinities too
+    #[arg(long)]
+    pub inf: bool,
+    #[command(flatten)]
+    pub typing: Typing,
+    #[command(flatten)]
+    pub scope: Scope,
+}
 
 #[derive(Default)]
 pub struct Hunt {
@@ -17,6 +28,7 @@ pub struct Hunt {
     pub tally: Tally,
     /// The buffers whose only NaNs were there before the memory was put to its use.
     pub stale: u64,
+    with_inf: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -103,13 +115,13 @@ pub struct Spread {
     pub elements: u64,
 }
 
-pub fn hunt(run: &Run, what: Invalid, typing: &Typing) -> Result<Hunt> {
+pub fn hunt(run: &Run, options: &Options) -> Result<Hunt> {
     let launches = run.processes.iter().flat_map(|process| process.launches.values());
     let dumped = launches.flat_map(|launch| &launch.buffers).filter(|buffer| !buffer.parts.is_empty());
     let _progress = Progress::start("searching", dumped.fold(0, |sum, buffer| buffer.bytes.saturating_add(sum)));
-    let mut hunt = Hunt::default();
+    let mut hunt = Hunt { with_inf: options.inf, ..Hunt::default() };
     for process in &run.processes {
-        hunter::search(process, what, typing, &mut hunt)?;
+        hunter::search(process, options, &mut hunt)?;
     }
     hunt.hits.sort_by_key(|hit| hit.unix_ns);
     Ok(hunt)

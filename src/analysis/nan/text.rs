@@ -2,7 +2,7 @@
 
 use super::{Carrier, Hit, Hunt, Origin};
 use crate::analysis::{Role, dump_command, launch_title};
-use crate::data::Invalid;
+
 use crate::output::list;
 use crate::run::{Process, Run};
 use anyhow::Result;
@@ -12,8 +12,8 @@ use serde_json::json;
 use std::io::Write;
 
 impl Hunt {
-    pub fn write(&self, out: impl Write, run: &Run, what: Invalid) -> Result<()> {
-        Text { out, run, noun: if what == Invalid::Nan { "NaN" } else { "NaN or infinity" } }.write(self)
+    pub fn write(&self, out: impl Write, run: &Run) -> Result<()> {
+        Text { out, run, noun: if self.with_inf { "NaN or infinity" } else { "NaN" } }.write(self)
     }
 }
 

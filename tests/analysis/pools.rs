@@ -1,0 +1,199 @@
+//! What frameworks' memory pools do to a run, in runs that are written by hand.
+
+use crate::support::written::{Written, queue};
+use crate::support::{Finish, Scratch};
+use crate::{answers, bytes_of, gputap};
+use gputap_format::hash::Hash;
+use gputap_format::index::{Api, Arg, ArgValue, Buffer, Event, LastWrite, Launch, TypeSource, When};
+use serde_json::json;
+use std::path::PathBuf;
+
+const NAN: f32 = f32::NAN;
+
+/// A process whose buffers all lie in one allocation at `base`.
+struct Pool {
+    written: Written,
+    folder: PathBuf,
+    base: u64,
+    files: u32,
+    hashes_only: bool,
+}
+
+/// A buffer's contents before and after a launch; an empty list is not dumped.
+struct Block<'a>(Buffer, &'a [f32], &'a [f32]);
+
+fn at(offset: u64, last_write: LastWrite) -> Buffer {
+    Buffer {
+        offset,
+        last_write,
+        element: "f32".parse().ok(),
+        type_source: Some(TypeSource::Signature),
+        ..Buffer::default()
+    }
+}
+
+fn fresh(offset: u64) -> Buffer {
+    at(offset, LastWrite::Nothing)
+}
+
+fn estimated(offset: u64) -> Buffer {
+    Buffer { inexact: true, ..at(offset, LastWrite::Unknown) }
+}
+
+fn integers(buffer: Buffer) -> Buffer {
+    Buffer { element: "i32".parse().ok(), ..buffer }
+}
+
+impl Pool {
+    fn new(scratch: &Scratch, run: &str, base: u64) -> Self {
+        let written = Written::new(&scratch.join(run));
+        let mut entries = std::fs::read_dir(scratch.join(run)).unwrap().map(|entry| entry.unwrap().path());
+        Self { written, folder: entries.find(|path| path.is_dir()).unwrap(), base, files: 0, hashes_only: false }
+    }
+
+    fn launch<const N: usize>(&mut self, kernel: &str, blocks: [Block; N]) -> &mut Self {
+        self.launch_with(kernel, &[], blocks)
+    }
+
+    /// The last argument is a struct of a pointer and `words`.
+    fn launch_with<const N: usize>(&mut self, kernel: &str, words: &[u64], blocks: [Block; N]) -> &mut Self {
+        let launched = self.written.launch(kernel, queue(1), None);
+        let arg = |(Block(buffer, ..), position): (&Block, usize)| {
+            let fields = [self.base + buffer.offset].into_iter().chain(words.iter().copied().filter(|_| position == N));
+            Arg {
+                value: ArgValue::Bytes { hex: fields.flat_map(u64::to_ne_bytes).collect(), pointers: vec![0] },
+                ..Arg::default()
+            }
+        };
+        let (number, kernel, args) = (launched.number, launched.kernel, blocks.iter().zip(1..).map(arg).collect());
+        self.written.event(Event::Launch(Launch { number, kernel, api: Api::Cuda, args, ..Launch::default() }));
+        for (Block(buffer, before, after), arg) in blocks.into_iter().zip(0..) {
+            for (when, values) in
+                [(When::Before, before), (When::After, after)].into_iter().filter(|it| !it.1.is_empty())
+            {
+                self.record(Buffer { launch: number, arg, when, ..buffer.clone() }, &bytes_of(values));
+            }
+        }
+        self
+    }
+
+    fn record(&mut self, buffer: Buffer, bytes: &[u8]) {
+        self.files += 1;
+        let (part, width) = (format!("dumps/{}", self.files), bytes.len() as u32 / 4);
+        std::fs::write(self.folder.join(&part), [[width, 1, 4].map(u32::to_ne_bytes).as_flattened(), bytes].concat())
+            .unwrap();
+        self.written.event(Event::Buffer(Buffer {
+            memory: "mem1".into(),
+            address: Some(self.base + buffer.offset),
+            bytes: bytes.len() as u64,
+            width: width.into(),
+            height: 1,
+            elemsize: 4,
+            hash: Some(Hash::of(bytes)),
+            parts: if self.hashes_only { Vec::new() } else { vec![part] },
+            ..buffer
+        }));
+    }
+}
+
+const BASES: [(&str, u64); 2] = [("a", 0x7f12_0000_0000), ("b", 0x7e99_4000_0000)];
+
+#[test]
+fn nans_left_in_a_recycled_block_are_not_the_first() {
+    let scratch = Scratch::new();
+    Pool::new(&scratch, "run", BASES[0].1)
+        .launch("overwrites", [Block(fresh(0), &[NAN, NAN], &[1.0, 2.0])])
+        .launch("leaves_the_end", [Block(fresh(512), &[NAN, NAN, NAN], &[1.0, 2.0, NAN])])
+        .launch("reads_the_start", [Block(at(512, LastWrite::Launch(2)), &[1.0, 2.0, NAN], &[1.0, 2.0, NAN])])
+        .launch("guilty", [Block(at(512, LastWrite::Launch(3)), &[1.0, 2.0, NAN], &[1.0, -NAN, NAN])]);
+    answers(&scratch, "nan run", 1, json!({"launch": 4, "element": 1, "count": 1, "origin": "born", "stale": 2}));
+}
+
+#[test]
+fn without_before_dumps_earlier_tensors_tell_what_is_left_over() {
+    let scratch = Scratch::new();
+    let uploaded = at(8, LastWrite::Call("cuMemcpyHtoD_v2".into()));
+    Pool::new(&scratch, "run", BASES[0].1)
+        .launch("indices", [Block(integers(fresh(0)), &[], &[NAN; 6])])
+        .launch("short", [Block(fresh(0), &[], &[1.0, NAN])])
+        .launch("upload", [Block(uploaded, &[], &[1.0, 2.0, NAN])])
+        .launch("guilty", [Block(fresh(0), &[], &[NAN, NAN])]);
+    answers(&scratch, "nan run", 1, json!({"launch": 4, "element": 0, "count": 1, "stale": 2}));
+}
+
+#[test]
+fn in_an_estimated_extent_only_what_the_launch_changed_counts() {
+    let scratch = Scratch::new();
+    Pool::new(&scratch, "run", BASES[0].1)
+        .launch("innocent", [Block(estimated(0), &[0.0, NAN], &[1.0, NAN])])
+        .launch("guilty", [Block(estimated(0), &[1.0, NAN], &[1.0, NAN]), Block(estimated(64), &[0.0], &[NAN])]);
+    answers(&scratch, "nan run", 1, json!({"launch": 2, "arg": 1, "exact": false, "origin": "unknown"}));
+}
+
+#[test]
+fn a_guess_and_a_dump_after_a_graph_are_shown_as_such() {
+    let scratch = Scratch::new();
+    let guessed = Buffer { type_source: Some(TypeSource::Content), after_graph: true, ..fresh(0) };
+    Pool::new(&scratch, "run", BASES[0].1).launch("node", [Block(guessed, &[], &[1.0, NAN])]);
+    answers(&scratch, "nan run", 1, json!({"guessed": true, "after_graph": true, "origin": "unknown"}));
+    gputap(&scratch, "nan run").exits(1).prints("f32 (a guess)").prints("after the whole graph");
+    answers(&scratch, "nan run --type i32", 0, json!({"examined": 1}));
+}
+
+#[test]
+fn addresses_leftovers_and_padding_do_not_part_two_runs() {
+    let scratch = Scratch::new();
+    for ((run, base), junk) in BASES.into_iter().zip([7.0, 8.0]) {
+        let pointer = [base as u32 + 512, (base >> 32) as u32].map(f32::from_bits);
+        let extent: &[f32] = if run == "a" { &[1.0, 2.0] } else { &[1.0, 2.0, 3.0] };
+        Pool::new(&scratch, run, base)
+            .launch_with("partial", &[junk as u64], [Block(fresh(0), &[junk, junk], &[1.0, junk])])
+            .launch("reads", [Block(at(0, LastWrite::Launch(1)), &[1.0, junk], &[1.0, junk])])
+            .launch("table", [Block(integers(fresh(512)), &[0.0, 0.0], &pointer)])
+            .launch("estimate", [Block(estimated(1024), &[], extent)]);
+    }
+    answers(&scratch, "diff a b", 0, json!({"same": true, "examined": 4, "passed_over": 0, "stale": 2}));
+}
+
+#[test]
+fn a_pointer_to_another_place_is_a_difference() {
+    let scratch = Scratch::new();
+    for ((run, base), target) in BASES.into_iter().zip([512, 1024]) {
+        let pointer = [base as u32 + target, (base >> 32) as u32].map(f32::from_bits);
+        Pool::new(&scratch, run, base).launch("table", [Block(integers(fresh(0)), &[], &pointer)]);
+    }
+    answers(&scratch, "diff a b", 1, json!({"launch": 1, "element": 0}));
+}
+
+#[test]
+fn of_a_struct_only_the_field_that_matters_is_named() {
+    let scratch = Scratch::new();
+    for ((run, base), side) in BASES.into_iter().zip([0, 1]) {
+        let (padding, host) = (0xdead + side, 0x7ffc_1000_0000 + 4096 * side);
+        Pool::new(&scratch, run, base)
+            .launch_with("step", &[padding, host, 5], [Block(fresh(0), &[], &[1.0])])
+            .launch_with("step", &[padding, host, 5 + side], [Block(fresh(512), &[], &[side as f32])]);
+    }
+    let changes = json!([{"what": "argument 0+24", "a": "0x00000005 (5?)", "b": "0x00000006 (6?)"}]);
+    answers(&scratch, "diff a b", 1, json!({"launch": 2, "changes": changes}));
+}
+
+#[test]
+fn hashes_of_estimates_of_different_lengths_are_not_compared() {
+    let scratch = Scratch::new();
+    for ((run, base), length) in BASES.into_iter().zip([1, 2]) {
+        let mut pool = Pool::new(&scratch, run, base);
+        pool.hashes_only = true;
+        pool.launch("step", [Block(fresh(0), &[], &[1.0]), Block(estimated(512), &[], &[1.0, 2.0][..length])]);
+    }
+    answers(&scratch, "diff a b", 0, json!({"examined": 1, "passed_over": 1}));
+}
+
+#[test]
+fn buffers_of_different_sizes_differ() {
+    let scratch = Scratch::new();
+    for ((run, base), length) in BASES.into_iter().zip([1, 2]) {
+        Pool::new(&scratch, run, base).launch("step", [Block(fresh(0), &[], &[1.0, 2.0][..length])]);
+    }
+    answers(&scratch, "diff a b", 1, json!({"launch": 1, "bytes": 4, "bytes_b": 8, "count": 0}));
+}
