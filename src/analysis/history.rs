@@ -83,12 +83,18 @@ impl Use<'_> {
 
 /// The recorded launches in order.
 pub fn steps(process: &Process) -> Vec<Step<'_>> {
+    steps_with_fills(process, |_| false)
+}
+
+/// The same, where what some kernels put into new memory counts as left over.
+pub fn steps_with_fills(process: &Process, is_fill: impl Fn(&str) -> bool) -> Vec<Step<'_>> {
     let mut allocations: HashMap<&str, Allocation> = HashMap::new();
     let mut steps = Vec::with_capacity(process.launches.len());
     for launch in process.launches.values() {
         let records = launch.buffers.chunk_by(|a, b| (a.arg, a.arg_offset) == (b.arg, b.arg_offset));
-        let uses: Vec<_> =
-            records.map(|records| allocations.entry(records[0].owner()).or_default().used(launch, records)).collect();
+        let fills = is_fill(process.kernel_name(launch.info.kernel));
+        let used = |records| Allocation::of(&mut allocations, records).used(launch, records, fills);
+        let uses: Vec<_> = records.map(used).collect();
         for buffer in uses.iter().map(|used| used.latest).filter(|buffer| is_kept(buffer)) {
             allocations.entry(buffer.owner()).or_default().record(buffer);
         }
@@ -107,6 +113,10 @@ struct Allocation<'a> {
 }
 
 impl<'a> Allocation<'a> {
+    fn of<'m>(all: &'m mut HashMap<&'a str, Self>, records: &'a [Buffer]) -> &'m mut Self {
+        all.entry(records[0].owner()).or_default()
+    }
+
     fn record(&mut self, buffer: &'a Buffer) {
         if buffer.when == When::After && !buffer.after_graph {
             self.latest.insert((buffer.offset, buffer.bytes), buffer);
@@ -116,7 +126,7 @@ impl<'a> Allocation<'a> {
         }
     }
 
-    fn used(&mut self, launch: &'a Launch, records: &'a [Buffer]) -> Use<'a> {
+    fn used(&mut self, launch: &'a Launch, records: &'a [Buffer], fills: bool) -> Use<'a> {
         let kept = |when| records.iter().find(|buffer| buffer.when == when && is_kept(buffer));
         let (before, after) = (kept(When::Before), kept(When::After));
         let latest = after.or(before).unwrap_or(&records[records.len() - 1]);
@@ -131,14 +141,14 @@ impl<'a> Allocation<'a> {
             None => Prior::Unknown,
         };
         let role = match (before.or(previous).and_then(|buffer| buffer.hash), after.map(|buffer| buffer.hash)) {
-            _ if only_read => Role::Read,
+            _ if latest.read_only && !latest.after_graph => Role::Read,
             (_, None) => Role::Read,
             (Some(old), Some(Some(new))) if old == new => Role::Read,
             (Some(_), Some(Some(_))) => Role::Written,
             _ if matches!(prior, Prior::Fresh) => Role::Written,
             _ => Role::Unknown,
         };
-        let leftovers = self.leftovers(launch.info.api, latest, last_write, before);
+        let leftovers = self.leftovers(launch.info.api, latest, last_write, if fills { after } else { before });
         Use { before, after, latest, prior, role, leftovers }
     }
 

@@ -248,7 +248,18 @@ fn find_bins(values: &[f64], half_low: f64, half_step: f64, bins: u8, slots: &mu
     let last = f64::from(bins - 1);
     for (slot, &value) in slots.iter_mut().zip(values) {
         let bin = ((value / 2.0 - half_low) / half_step).floor();
+        // The subtraction rounds, so the edges have the last word.
+        let edge = |bin: f64| (half_low + half_step * bin) * 2.0;
+        let bin = bin
+            + if value < edge(bin) {
+                -1.0
+            } else if value >= edge(bin + 1.0) {
+                1.0
+            } else {
+                0.0
+            };
         let bin = if bin < last { bin } else { last };
+        let bin = if bin > 0.0 { bin } else { 0.0 };
         *slot = (if value.abs() < f64::INFINITY { bin } else { 255.0 } + TO_INTEGER).to_bits();
     }
 }

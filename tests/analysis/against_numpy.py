@@ -27,7 +27,12 @@ def small_floats(exponent_bits, fraction_bits, has_infinity):
 
 
 TABLES = {"bf16": small_floats(8, 7, True), "e5m2": small_floats(5, 2, True), "e4m3": small_floats(4, 3, False)}
-NATIVE = {f"{kind}{8 * size}": np.dtype(f"{kind}{size}") for kind in "iuf" for size in (1, 2, 4, 8) if (kind, size) != ("f", 1)}
+NATIVE = {
+    f"{kind}{8 * size}": np.dtype(f"{kind}{size}")
+    for kind in "iuf"
+    for size in (1, 2, 4, 8)
+    if (kind, size) != ("f", 1)
+}
 STORED = NATIVE | {"bf16": np.dtype("u2"), "e5m2": np.dtype("u1"), "e4m3": np.dtype("u1")}
 
 

@@ -190,6 +190,31 @@ fn hashes_of_estimates_of_different_lengths_are_not_compared() {
 }
 
 #[test]
+fn a_workspace_among_tensors_is_passed_over_where_it_differs() {
+    let scratch = Scratch::new();
+    for ((run, base), junk) in BASES.into_iter().zip([7.0, 8.0]) {
+        let tensor = Buffer { type_source: Some(TypeSource::Framework), ..fresh(0) };
+        let workspace = Buffer { element: None, type_source: None, ..fresh(512) };
+        Pool::new(&scratch, run, base).launch("gemm", [Block(tensor, &[], &[1.0]), Block(workspace, &[], &[junk])]);
+    }
+    answers(&scratch, "diff a b", 0, json!({"examined": 1, "passed_over": 1}));
+}
+
+#[test]
+fn the_nans_that_pytorch_puts_in_new_tensors_are_left_over() {
+    let scratch = Scratch::new();
+    Pool::new(&scratch, "run", BASES[0].1)
+        .launch("elementwise<FillFunctor<float>>", [Block(fresh(0), &[0.0, 0.0], &[NAN, NAN])])
+        .launch("first_half", [Block(at(0, LastWrite::Launch(1)), &[NAN, NAN], &[1.0, NAN])])
+        .launch(
+            "reads_all",
+            [Block(at(0, LastWrite::Launch(2)), &[1.0, NAN], &[1.0, NAN]), Block(fresh(512), &[], &[NAN])],
+        );
+    let from = json!([{"arg": 0, "element": 1, "certain": false}]);
+    answers(&scratch, "nan run", 1, json!({"launch": 3, "arg": 1, "origin": "unknown", "inherited_from": from}));
+}
+
+#[test]
 fn buffers_of_different_sizes_differ() {
     let scratch = Scratch::new();
     for ((run, base), length) in BASES.into_iter().zip([1, 2]) {

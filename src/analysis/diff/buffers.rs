@@ -23,11 +23,18 @@ pub struct Comparer<'a> {
     pub typing: &'a Typing,
     /// Both runs use the same hash function.
     pub hashes_compare: bool,
+    /// A framework has told the size and type of its tensors.
+    pub knows_tensors: bool,
     pub addresses: Addresses,
     pub known: Cache<[Option<Identity>; 2], Comparison>,
 }
 
 impl Comparer<'_> {
+    /// Memory of a framework's that is no tensor of numbers.
+    pub fn is_workspace(&self, buffer: &Buffer) -> bool {
+        self.knows_tensors && buffer.type_source.is_none_or(|source| source.is_guess())
+    }
+
     pub fn compare(&self, buffers: [&Buffer; 2]) -> Verdict {
         self.judge(buffers, None)
     }

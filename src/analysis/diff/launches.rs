@@ -9,13 +9,15 @@ use crate::analysis::{Place, Tally, sequence};
 use crate::data::{Addresses, Comparison};
 use crate::run::Process;
 use anyhow::Result;
-use gputap_format::index::{Buffer, LastWrite};
+use gputap_format::index::{Buffer, LastWrite, TypeSource, When};
 use rayon::prelude::*;
 use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 /// The most words of structs that are listed as changed.
 const MOST_WORDS: usize = 16;
+
+const WORKSPACE: &str = "workspaces that differ; they keep leftovers and addresses";
 
 struct Side<'a> {
     process: &'a Process,
@@ -69,7 +71,7 @@ struct Match<'s, 'a> {
 impl Match<'_, '_> {
     /// An output on either side is an output.
     fn role(&self) -> Role {
-        if self.buffers[0].when == gputap_format::index::When::Before {
+        if self.buffers[0].when == When::Before {
             return Role::Read;
         }
         self.uses[0].role.min(self.uses[1].role)
@@ -98,8 +100,17 @@ pub fn compare<'a>(
     );
     let steps = recorded(&sides, &pairs, options, tally);
     let (tolerance, typing, addresses) = (options.tolerance, &options.typing, addresses(&steps));
-    let comparer =
-        Comparer { sides: processes, tolerance, typing, hashes_compare, addresses, known: Default::default() };
+    let mut buffers = processes[0].launches.values().flat_map(|launch| &launch.buffers);
+    let knows_tensors = buffers.any(|buffer| buffer.type_source == Some(TypeSource::Framework));
+    let comparer = Comparer {
+        knows_tensors,
+        sides: processes,
+        tolerance,
+        typing,
+        hashes_compare,
+        addresses,
+        known: Default::default(),
+    };
     let matches: Vec<_> = steps.par_iter().map(|&steps| match_buffers(&comparer, steps)).collect();
     let pair = Pair {
         sides: processes,
@@ -183,6 +194,7 @@ fn match_buffers<'s, 'a>(comparer: &Comparer, steps: [&'s Step<'a>; 2]) -> Vec<M
             Verdict::Equal(_) if !ours.read_only && steps.into_iter().any(is_lost) => {
                 Verdict::NotCompared("kept on both sides only from before the launch".into())
             }
+            Verdict::Differs(_) if comparer.is_workspace(ours) => Verdict::NotCompared(WORKSPACE.into()),
             verdict => verdict,
         };
         Match { uses, buffers: [ours, theirs], verdict }
@@ -286,7 +298,8 @@ impl<'a> Walk<'a, '_> {
             _ => None,
         };
         let state = match (before, &found.verdict) {
-            (_, Verdict::Differs(_)) if found.role() == Role::Read => State::Differs,
+            (Some(Verdict::Differs(_)), _) if self.comparer.is_workspace(found.buffers[0]) => State::Unknown,
+            (Some(_), Verdict::Differs(_)) if found.role() == Role::Read => State::Differs,
             (Some(Verdict::Equal(_)), _) if found.buffers[0].inexact => self.estimated_input(found),
             (Some(Verdict::Equal(_)), _) => State::Equal,
             (Some(Verdict::Differs(_)), _) => State::Differs,

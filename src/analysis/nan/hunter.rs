@@ -10,6 +10,9 @@ use anyhow::Result;
 use gputap_format::index::{Buffer, Finding, FindingKind, LastWrite, When};
 use rayon::prelude::*;
 
+/// PyTorch fills new tensors with NaN in its deterministic mode, and masks with infinities.
+const FILL: &str = "FillFunctor";
+
 pub(super) fn search(process: &Process, options: &Options, hunt: &mut Hunt) -> Result<()> {
     let what = if options.inf { Invalid::NanOrInf } else { Invalid::Nan };
     Hunter { process, what, options, scans: Cache::default() }.search(hunt)
@@ -36,7 +39,7 @@ impl<'a> Hunter<'a> {
         let launches = sequence::launches(process)?;
         let unrecorded = (launches.len() - process.launches.len()) as u64;
         hunt.tally.pass_over(unrecorded.saturating_add(sequence::forgotten(&launches)), Tally::NOT_RECORDED);
-        let (steps, left_out): (Vec<_>, Vec<_>) = history::steps(process)
+        let (steps, left_out): (Vec<_>, Vec<_>) = history::steps_with_fills(process, |kernel| kernel.contains(FILL))
             .into_iter()
             .partition(|step| self.options.scope.includes(process, step.launch.info.number, step.launch.info.kernel));
         hunt.tally.pass_over(left_out.iter().map(|step| step.uses.len() as u64).sum(), Tally::LEFT_OUT);
@@ -157,12 +160,13 @@ impl<'a> Hunter<'a> {
                 None => hit.unknown_before.push(place.clone()),
             }
             let when = if earlier.is_some() { When::Before } else { When::After };
-            let shown = earlier.or(now.filter(|_| !std::ptr::eq(used, guilty)));
+            let is_overwritten = (used.latest.owner(), used.latest.offset) == (buffer.owner(), buffer.offset);
+            let shown = earlier.or(now.filter(|_| !is_overwritten));
             let value = shown.and_then(|dump| dump.element_at(element).ok());
             hit.inputs.extend(value.map(|value| Input { place, when, value }));
         }
         hit.origin = match &hit.inherited_from[..] {
-            carriers if carriers.iter().any(|carrier| carrier.exact) => Origin::Inherited,
+            carriers if carriers.iter().any(|carrier| carrier.certain) => Origin::Inherited,
             [] if hit.unknown_before.is_empty() && !buffer.after_graph => Origin::Born,
             _ => Origin::Unknown,
         };
@@ -176,16 +180,18 @@ impl<'a> Hunter<'a> {
     }
 
     fn carrier(&self, used: &Use, earlier: &Dump, is_guilty: bool) -> Result<Option<Carrier>> {
-        // In an estimated extent all that was there before counts as left over, though an input's may be real.
-        let is_doubtful = used.latest.inexact && !is_guilty;
-        let matches = if is_doubtful { self.scan(earlier)? } else { self.scan_live(used, earlier)? };
+        let live = self.scan_live(used, earlier)?;
+        // Leftovers in an output are overwritten, but those in an input may have been read.
+        let may_be_read = !is_guilty && used.role != Role::Written;
+        let matches = if live.count == 0 && may_be_read { self.scan(earlier)? } else { live };
         let (launch, function) = match &used.before.unwrap_or(used.latest).last_write {
             LastWrite::Launch(number) => (Some(*number), None),
             LastWrite::Call(function) => (None, Some(function.clone())),
             LastWrite::Nothing | LastWrite::Unknown => (None, None),
         };
-        let (place, count, exact) = (Place::of(self.process, used.latest), matches.count, !used.latest.inexact);
-        Ok(matches.first.map(|element| Carrier { place, count, element, exact, launch, kernel: None, function }))
+        let (place, count, certain) =
+            (Place::of(self.process, used.latest), matches.count, live.count > 0 && !used.latest.inexact);
+        Ok(matches.first.map(|element| Carrier { place, count, element, certain, launch, kernel: None, function }))
     }
 
     /// The output of this launch that holds the most.

@@ -88,7 +88,8 @@ pub struct Carrier {
     pub place: Place,
     pub count: u64,
     pub element: u64,
-    pub exact: bool,
+    /// They are not leftovers, which the kernel may never read.
+    pub certain: bool,
     /// What last wrote it: a launch, or a call such as an upload.
     pub launch: Option<u64>,
     pub kernel: Option<String>,

@@ -89,7 +89,7 @@ impl<W: Write> Text<'_, W> {
     }
 
     fn write_origin(&mut self, hit: &Hit) -> Result<()> {
-        let carrier = |Carrier { place, count, element, exact, launch, kernel, function }: &Carrier| {
+        let carrier = |Carrier { place, count, element, certain, launch, kernel, function }: &Carrier| {
             let writer = match (launch, function) {
                 (Some(launch), _) => {
                     format!("last written by {}", launch_title(*launch, kernel.as_deref().unwrap_or("?")))
@@ -97,7 +97,7 @@ impl<W: Write> Text<'_, W> {
                 (_, Some(function)) => format!("last written by {function}"),
                 _ => "no launch or call is known to have written it".into(),
             };
-            let doubt = if *exact { "" } else { ", in an estimated extent" };
+            let doubt = if *certain { "" } else { ", perhaps never read" };
             format!("{place} held {count} beforehand, the first at element {element}{doubt}; {writer}")
         };
         let mut lines: Vec<_> = hit.inherited_from.iter().map(carrier).collect();
