@@ -3,7 +3,6 @@
 use super::driver::{ask, cuda_functions};
 use super::launch::Job;
 use super::modules::{self, Module};
-use super::pools::{self, Owner};
 use super::targets::Target;
 use super::{devices, functions::Function};
 use crate::track::allocations::{Allocation, Space};
@@ -18,10 +17,8 @@ cuda_functions! {
 
 /// The `CUfunction_attribute`s that can be set: dynamic shared memory, its carve-out, and those of clusters.
 const SETTABLE_ATTRIBUTES: [u32; 7] = [8, 9, 11, 12, 13, 14, 15];
-/// A program may carve all its arrays from one allocation of many gigabytes.
-const FARTHEST_BELOW: u64 = 64 << 20;
 
-/// Keeps the kernel's module in the run, and adds the module's variables to the job's targets. The caller has entered the
+/// Keeps the kernel's module in the run, and adds its variables and all else that it can reach to the job's targets. The caller has entered the
 /// job's context.
 pub fn prepare(job: &mut Job) -> Capture {
     let invocation = job.invocation.clone();
@@ -40,7 +37,7 @@ pub fn prepare(job: &mut Job) -> Capture {
         Some(_) if capture.program.is_none() => Some("its module could not be kept"),
         Some(module) => {
             add_variables(job, &module, &mut capture);
-            add_lower_parts(job);
+            super::reach::extend(job);
             None
         }
     };
@@ -55,7 +52,7 @@ fn add_variables(job: &mut Job, module: &Module, capture: &mut Capture) {
     let symbols = module.variables(job.stream.context.device).iter();
     let found = symbols.filter_map(|symbol| Some((symbol, locate(module, symbol)?)));
     let found = found.filter(|(symbol, (_, bytes))| holds_state(symbol, *bytes));
-    for (arg, (symbol, (address, bytes))) in (job.invocation.args().count() as u32..).zip(found) {
+    for (arg, (symbol, (address, bytes))) in (job.next_spare_arg()..).zip(found) {
         capture.globals.insert(symbol.clone(), arg);
         job.targets.push(Target {
             address,
@@ -66,28 +63,6 @@ fn add_variables(job: &mut Job, module: &Module, capture: &mut Capture) {
             // The driver copies constant memory, which a kernel of another module may not be able to read.
             is_within_reach: false,
         });
-    }
-}
-
-/// A kernel may read below its pointer: a stencil's halo, a flipped tensor. So where the lowest pointer into a tensor or
-/// an allocation is not at its start, the memory from there on is one more target. In a pool no start is known.
-fn add_lower_parts(job: &mut Job) {
-    let start = |target: &Target| match &target.block {
-        Some(block) => Some(block.base),
-        None => (pools::owner(&target.allocation) == Owner::Program).then_some(target.allocation.base),
-    };
-    let mut lowest: Vec<_> = job.targets.iter().filter_map(|target| Some((start(target)?, target.clone()))).collect();
-    lowest.sort_by_key(|(start, target)| (*start, target.address));
-    lowest.dedup_by_key(|(start, _)| *start);
-    lowest.retain(|(start, target)| *start < target.address);
-    let first =
-        job.targets.iter().map(|target| target.buffer.arg + 1).fold(job.invocation.args().count() as u32, u32::max);
-    for (arg, (start, target)) in (first..).zip(lowest) {
-        let below = (target.address - start).min(FARTHEST_BELOW);
-        let (address, offset) = (target.address - below, target.buffer.offset.saturating_sub(below));
-        let bytes = below + target.buffer.bytes;
-        let buffer = Buffer { arg, arg_offset: None, address: Some(address), offset, bytes, ..target.buffer };
-        job.targets.push(Target { address, buffer, ..target });
     }
 }
 

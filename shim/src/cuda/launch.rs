@@ -142,6 +142,11 @@ impl Job {
         }
     }
 
+    /// The number for a target that is no argument.
+    pub fn next_spare_arg(&self) -> u32 {
+        self.targets.iter().map(|target| target.buffer.arg + 1).fold(self.invocation.args().count() as u32, u32::max)
+    }
+
     /// A target as a finding names it.
     pub fn argument(&self, target: &Target, launch: u64, origin: &Origin) -> Argument {
         let (kernel, origin, memory) = (self.invocation.function.kernel, origin.clone(), target.allocation.name);

@@ -20,6 +20,7 @@ mod memory;
 mod modules;
 mod pools;
 mod probe;
+mod reach;
 mod seen;
 mod signature;
 mod streams;

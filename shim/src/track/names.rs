@@ -53,6 +53,23 @@ pub fn show(kind: Kind, handle: u64) -> String {
     }
 }
 
+/// What is wrong with a handle, to follow the name of the place where it stands.
+pub fn flaw(kind: Kind, handle: u64) -> Option<String> {
+    if handle == 0 {
+        return Some("is NULL".into());
+    }
+    if let Some(identity) = find(kind, handle) {
+        return Some(format!("is {}, which {} has released", labelled(identity.name()), identity.released_by()?));
+    }
+    if let Some(&other) = Kind::ALL.iter().find(|&&other| find(other, handle).is_some_and(Identity::is_live)) {
+        return Some(format!("is {}, which is no {} handle", show(other, handle), kind.prefix()));
+    }
+    // A child does not know what its parent made.
+    let is_listed = !matches!(kind, Kind::Platform | Kind::Device) && crate::system::forks() == 0;
+    is_listed
+        .then(|| format!("is {handle:#x}, which is unknown: no call was seen to make such a {} handle", kind.prefix()))
+}
+
 /// The handle's name, given now if it has none: the program got it in a way that we did not see.
 #[inline]
 pub fn name(kind: Kind, handle: u64) -> Name {

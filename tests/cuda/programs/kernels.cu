@@ -29,6 +29,10 @@ __device__ float bias;
 __global__ void add_bias(float *data, int count) {
     FOR_EACH(i, count) data[i] += bias;
 }
+// Reaches two arrays through a table, and a third from its last element backwards.
+__global__ void add_to_listed(float **list, const float *last, int count) {
+    FOR_EACH(i, count) list[0][i] += last[-i], list[1][i] += last[-i];
+}
 __global__ void scale_pair(Pair pair) {
     FOR_EACH(i, pair.count) pair.out[i] = pair.in[i] * pair.factor;
 }

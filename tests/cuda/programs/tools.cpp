@@ -77,6 +77,20 @@ WITH(capture, "--capture add_bias") {
     expect("index", "'.ptx|.fatbin'", "'event': 'program', 'id': 1, 'object': 'library1'");
 }
 
+WITH(capture_of_reachable_memory, "--capture add_to_listed") {
+    CUdeviceptr first = uploaded_ramp(1), second = uploaded_ramp(2), in = uploaded_ramp(0), table = floats(4);
+    CUdeviceptr listed[] = {first, second};
+    CUfunction function;
+    OK(cuModuleGetFunction(&function, module, "_Z13add_to_listedPPfPKfi"));
+    OK(cuMemcpyHtoD_v2(table, listed, sizeof listed));
+    OK(LAUNCH(function, nullptr, table, in + BYTES - sizeof(float), N));
+    assert_ramp(second, N + 1, 0);
+    // After the three parameters and the module's variable.
+    expect_dump(1, "add_to_listed", 4, "before", 0, 1);
+    expect_dump(1, "add_to_listed", first < second ? 5 : 6, "before", 1, 1);
+    expect_dump(1, "add_to_listed", first < second ? 6 : 5, "after", N + 1, 0);
+}
+
 WITH(capture_in_graph, "--capture add_bias") {
     CUdeviceptr data = floats(), variable;
     CUfunction function;

@@ -20,31 +20,25 @@ pub fn reasons(call: &Call) -> Vec<String> {
     let configured = request.as_ref().filter(|_| call.row().base == "cuLaunchKernelEx");
     let handles = handles.chain(configured.map(|request| ("config.hStream", Kind::Stream, request.config.stream)));
     let mut reasons: Vec<_> =
-        handles.filter_map(|(name, kind, handle)| Some(format!("{name} is {}", defect(call, kind, handle)?))).collect();
+        handles.filter_map(|(name, kind, handle)| Some(format!("{name} {}", flaw(call, kind, handle)?))).collect();
     if reasons.is_empty() {
         reasons.extend(request.and_then(|request| foreign_kernel(call, &request)));
     }
     reasons
 }
 
-fn defect(call: &Call, kind: Kind, handle: u64) -> Option<String> {
-    if kind == Kind::Device || (kind == Kind::Stream && handle <= LAST_DEFAULT_STREAM) {
-        return None;
-    }
-    let Some(identity) = names::find(kind, handle) else {
-        return match handle {
-            // Many functions take NULL for a context or a dependency that is left open.
-            0 => (kind != Kind::Context).then(|| "NULL".into()),
-            _ => (call.code == super::INVALID_HANDLE)
-                .then(|| format!("{handle:#x}, which no call has returned as a {}", kind.prefix())),
-        };
+fn flaw(call: &Call, kind: Kind, handle: u64) -> Option<String> {
+    let is_blamed = match (kind, handle) {
+        // These stand for the default streams and the current context.
+        (Kind::Device, _) | (Kind::Stream, ..=LAST_DEFAULT_STREAM) | (Kind::Context, 0) => false,
+        // The CUDA runtime gets some handles in private ways, so an unknown one may well be good.
+        _ => handle == 0 || call.code == super::INVALID_HANDLE || names::find(kind, handle).is_some(),
     };
-    let name = names::labelled(identity.name());
-    if let Some(function) = identity.released_by() {
-        return Some(format!("{name}, which {function} has released"));
-    }
-    let module = modules::known(handle).filter(|module| !module.is_loaded())?;
-    Some(format!("{name} of {}, which has been unloaded", names::labelled(module.name)))
+    let orphan = || {
+        let module = modules::known(handle).filter(|module| kind == Kind::Kernel && !module.is_loaded())?;
+        Some(format!("is {} of {}, which has been unloaded", names::show(kind, handle), names::labelled(module.name)))
+    };
+    is_blamed.then(|| names::flaw(kind, handle).or_else(orphan))?
 }
 
 fn foreign_kernel(call: &Call, request: &Request) -> Option<String> {

@@ -74,7 +74,7 @@ fn memory_flaw(kernel: &Kernel, handle: u64) -> Option<String> {
             handles::mismatch(memory, (Kind::Kernel, kernel.handle, kernel.context))?
         ))
     };
-    (handle != 0).then(|| handles::flaw(Kind::Mem, handle).or_else(elsewhere))?
+    (handle != 0).then(|| names::flaw(Kind::Mem, handle).or_else(elsewhere))?
 }
 
 pub fn of_setting(call: &Call) -> Vec<String> {
@@ -106,7 +106,7 @@ fn setting(call: &Call, kernel: &Kernel) -> Option<String> {
         CL_INVALID_ARG_VALUE if value == 0 && !parameter.type_name.ends_with('*') => {
             "needs a value, but arg_value is NULL".into()
         }
-        CL_INVALID_SAMPLER if size == 8 => handles::flaw(Kind::Sampler, peek(value)?)?,
+        CL_INVALID_SAMPLER if size == 8 => names::flaw(Kind::Sampler, peek(value)?)?,
         _ if parameter.is_memory() && size == 8 => memory_flaw(kernel, peek(value)?)?,
         _ => return None,
     };

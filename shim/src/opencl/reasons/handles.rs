@@ -6,7 +6,7 @@ use crate::opencl::kernel::Kernel;
 use crate::opencl::memory::Memory;
 use crate::opencl::queue::Queue;
 use crate::opencl::table::is_live;
-use crate::system::{forks, peek};
+use crate::system::peek;
 use crate::track::names;
 use gputap_specs::{Count, Kind, Scalar, Shape};
 use opencl_sys::*;
@@ -42,7 +42,7 @@ pub fn explain(call: &Call) -> Vec<String> {
             Kind::Queue => *handle != 0 || call.code == CL_INVALID_COMMAND_QUEUE,
             _ => true,
         };
-        reasons.extend(flaw(*kind, *handle).filter(|_| is_blamed).map(|flaw| format!("{title} {flaw}")));
+        reasons.extend(names::flaw(*kind, *handle).filter(|_| is_blamed).map(|flaw| format!("{title} {flaw}")));
     }
     if call.code == CL_INVALID_CONTEXT {
         let owned = handles.iter().filter_map(|&(_, kind, handle)| Some((kind, handle, context_of(kind, handle)?)));
@@ -50,27 +50,6 @@ pub fn explain(call: &Call) -> Vec<String> {
         reasons.extend(owned.iter().skip(1).filter_map(|&other| mismatch(other, owned[0])));
     }
     reasons
-}
-
-/// What is wrong with a handle, to follow the name of the place where it stands.
-pub fn flaw(kind: Kind, handle: u64) -> Option<String> {
-    if handle == 0 {
-        return Some("is NULL".into());
-    }
-    if let Some(identity) = names::find(kind, handle) {
-        return Some(format!(
-            "is {}, which {} has released",
-            names::labelled(identity.name()),
-            identity.released_by()?
-        ));
-    }
-    if let Some(&other) = Kind::ALL.iter().find(|&&other| is_live(other, handle)) {
-        return Some(format!("is {}, which is no {} handle", names::show(other, handle), kind.prefix()));
-    }
-    // A child does not know what its parent made.
-    let is_listed = !matches!(kind, Kind::Platform | Kind::Device) && forks() == 0;
-    is_listed
-        .then(|| format!("is {handle:#x}, which is unknown: no call was seen to make such a {} handle", kind.prefix()))
 }
 
 pub fn context_of(kind: Kind, handle: u64) -> Option<u64> {

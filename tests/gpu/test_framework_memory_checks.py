@@ -1,0 +1,17 @@
+"""`bounds` and `uninit` find nothing in correct programs of PyTorch, JAX and CuPy."""
+
+import pytest
+from frameworks import UNTUNED_JAX
+from harness import columns, python
+
+PROGRAMS = {"torch": ["torch_clean.py", "f32"], "jax": ["jax_clean.py", "f32"], "cupy": ["cupy_arrays.py"]}
+
+
+@pytest.mark.parametrize("framework", PROGRAMS)
+def test_no_false_finding(tap, framework):
+    command = python(*PROGRAMS[framework], needs=framework)
+    run = tap.run("--check bounds,uninit", *command, env=UNTUNED_JAX)
+    alarms = [finding for finding in run.json("findings") if finding["kind"] != "error"]
+    assert not alarms, columns(alarms, "message", "reasons", "site")
+    assert "the inside of a framework's pool cannot be guarded" in run.stderr
+    assert run.rows()
