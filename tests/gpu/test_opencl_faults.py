@@ -47,10 +47,11 @@ def test_guards_catch_stray_writes(tap):
         assert [(row["kind"], row["offset"]) for row in findings] == [("bounds", offset)], columns(findings, "message")
 
 
-def test_guards_change_no_answer(tap):
+@pytest.mark.parametrize("case", ["queries", "commands"])
+def test_guards_change_nothing(tap, case):
     program = build(tap, "bounds")
-    bare = tap.bare(program, "queries", "ok").stdout.splitlines()
-    checked = tap.run("--check bounds,uninit --log off", program, "queries", "ok").stdout.splitlines()
+    bare = tap.bare(program, case, "ok").stdout.splitlines()
+    checked = tap.run("--check bounds,uninit --log off", program, case, "ok").stdout.splitlines()
     assert [pair for pair in zip(bare, checked) if pair[0] != pair[1]] == []
     assert len(bare) == len(checked)
 

@@ -1,10 +1,13 @@
 //! `--check bounds`.
 
 use crate::support::{Finish, Scratch};
-use crate::{only_finding, program};
+use crate::{as_gpu, bug_and_twin, only_finding, program};
 use serde_json::json;
+use std::process::Command;
 
 const FLAGS: &[&str] = &["--check", "bounds"];
+/// A buffer is guarded in one way on a CPU, and in another on a GPU.
+const DEVICES: [fn(&mut Command); 2] = [|_| {}, as_gpu];
 
 #[test]
 fn a_stray_write_names_its_launch_argument_and_offset() {
@@ -19,9 +22,16 @@ fn a_stray_write_names_its_launch_argument_and_offset() {
         ("out_of_order", 1, "fill", 0, 256),
     ];
     for (case, launch, kernel, arg, offset) in cases {
-        let (_, finding) = only_finding("bounds", case, FLAGS);
-        let found = json!(["kind", "launch", "kernel", "arg", "offset"].map(|field| &finding[field]));
-        assert_eq!(found, json!(["bounds", launch, kernel, arg, offset]), "{case}");
+        for device in DEVICES {
+            let (_, output, findings) = bug_and_twin("bounds", case, FLAGS, device);
+            let found =
+                findings.iter().map(|row| ["kind", "launch", "kernel", "arg", "offset"].map(|field| &row[field]));
+            assert_eq!(
+                json!(Vec::from_iter(found)),
+                json!([["bounds", launch, kernel, arg, offset]]),
+                "{case}: {output}"
+            );
+        }
     }
 }
 
@@ -34,16 +44,26 @@ fn the_log_has_it_as_it_happens_also_among_the_other_checks() {
     output.says("mem1 has 4000 bytes; 96 guard bytes changed, at offsets 4000 to 4095").says(" in cl_launch");
 }
 
-#[test]
-fn guards_and_poison_change_no_answer_and_no_error() {
+fn is_unchanged(case: &str, device: fn(&mut Command), sample: &str) {
     let scratch = Scratch::new();
-    let bare = scratch.bare(program("bounds")).args(["queries", "ok"]).succeeds().stdout;
-    assert!(bare.contains("part: size 512, offset 1024") && bare.contains("read 0 257"), "{bare}");
+    let bare = scratch.bare(program("bounds")).args([case, "ok"]).succeeds().prints(sample).stdout.clone();
     for checks in ["bounds", "uninit", "bounds,uninit"] {
-        let checked = scratch.run(&["--check", checks], program("bounds")).args(["queries", "ok"]).succeeds().stdout;
+        let mut command = scratch.run(&["--check", checks], program("bounds"));
+        device(command.args([case, "ok"]));
+        let checked = command.succeeds().stdout;
         bare.lines().zip(checked.lines()).for_each(|(bare, checked)| assert_eq!(bare, checked, "{checks}"));
         assert_eq!(bare.len(), checked.len());
     }
+}
+
+#[test]
+fn guards_and_poison_change_no_answer_and_no_error() {
+    DEVICES.into_iter().for_each(|device| is_unchanged("queries", device, "part: size 512, offset 1024"));
+}
+
+#[test]
+fn guards_and_poison_change_no_command() {
+    is_unchanged("commands", |_| {}, "clEnqueueReadImage");
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Late faults and `--sync`. tests/gpu/test_opencl_faults.py runs the same program on a driver that needs no stand-in.
 
 use crate::support::{Finish, Scratch};
-use crate::{bug_and_twin, fail_late, only_finding, program};
+use crate::{as_gpu, bug_and_twin, only_finding, program};
 use serde_json::json;
 
 #[test]
@@ -9,7 +9,7 @@ fn a_late_fault_lists_the_launches_since_the_last_good_wait() {
     for (case, function) in
         [("finish", "clFinish"), ("read_back", "clEnqueueReadBuffer"), ("wait_for_event", "clWaitForEvents")]
     {
-        let (_, output, findings) = bug_and_twin("faults", case, &[], fail_late);
+        let (_, output, findings) = bug_and_twin("faults", case, &[], as_gpu);
         assert_eq!(
             json!([findings.len(), findings[0]["kind"], findings[0]["function"]]),
             json!([1, "fault", function])
@@ -23,7 +23,7 @@ fn a_late_fault_lists_the_launches_since_the_last_good_wait() {
 
 #[test]
 fn sync_names_the_kernel_with_its_arguments_and_saves_its_inputs() {
-    let (scratch, output, findings) = bug_and_twin("faults", "finish", &["--sync", "--dump", "wild"], fail_late);
+    let (scratch, output, findings) = bug_and_twin("faults", "finish", &["--sync", "--dump", "wild"], as_gpu);
     let faults: Vec<_> = findings.iter().filter(|finding| finding["kind"] == "fault").collect();
     assert_eq!(json!([faults.len(), faults[0]["launch"], faults[0]["kernel"]]), json!([1, 3, "wild"]));
     output.says(
@@ -38,7 +38,7 @@ fn sync_names_the_kernel_with_its_arguments_and_saves_its_inputs() {
 
 #[test]
 fn sync_names_a_freed_pointer() {
-    let (_, output, findings) = bug_and_twin("faults", "freed_pointer", &["--sync"], fail_late);
+    let (_, output, findings) = bug_and_twin("faults", "freed_pointer", &["--sync"], as_gpu);
     output.says("[gputap] about to launch wild: argument 0: 0x");
     assert!(findings[0]["reasons"].to_string().contains("is in mem1, which clSVMFree has freed"), "{findings:?}");
 }

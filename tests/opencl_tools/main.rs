@@ -20,9 +20,9 @@ fn program(name: &str) -> PathBuf {
     support::opencl_program(&format!("tests/opencl_tools/programs/{name}.c"))
 }
 
-/// Puts a stand-in for a GPU's way of failing between gputap and the driver.
-fn fail_late(command: &mut Command) {
-    command.env("LD_PRELOAD", support::compile("tests/opencl_tools/programs/late_driver.c", &["-shared", "-fPIC"]));
+/// Puts a stand-in for a GPU between gputap and the driver.
+fn as_gpu(command: &mut Command) {
+    command.env("LD_PRELOAD", support::compile("tests/opencl_tools/programs/as_gpu.c", &["-shared", "-fPIC"]));
 }
 
 /// Runs a case's twin, which must give no finding, and then its bug. Returns the latter's output and findings.

@@ -1,7 +1,7 @@
 //! The indented lines under an error.
 
 use crate::support::Output;
-use crate::{bug_and_twin, fail_late};
+use crate::{as_gpu, bug_and_twin};
 use std::process::Command;
 
 /// The reasons of the case's one error, which the live log has too.
@@ -96,7 +96,7 @@ fn a_lack_of_memory_lists_the_largest_holders() {
     let holders = "this process holds 4 MiB in 2 allocations; the largest: mem2 (3 MiB), mem1 (1 MiB)";
     let (too_large, _) = reasons("too_large", |_| {});
     assert!(too_large[0].starts_with("size 1125899906842624 (1 PiB) is over the device's largest"), "{too_large:?}");
-    let (exhausted, _) = reasons("out_of_memory", fail_late);
+    let (exhausted, _) = reasons("out_of_memory", as_gpu);
     assert!(exhausted[0].starts_with("it asked for 7 MiB of the device's "), "{exhausted:?}");
     assert_eq!([&too_large[1], &exhausted[1]], [holders; 2]);
 }

@@ -155,7 +155,9 @@ impl ReadBack {
         let amount = counted(4 * count, "byte");
         let mut reasons =
             vec![format!("they hold {WORD:#x}, the poison that fills fresh memory, up to offset {}", last + 3)];
-        reasons.push("they were never written, or were copied from or added to memory that never was".into());
+        reasons.push(
+            "they were never written, or come from memory that never was; that is harmless only in padding".into(),
+        );
         reasons.extend(self.launch.map(|launch| format!("the last launch that could write {memory} is {launch}")));
         let mut finding = Finding {
             kind: FindingKind::Uninit,

@@ -40,6 +40,8 @@ crate::driver_functions! {
     fn clBuildProgram(program: u64, count: u32, devices: *const u64, options: *const c_char, callback: usize,
         data: usize) -> i32, else MISSING;
     fn clSetEventCallback(event: u64, status: i32, callback: EventCallback, data: *mut c_void) -> i32, else MISSING;
+    fn clSetMemObjectDestructorCallback(memory: u64, callback: unsafe extern "C" fn(u64, *mut c_void), data: *mut c_void)
+        -> i32, else MISSING;
     fn clSetKernelArg(kernel: u64, index: u32, size: usize, value: *const c_void) -> i32, else MISSING;
     fn clSetKernelArgSVMPointer(kernel: u64, index: u32, address: u64) -> i32, else MISSING;
     fn clSetUserEventStatus(event: u64, status: i32) -> i32, else MISSING;

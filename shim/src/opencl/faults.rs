@@ -35,6 +35,9 @@ pub fn explain(call: &Call) -> Explanation {
     let row = call.row();
     let blocks = row.params.iter().any(|param| param.name.starts_with("blocking") && call.u32(param.slot.into()) != 0);
     let waits = blocks || matches!(row.name, "clFinish" | "clWaitForEvents");
+    if !waits && row.name != "clFlush" && !row.name.starts_with("clEnqueue") {
+        return Explanation::default();
+    }
     let (mut reasons, mut has_faulted) = (Vec::new(), FAULTS.contains(&call.code));
     let mut context = row.params.first().filter(|param| param.name == "command_queue").and_then(|_| {
         let queue = Queue::live(call.word(0))?;
@@ -60,7 +63,7 @@ pub fn explain(call: &Call) -> Explanation {
     let suspects = suspects(context);
     // A launch that is refused for its own size gives -5 too, but a queue that the program holds is never invalid.
     let is_fault = !suspects.is_empty() && (waits || call.code != CL_OUT_OF_RESOURCES);
-    if call.code == CL_INVALID_COMMAND_QUEUE && row.name != "clWaitForEvents" {
+    if call.code == CL_INVALID_COMMAND_QUEUE && is_fault && row.name != "clWaitForEvents" {
         reasons.push(format!("{} has not been released", names::show(Kind::Queue, call.word(0))));
     }
     reasons.extend(suspects);

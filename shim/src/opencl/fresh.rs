@@ -1,7 +1,9 @@
 //! Makes buffers for the `bounds` and `uninit` checks, and keeps the program from seeing the difference.
 //!
-//! Guards and poison arrive with the buffer, through `CL_MEM_COPY_HOST_PTR`, so they need no queue and no wait. A guarded
-//! buffer is a sub-buffer in the middle of a larger one, and the program's own sub-buffers are further parts of that.
+//! Guards and poison arrive with the buffer, from host memory, so they need no queue and no wait. A guarded buffer is the
+//! middle of a larger one. On a CPU both use the same host memory. Elsewhere it is a sub-buffer, and the program's own
+//! sub-buffers are further parts of the larger one. That would not do for PoCL, which mishandles sub-buffers in
+//! rectangle copies, image copies and native kernels.
 
 use super::devices;
 use super::driver::{self, Owned, ask};
@@ -16,57 +18,69 @@ use crate::track::names;
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use opencl_sys::*;
+use std::ffi::c_void;
 use std::sync::Arc;
 
 const GUARD: u64 = guards::SIZE as u64;
+const HOST_MEMORY: u64 = CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
 
 /// The larger buffer.
 pub struct Outer {
     pub buffer: Owned,
     pub guards: Arc<Guards>,
     pub flags: u64,
+    /// The program's buffer is a sub-buffer of this one.
+    is_parent: bool,
 }
 
 /// How a memory object differs from what the program asked for.
 struct Disguise {
     name: Name,
-    added_flags: u64,
+    /// Those of [`HOST_MEMORY`] that the program gave for the buffer that owns the bytes.
+    host_flags: u64,
     outer: Option<Arc<Outer>>,
-    /// For a part of a guarded buffer: that buffer, which has to outlive it as a real parent would.
+    /// What the program takes for the parent, where the driver knows another. It lives as long as a real one would.
     parent: Option<Owned>,
 }
 
 static DISGUISES: Table<Disguise> = Table::new();
 
+fn is_on() -> bool {
+    guards::is_on() || poison::is_on()
+}
+
 fn disguise(handle: u64) -> Option<Arc<Disguise>> {
     DISGUISES.get(handle).filter(|known| names::find(Kind::Mem, handle).is_some_and(|now| now.name() == known.name))
 }
 
-fn put_on(call: &Call, added_flags: u64, outer: Option<Arc<Outer>>, parent: Option<Owned>) {
-    DISGUISES.insert(call.value, Disguise { name: names::name(Kind::Mem, call.value), added_flags, outer, parent });
+fn put_on(call: &Call, host_flags: u64, outer: Option<Arc<Outer>>, parent: Option<Owned>) {
+    DISGUISES.insert(call.value, Disguise { name: names::name(Kind::Mem, call.value), host_flags, outer, parent });
 }
 
 pub fn outer_of(memory: &Memory) -> Option<Arc<Outer>> {
     disguise(memory.handle)?.outer.clone()
 }
 
+/// What the driver would say without us, where it says that the object has these flags.
+pub fn shown_flags(handle: u64, flags: u64) -> u64 {
+    disguise(handle).filter(|_| flags & HOST_MEMORY != 0).map_or(flags, |known| flags & !HOST_MEMORY | known.host_flags)
+}
+
 /// The program has dropped its last reference. Parts of the buffer still lead to it, so its disguise stays.
 pub fn forget(memory: &Memory) {
     let Some(known) = DISGUISES.get(memory.handle).filter(|known| known.name == memory.name) else { return };
-    if known.outer.is_some() {
-        let Disguise { name, added_flags, .. } = *known;
-        DISGUISES.insert(memory.handle, Disguise { name, added_flags, outer: None, parent: None });
-    }
+    let Disguise { name, host_flags, .. } = *known;
+    DISGUISES.insert(memory.handle, Disguise { name, host_flags, outer: None, parent: None });
 }
 
 /// Forwards a call that makes a memory object.
 pub fn create(call: &mut Call) -> bool {
     let made = match call.row().name {
-        _ if !guards::is_on() && !poison::is_on() => None,
+        _ if !is_on() => None,
         "clCreateBuffer" => buffer(call, 1),
         "clCreateBufferWithProperties" if call.word(1) == 0 => buffer(call, 2),
         "clCreateSubBuffer" => part(call),
-        _ => None,
+        _ => view(call),
     };
     made.unwrap_or_else(|| {
         call.restore();
@@ -81,55 +95,51 @@ fn buffer(call: &mut Call, slot: usize) -> Option<bool> {
     if flags & CL_MEM_USE_HOST_PTR != 0 || copies != (host != 0) || !is_live(Kind::Context, context) || bytes == 0 {
         return None;
     }
-    let limit = |&device: &u64| ask!(answer, clGetDeviceInfo(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
-    let largest: u64 = devices::of_context(context).iter().filter_map(limit).min()?;
-    let guarded = guards::is_on() && guards::outer_size(bytes)? <= largest;
-    if bytes > largest || (!guarded && (copies || !poison::is_on())) {
+    let devices = devices::of_context(context);
+    let numbers = |name| devices.iter().map(move |&device| ask!(answer, clGetDeviceInfo(device, name)).unwrap_or(0u64));
+    let largest = numbers(CL_DEVICE_MAX_MEM_ALLOC_SIZE).min()?;
+    let guards = (guards::is_on() && guards::outer_size(bytes)? <= largest).then(|| Guards::new(bytes));
+    if bytes > largest || (guards.is_none() && (copies || !poison::is_on())) {
         return None;
     }
-    let margin = if guarded { GUARD } else { 0 };
-    let mut content = Content::new((bytes + 2 * margin) as usize)?;
-    let (front, rest) = content.bytes().split_at_mut(margin as usize);
-    let (middle, back) = rest.split_at_mut(bytes as usize);
-    if copies {
-        // One system call moves at most 2 GiB.
-        (0..)
-            .zip(middle.chunks_mut(1 << 30))
-            .all(|(index, chunk)| peek_bytes(host + (index << 30), chunk))
-            .then_some(())?;
-    } else if poison::is_on() {
-        middle.as_chunks_mut().0.fill(poison::WORD.to_ne_bytes());
-    }
-    let (added_flags, flags) = (CL_MEM_COPY_HOST_PTR & !flags, flags | CL_MEM_COPY_HOST_PTR);
+    let content = Content::new(bytes, host, guards.as_deref())?;
     // No flags at all mean read and write, and drivers say so when they are asked.
-    let flags = if flags == added_flags { flags | CL_MEM_READ_WRITE } else { flags };
-    if !guarded {
-        call.replace(slot, flags);
-        call.replace(slot + 2, content.address as u64);
-        call.forward().then(|| put_on(call, added_flags, None, None))?;
-        return Some(true);
-    }
-    let guards = Guards::new(bytes);
-    front.fill(guards.fill());
-    back.fill(guards.fill());
-    // SAFETY: the context is live, and the content has that size.
-    let create = |code| unsafe { driver::clCreateBuffer(context, flags, bytes + 2 * GUARD, content.address, code) };
-    let buffer = Owned::create("clCreateBuffer", driver::clReleaseMemObject, create).ok()?;
-    let mut code = CL_INVALID_OPERATION;
-    // SAFETY: the buffer is ours.
-    let inner = unsafe {
-        driver::clCreateSubBuffer(buffer.handle, 0, CL_BUFFER_CREATE_TYPE_REGION, &[GUARD, bytes], &mut code)
+    let (host_flags, flags) = (flags & HOST_MEMORY, if flags == 0 { CL_MEM_READ_WRITE } else { flags });
+    let Some(guards) = guards else {
+        call.replace(slot, flags | CL_MEM_COPY_HOST_PTR);
+        call.replace(slot + 2, content.address);
+        return call.forward().then(|| put_on(call, host_flags, None, None)).map(|()| true);
     };
-    (code == 0).then(|| call.answer_with(inner))?;
-    put_on(call, added_flags, Some(Arc::new(Outer { buffer, guards, flags })), None);
+    let is_parent = numbers(CL_DEVICE_TYPE).any(|bits| bits & !CL_DEVICE_TYPE_DEFAULT != CL_DEVICE_TYPE_CPU);
+    let outer_flags = if is_parent { flags | CL_MEM_COPY_HOST_PTR } else { CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR };
+    // SAFETY: the context is live, and the content has that size and stays as long as the driver uses it.
+    let create =
+        |code| unsafe { driver::clCreateBuffer(context, outer_flags, content.bytes, content.address as _, code) };
+    let buffer = Owned::create("clCreateBuffer", driver::clReleaseMemObject, create).ok()?;
+    if is_parent {
+        let mut code = CL_INVALID_OPERATION;
+        // SAFETY: the buffer is ours.
+        let inner = unsafe {
+            driver::clCreateSubBuffer(buffer.handle, 0, CL_BUFFER_CREATE_TYPE_REGION, &[GUARD, bytes], &mut code)
+        };
+        (code == 0).then(|| call.answer_with(inner))?;
+    } else {
+        let content = Arc::new(content);
+        content.lend_to(buffer.handle);
+        call.replace(slot, flags & !HOST_MEMORY | CL_MEM_USE_HOST_PTR);
+        call.replace(slot + 2, content.address + GUARD);
+        call.forward().then(|| content.lend_to(call.value))?;
+    }
+    put_on(call, host_flags, Some(Arc::new(Outer { buffer, guards, flags: outer_flags, is_parent })), None);
     Some(true)
 }
 
 fn part(call: &mut Call) -> Option<bool> {
     let whole = Memory::live(call.word(0)).filter(|whole| whole.parent.is_none())?;
     let known = disguise(whole.handle)?;
+    let real_parent = known.outer.as_ref().filter(|outer| outer.is_parent);
     let region;
-    if let Some(outer) = &known.outer {
+    if let Some(outer) = real_parent {
         let [origin, size]: [u64; 2] = peek(call.word(3))?;
         // A region that ends outside the buffer has to end outside the guard too.
         let excess = if origin.saturating_add(size) > whole.size && size > 0 { GUARD } else { 0 };
@@ -139,65 +149,96 @@ fn part(call: &mut Call) -> Option<bool> {
     }
     if call.forward() {
         // SAFETY: the buffer is live.
-        let retain = || unsafe { Owned::retain(whole.handle, driver::clRetainMemObject, driver::clReleaseMemObject) };
-        put_on(call, known.added_flags, known.outer.clone(), known.outer.is_some().then(retain));
+        let retain = |_| unsafe { Owned::retain(whole.handle, driver::clRetainMemObject, driver::clReleaseMemObject) };
+        put_on(call, known.host_flags, known.outer.clone(), real_parent.map(retain));
     }
     Some(call.code == 0)
 }
 
+/// An image that is made from a buffer inherits its flags. The buffer is the last member of `cl_image_desc`.
+fn view(call: &mut Call) -> Option<bool> {
+    let description: [u64; 9] = peek(call.word(call.slot("image_desc")?))?;
+    let known = disguise(description[8])?;
+    Some(call.forward().then(|| put_on(call, known.host_flags, None, None)).is_some())
+}
+
 pub fn get_info(call: &mut Call) {
-    if !guards::is_on() && !poison::is_on() {
+    let (handle, question, place) = (call.word(0), call.u32(1), call.pointer::<u64>(3));
+    let is_disguised = [CL_MEM_FLAGS, CL_MEM_HOST_PTR, CL_MEM_OFFSET, CL_MEM_ASSOCIATED_MEMOBJECT].contains(&question);
+    if !is_on() || !is_disguised || place.is_null() {
         return;
     }
-    let (question, place) = (call.u32(1), call.pointer::<u64>(3));
-    let Some(known) = disguise(call.word(0)) else { return };
-    let Some(memory) = Memory::find(call.word(0)) else { return };
-    if !call.forward()
-        || place.is_null()
-        || ![CL_MEM_FLAGS, CL_MEM_OFFSET, CL_MEM_ASSOCIATED_MEMOBJECT].contains(&question)
-    {
+    let (Some(known), Some(memory)) = (disguise(handle), Memory::find(handle)) else { return };
+    let real_parent = known.outer.as_ref().filter(|outer| outer.is_parent);
+    if let Some(outer) = real_parent.filter(|_| question == CL_MEM_FLAGS && memory.parent.is_none()) {
+        // Not every driver lists the flags that a sub-buffer inherits.
+        call.replace(0, outer.buffer.handle);
+    }
+    if !call.forward() {
         return;
     }
     // SAFETY: the driver has just written eight bytes there.
     let answer = unsafe { place.read_unaligned() };
-    let answer = match (question, &known.parent) {
-        (CL_MEM_FLAGS, _) => answer & !known.added_flags,
-        (CL_MEM_OFFSET, _) => memory.offset,
-        (_, Some(parent)) => parent.handle,
-        _ if memory.parent.is_none() => 0,
-        _ => answer,
+    let answer = match question {
+        CL_MEM_FLAGS => shown_flags(handle, answer),
+        _ if question == CL_MEM_HOST_PTR || memory.parent.is_none() => 0,
+        CL_MEM_OFFSET if memory.image().is_none() => memory.offset,
+        _ => known.parent.as_ref().map_or(answer, |parent| parent.handle),
     };
     // SAFETY: as above.
     unsafe { place.write_unaligned(answer) };
 }
 
-/// What a new buffer starts with. Pages that are left zero cost nothing.
+/// What a new buffer starts with, in pages of its own. Those that are left zero cost nothing.
 struct Content {
-    address: *mut u8,
-    layout: std::alloc::Layout,
+    address: u64,
+    bytes: u64,
 }
 
 impl Content {
-    fn new(bytes: usize) -> Option<Self> {
-        let layout = std::alloc::Layout::array::<u8>(bytes).ok()?;
-        // SAFETY: the size is not zero.
-        let address = unsafe { std::alloc::alloc_zeroed(layout) };
-        if address.is_null() {
+    /// `inner` bytes from `host`, or of poison if that is NULL, between the guards if there are any.
+    fn new(inner: u64, host: u64, guards: Option<&Guards>) -> Option<Self> {
+        let margin = if guards.is_some() { guards::SIZE } else { 0 };
+        let bytes = inner as usize + 2 * margin;
+        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+        // SAFETY: this makes a new mapping.
+        let address = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, kind, -1, 0) };
+        if address == libc::MAP_FAILED {
             session().gap("fresh", || "a buffer got no guards or poison, for lack of host memory".into());
             return None;
         }
-        Some(Self { address, layout })
+        let content = Self { address: address as u64, bytes: bytes as u64 };
+        // SAFETY: the mapping is new and ours alone.
+        let (front, rest) = unsafe { std::slice::from_raw_parts_mut(address.cast::<u8>(), bytes) }.split_at_mut(margin);
+        let (middle, back) = rest.split_at_mut(inner as usize);
+        if let Some(guards) = guards {
+            front.fill(guards.fill());
+            back.fill(guards.fill());
+        }
+        if host != 0 {
+            // One system call moves at most 2 GiB.
+            let mut chunks = (0..).zip(middle.chunks_mut(1 << 30));
+            chunks.all(|(index, chunk)| peek_bytes(host + (index << 30), chunk)).then_some(())?;
+        } else if poison::is_on() {
+            middle.as_chunks_mut().0.fill(poison::WORD.to_ne_bytes());
+        }
+        Some(content)
     }
 
-    fn bytes(&mut self) -> &mut [u8] {
-        // SAFETY: they are initialised and ours.
-        unsafe { std::slice::from_raw_parts_mut(self.address, self.layout.size()) }
+    /// Keeps the pages until the driver has destroyed a buffer that it has just made over them.
+    fn lend_to(self: &Arc<Self>, buffer: u64) {
+        unsafe extern "C" fn take_back(_buffer: u64, content: *mut c_void) {
+            // SAFETY: this is the reference that was lent, and the driver calls only once.
+            drop(unsafe { Arc::from_raw(content.cast::<Content>()) });
+        }
+        // SAFETY: the buffer is live. If the driver refuses, the pages stay for ever.
+        unsafe { driver::clSetMemObjectDestructorCallback(buffer, take_back, Arc::into_raw(self.clone()) as _) };
     }
 }
 
 impl Drop for Content {
     fn drop(&mut self) {
-        // SAFETY: it was allocated with this layout.
-        unsafe { std::alloc::dealloc(self.address, self.layout) };
+        // SAFETY: the mapping is ours, and nothing uses it any more.
+        unsafe { libc::munmap(self.address as _, self.bytes as usize) };
     }
 }

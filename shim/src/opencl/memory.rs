@@ -114,7 +114,7 @@ fn describe(call: &Call) -> Memory {
     };
     // The program's own arguments count, since the driver may have been given others.
     let argument = |name| call.slot(name).map_or(0, |slot| call.word(slot));
-    let flags = number(CL_MEM_FLAGS) | argument("flags");
+    let flags = super::fresh::shown_flags(handle, number(CL_MEM_FLAGS)) | argument("flags");
     let word_at = |address: u64, index: usize| {
         // SAFETY: the driver has just read this structure.
         (address != 0).then(|| unsafe { (address as *const u64).add(index).read_unaligned() })

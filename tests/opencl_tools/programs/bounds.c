@@ -143,5 +143,51 @@ static void queries(void) {
     clCreateBuffer(cl.context, 0, -1, NULL, &code), printf("huge %d\n", code);
 }
 
+static void show(const char *title, cl_int code, cl_mem buffer) {
+    unsigned words[256], hash = 0;
+    cl_read(cl, buffer, sizeof words, words);
+    for (int i = 0; i < 256; i++) hash = hash * 31 + words[i];
+    printf("%s: %d %x\n", title, code, hash);
+    fflush(stdout);
+}
+
+#define TRY(call, buffer) show(#call, call, buffer)
+
+static void CL_CALLBACK native_kernel(void *arguments) { (*(float **)arguments)[5] = -1; }
+
+/* Prints what each command that takes a buffer does to one. Drivers have other code for sub-buffers, and other bugs. */
+static void commands(void) {
+    for (int i = 0; i < 2048; i++) host[i] = i;
+    cl_command_queue queue = cl.queue;
+    cl_mem a = cl_buffer(cl, 1024, host), b = cl_buffer(cl, 1024, host + 1000);
+    size_t zero[] = {0, 0, 0}, inside[] = {8, 2, 0}, low[] = {0, 13, 0}, bytes[] = {16, 4, 1}, pixels[] = {4, 4, 1};
+    TRY(clEnqueueCopyBuffer(queue, a, b, 8, 16, 64, 0, NULL, NULL), b);
+    TRY(clEnqueueCopyBuffer(queue, a, a, 0, 32, 64, 0, NULL, NULL), a);
+    TRY(clEnqueueCopyBufferRect(queue, a, b, inside, zero, bytes, 64, 0, 32, 0, 0, NULL, NULL), b);
+    TRY(clEnqueueCopyBufferRect(queue, a, a, zero, low, bytes, 32, 0, 32, 0, 0, NULL, NULL), a);
+    TRY(clEnqueueCopyBufferRect(queue, a, a, zero, inside, bytes, 32, 0, 32, 0, 0, NULL, NULL), a);
+    TRY(clEnqueueCopyBufferRect(queue, a, b, zero, low, bytes, 64, 0, 64, 0, 0, NULL, NULL), b);
+    TRY(clEnqueueWriteBufferRect(queue, b, CL_TRUE, inside, zero, bytes, 64, 0, 0, 0, host + 7, 0, NULL, NULL), b);
+    TRY(clEnqueueFillBuffer(queue, b, host + 9, 8, 512, 64, 0, NULL, NULL), b);
+    TRY(clEnqueueMigrateMemObjects(queue, 1, &b, CL_MIGRATE_MEM_OBJECT_HOST, 0, NULL, NULL), b);
+    void *arguments[] = {b};
+    TRY(clEnqueueNativeKernel(queue, native_kernel, arguments, 8, 1, &b, (const void *[]){arguments}, 0, NULL, NULL), b);
+
+    float *mapped = MADE(clEnqueueMapBuffer(queue, b, CL_TRUE, CL_MAP_READ | CL_MAP_WRITE, 128, 64, 0, NULL, NULL, &status));
+    mapped[1] += 3;
+    printf("mappings %u\n", INFO(cl_uint, clGetMemObjectInfo, b, CL_MEM_MAP_COUNT));
+    show("unmap", clEnqueueUnmapMemObject(queue, b, mapped, 0, NULL, NULL), b);
+
+    cl_image_format format = {CL_RGBA, CL_UNSIGNED_INT8};
+    cl_mem image = MADE(clCreateImage2D(cl.context, CL_MEM_COPY_HOST_PTR, &format, 4, 4, 0, host, &status));
+    TRY(clEnqueueCopyBufferToImage(queue, a, image, 256, zero, pixels, 0, NULL, NULL), a);
+    TRY(clEnqueueCopyImageToBuffer(queue, image, b, zero, pixels, 900, 0, NULL, NULL), b);
+    cl_image_desc line = {.image_type = CL_MEM_OBJECT_IMAGE1D_BUFFER, .image_width = 256, .buffer = b};
+    cl_mem view = MADE(clCreateImage(cl.context, 0, &format, &line, NULL, &status));
+    describe("view", view, b);
+    TRY(clEnqueueWriteImage(queue, view, CL_TRUE, zero, (size_t[]){4, 1, 1}, 0, 0, host + 50, 0, NULL, NULL), b);
+    TRY(clEnqueueReadImage(queue, view, CL_TRUE, zero, (size_t[]){256, 1, 1}, 0, 0, host, 0, NULL, NULL), cl_buffer(cl, 1024, host));
+}
+
 RUN_CASES(CASE(past_end), CASE(before_start), CASE(copied_guard), CASE(odd_size), CASE(sub_buffer), CASE(hidden_from_host),
-          CASE(behind_user_event), CASE(out_of_order), CASE(svm), CASE(programs_memory), CASE(queries))
+          CASE(behind_user_event), CASE(out_of_order), CASE(svm), CASE(programs_memory), CASE(queries), CASE(commands))

@@ -194,7 +194,7 @@ static void allocate(size_t bytes) {
 }
 
 static void too_large(void) { allocate(bug ? (size_t)1 << 50 : 64); }
-/* With late_driver.c. */
+/* With as_gpu.c. */
 static void out_of_memory(void) { allocate(bug ? 7 << 20 : 64); }
 
 static void no_profiling(void) {

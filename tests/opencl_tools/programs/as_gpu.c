@@ -1,4 +1,4 @@
-/* Goes between gputap and the loader, and makes a CPU's driver fail as a GPU's does: the kernel `wild` is not run, and
+/* Goes between gputap and the loader, and makes a CPU's driver pass for a GPU's: the kernel `wild` is not run, and
  * every wait after its launch fails. A buffer of 7 MiB is more than its memory holds. */
 #define _GNU_SOURCE
 #include "cl.h"
@@ -29,6 +29,12 @@ cl_int clWaitForEvents(cl_uint count, const cl_event *events) {
 cl_int clEnqueueReadBuffer(cl_command_queue queue, cl_mem buffer, cl_bool blocking, size_t offset, size_t size, void *to,
                            cl_uint count, const cl_event *waits, cl_event *event) {
     return faulted ? CL_OUT_OF_RESOURCES : NEXT(clEnqueueReadBuffer)(queue, buffer, blocking, offset, size, to, count, waits, event);
+}
+
+cl_int clGetDeviceInfo(cl_device_id device, cl_device_info name, size_t room, void *answer, size_t *size) {
+    cl_int code = NEXT(clGetDeviceInfo)(device, name, room, answer, size);
+    if (code == CL_SUCCESS && name == CL_DEVICE_TYPE && answer) *(cl_device_type *)answer = CL_DEVICE_TYPE_GPU;
+    return code;
 }
 
 cl_mem clCreateBuffer(cl_context context, cl_mem_flags flags, size_t size, void *host, cl_int *code) {
