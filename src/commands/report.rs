@@ -1,7 +1,7 @@
 //! `gputap report`: one page to browse a run in.
 
 use crate::analysis::{Typing, diff, nan};
-use crate::data::{Invalid, Tolerance};
+use crate::data::Tolerance;
 use crate::output::{say, write_file};
 use crate::report::{Report, Told};
 use crate::run::{LaunchFilter, Run, RunArgs};
@@ -48,12 +48,12 @@ fn page_size(text: &str) -> Result<u64, String> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let run = args.run.open()?;
     let other = args.against.map(|path| RunArgs { run: Some(path), process: args.run.process }.open()).transpose()?;
-    let options = diff::Options { tolerance: args.tolerance, typing: args.typing, kernel: None, launches: None };
+    let options = diff::Options { tolerance: args.tolerance, typing: args.typing, ..Default::default() };
     // The work happens with the file open, so that a bad path fails at once.
     let (bytes, left_out) = write_file(&args.output, |out| {
-        let hunt = nan::hunt(&run, Invalid::Nan, &options.typing)?;
+        let hunt = nan::hunt(&run, &nan::Options { typing: options.typing.clone(), ..Default::default() })?;
         let mut text = Vec::new();
-        hunt.write(&mut text, &run, Invalid::Nan)?;
+        hunt.write(&mut text, &run)?;
         let nan = Told { text: String::from_utf8(text)?, result: hunt };
         let against =
             other.as_ref().map(|other| compare(&run, other, &options).map(|diff| (other, diff))).transpose()?;
