@@ -12,6 +12,8 @@ use serde::Serialize;
 use std::collections::{HashMap, VecDeque};
 
 const ROWS_IN_A_SHEET: usize = 8192;
+/// Rows with long texts close a sheet sooner, so that no sheet outgrows the room.
+const TEXT_IN_A_SHEET: usize = 1 << 19;
 const LONGEST_TEXT: usize = 600;
 /// However well it compresses, the browser has to hold it unpacked.
 const MOST_COMPRESSION: u64 = 16;
@@ -93,6 +95,7 @@ struct Sheet {
 pub struct Events {
     room: u64,
     rows: Vec<Row>,
+    text_bytes: usize,
     start: Vec<Sheet>,
     end: VecDeque<Sheet>,
     cost: u64,
@@ -110,8 +113,13 @@ impl Events {
     fn push(&mut self, mut row: Row) -> Result<()> {
         let texts = [&mut row.track, &mut row.name, &mut row.detail];
         self.shortened += usize::from(texts.map(|text| shorten(text, LONGEST_TEXT)).contains(&true));
+        self.text_bytes += row.name.len() + row.detail.len();
         self.rows.push(row);
-        if self.rows.len() == ROWS_IN_A_SHEET { self.close_sheet() } else { Ok(()) }
+        if self.rows.len() == ROWS_IN_A_SHEET || self.text_bytes > TEXT_IN_A_SHEET {
+            self.close_sheet()
+        } else {
+            Ok(())
+        }
     }
 
     fn close_sheet(&mut self) -> Result<()> {
@@ -121,6 +129,7 @@ impl Events {
         let failures = self.rows.drain(..).filter(|row| matches!(row.kind, Kind::Error | Kind::Unfinished));
         let sheet = Sheet { blob, cost, rows, calls, failures: failures.take(FAILURES_KEPT).collect() };
         self.cost += cost;
+        self.text_bytes = 0;
         if self.end.is_empty() && self.cost <= self.room / 3 {
             self.start.push(sheet);
         } else {

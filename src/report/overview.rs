@@ -5,7 +5,7 @@ use super::{LeftOut, short, shorten};
 use crate::findings::{Findings, Found, Totals, signal_text};
 use crate::run::Run;
 use crate::timing::Clock;
-use gputap_format::index::{Device, When};
+use gputap_format::index::{Device, FindingKind, When};
 use gputap_format::text::shell_word;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -48,6 +48,9 @@ impl Overview {
             json!({ "title": title, "command": command_line(&info.command), "directory": info.directory,
                     "settings": info.settings, "exited": process.exited })
         });
+        // Frameworks make calls that fail as a matter of course, and those must not crowd out a fault.
+        let mut found: Vec<_> = findings.found.iter().collect();
+        found.sort_by_key(|found| matches!(found.finding.kind, FindingKind::Error | FindingKind::Leak));
         let first_command = run.processes.first().map(|process| &process.info.command);
         let command = first_command.filter(|_| run.manifest.command.is_empty()).unwrap_or(&run.manifest.command);
         Self {
@@ -55,7 +58,7 @@ impl Overview {
             ending: ending(run),
             totals: findings.totals,
             finding_count: findings.found.len(),
-            findings: list("finding", "findings", findings.found.iter().map(|it| finding(run, it, catalog)).collect()),
+            findings: list("finding", "findings", found.iter().map(|it| finding(run, it, catalog)).collect()),
             remarks: list("remark", "findings", findings.remarks(run).map(Value::from).collect()),
             devices: list("device", "info", devices.iter().map(|device| json!(device)).collect()),
             process_count: run.processes.len(),

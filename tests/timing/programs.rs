@@ -19,6 +19,13 @@ fn device_times_are_those_that_the_driver_gives_the_program() {
 }
 
 #[test]
+fn an_in_order_queue_stays_in_order_on_the_host_clock() {
+    let scratch = Scratch::new();
+    scratch.run(&["-o", "r", "--time", "--dump", "*"], opencl_program("examples/nan_hunt.c")).succeeds();
+    assert_eq!(Trace::of(&scratch).launches_by_start(), Vec::from_iter(1..=18));
+}
+
+#[test]
 fn the_ranks_of_a_job_are_summed() {
     let scratch = Scratch::new();
     let mut job = scratch.run(&["-o", "r"], "mpirun");

@@ -34,6 +34,12 @@ impl Trace {
         self.on_track_of("M", event).next().unwrap()["args"]["name"].as_str().unwrap()
     }
 
+    pub fn launches_by_start(&self) -> Vec<u64> {
+        let mut kernels: Vec<_> = self.all("X").filter(|span| span["cat"] == "kernel").collect();
+        kernels.sort_by_key(|span| ns(span, "ts"));
+        kernels.iter().map(|span| span["args"]["launch"].as_u64().unwrap()).collect()
+    }
+
     /// The names of the spans that each arrow joins.
     pub fn arrows(&self) -> Vec<[&str; 2]> {
         let around = |end| {

@@ -7,10 +7,12 @@ use crate::call::Call;
 use crate::observe::worker::{self, Progress};
 use crate::record::journal;
 use crate::session::{session, settings};
-use crate::system::{now_ns, peek};
+use crate::system::{Lock, PerProcess, now_ns, peek};
 use gputap_format::journal::{Name, Note, Timed, Work};
 use gputap_specs::Kind;
 use opencl_sys::*;
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
 
 const PROFILING: u64 = CL_QUEUE_PROFILING_ENABLE;
 
@@ -156,6 +158,17 @@ pub fn begin(call: &Call) -> Option<Begun> {
     (settings().time && (call.kernel.is_some() || transfer::is_copy(call))).then(|| Begun(now_ns()))
 }
 
+/// The device's stamp `queued` was taken `during` a call. A queue keeps its distance between the clocks for as long as
+/// that fits, so that a slow call cannot move its command ahead of an earlier one.
+fn on_host_clock(queue: Name, queued: u64, during: RangeInclusive<u64>) -> u64 {
+    static DISTANCES: PerProcess<Lock<HashMap<Name, u64>>> = PerProcess::new();
+    let mut distances = DISTANCES.lock();
+    let distance = distances.entry(queue).or_insert(during.start().wrapping_sub(queued));
+    let host_ns = queued.wrapping_add(*distance).clamp(*during.start(), *during.end());
+    *distance = host_ns.wrapping_sub(queued);
+    host_ns
+}
+
 impl Begun {
     /// Notes the accepted command's times once it is done. Nothing waits for that.
     pub fn follow(self, call: &Call, queue: Name, event: &Event) {
@@ -164,6 +177,7 @@ impl Begun {
             None => Work::Copy { function: call.id(), bytes: transfer::copied_bytes(call).unwrap_or(0) },
         };
         let (thread, enqueued_ns) = (journal::with_writer(|writer| writer.thread), self.0);
+        let during = enqueued_ns..=now_ns();
         let (polled, event) = (event.clone(), event.clone());
         let fence = Box::new(move || match polled.status() {
             ..0 => Progress::Failed("it failed".into()),
@@ -179,7 +193,7 @@ impl Begun {
             let timed = done.and_then(|()| {
                 let (queued, start) = (stamp(CL_PROFILING_COMMAND_QUEUED)?, stamp(CL_PROFILING_COMMAND_START)?);
                 let duration_ns = stamp(CL_PROFILING_COMMAND_END)?.saturating_sub(start);
-                let start_ns = enqueued_ns.saturating_add(start.saturating_sub(queued));
+                let start_ns = on_host_clock(queue, queued, during).saturating_add(start.saturating_sub(queued));
                 Ok(Timed { work, queue, thread, enqueued_ns, start_ns, duration_ns })
             });
             match timed {

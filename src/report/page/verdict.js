@@ -73,6 +73,8 @@ function verdictView() {
     [run.process_count, "process"],
   ];
   const tile = ([count, noun]) => h("div", h("b", integer(count)), counted(count, noun).split(" ")[1]);
+  const isLesser = (kind) => kind === "error" || kind === "leak";
+  const cards = (wanted) => run.findings.filter(({ kind }) => wanted(kind)).map((it) => findingCard(it, true));
   const list = (title, lines) =>
     lines.length > 0 &&
     card(
@@ -89,10 +91,11 @@ function verdictView() {
       h("div", h(headline().isBad ? "h1.bad" : "h1.good", headline().text), h("code", run.command), note(run.ending)),
       h("div.tiles", totals.map(tile)),
     ),
-    run.findings.map((finding) => findingCard(finding, true)),
+    cards((kind) => !isLesser(kind)),
     nan?.found &&
       verdictCard("nan", "first NaN", nan.lines[0], h("div.runs", explanation(nan.lines), evidence(nan.dump))),
     against && differenceCard(explanation(against.lines), h("p", link("difference", "Both runs side by side"))),
+    cards(isLesser),
     list("What was looked at", [...(nan && !nan.found ? nan.lines : []), ...run.remarks]),
     list("Left out of this page", Object.values(summary.left_out)),
   );
