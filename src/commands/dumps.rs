@@ -1,7 +1,8 @@
 //! `gputap dumps`: the dumps of a run, and those that were skipped.
 
+use crate::analysis::Scope;
 use crate::output::{json_line, say, stdout};
-use crate::run::{Launch, LaunchFilter, Process, Run, RunArgs};
+use crate::run::{Launch, Process, Run, RunArgs};
 use gputap_format::index::Buffer;
 use gputap_format::text::{counted, printable, size};
 use std::io::Write;
@@ -14,7 +15,7 @@ pub struct Args {
     #[command(flatten)]
     run: RunArgs,
     #[command(flatten)]
-    filter: LaunchFilter,
+    scope: Scope,
     /// Also list the buffers that were only hashed
     #[arg(long)]
     hashes: bool,
@@ -36,7 +37,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let run = args.run.open()?;
     let mut out = stdout();
     let rows = run.processes.iter().flat_map(|process| {
-        let launches = process.launches.values().filter(|launch| args.filter.selects(process, launch));
+        let launches = process
+            .launches
+            .values()
+            .filter(|launch| args.scope.includes(process, launch.info.number, launch.info.kernel));
         launches.flat_map(move |launch| launch.buffers.iter().map(move |buffer| Row::new(process, launch, buffer)))
     });
     let mut rows = rows.filter(|row| args.hashes || !row.parts.is_empty() || row.skipped.is_some());

@@ -1,10 +1,10 @@
 //! `gputap report`: one page to browse a run in.
 
-use crate::analysis::{Typing, diff, nan};
+use crate::analysis::{Scope, Typing, diff, nan};
 use crate::data::Tolerance;
 use crate::output::{say, write_file};
 use crate::report::{Report, Told};
-use crate::run::{LaunchFilter, Run, RunArgs};
+use crate::run::{Run, RunArgs};
 use anyhow::Result;
 use gputap_format::settings;
 use gputap_format::text::{printable, size};
@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "RUN")]
     against: Option<PathBuf>,
     #[command(flatten)]
-    filter: LaunchFilter,
+    scope: Scope,
     /// The most that the page may take
     #[arg(long, value_name = "SIZE", default_value = "28MB", value_parser = page_size)]
     size: u64,
@@ -48,7 +48,7 @@ fn page_size(text: &str) -> Result<u64, String> {
 pub fn run(args: Args) -> Result<ExitCode> {
     let run = args.run.open()?;
     let other = args.against.map(|path| RunArgs { run: Some(path), process: args.run.process }.open()).transpose()?;
-    let options = diff::Options { tolerance: args.tolerance, typing: args.typing, ..Default::default() };
+    let options = diff::Options { tolerance: args.tolerance, typing: args.typing, scope: Scope::default() };
     // The work happens with the file open, so that a bad path fails at once.
     let (bytes, left_out) = write_file(&args.output, |out| {
         let hunt = nan::hunt(&run, &nan::Options { typing: options.typing.clone(), ..Default::default() })?;
@@ -57,7 +57,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         let nan = Told { text: String::from_utf8(text)?, result: hunt };
         let against =
             other.as_ref().map(|other| compare(&run, other, &options).map(|diff| (other, diff))).transpose()?;
-        Report { run: &run, nan, against, filter: &args.filter, typing: &options.typing, most_bytes: args.size }
+        Report { run: &run, nan, against, scope: &args.scope, typing: &options.typing, most_bytes: args.size }
             .write(out)
     })?;
     say(&printable(&format!("wrote {} to {}", size(bytes), args.output.display())));

@@ -3,9 +3,9 @@
 use super::blobs::{Blob, Blobs};
 use super::contents::{Content, Source, share_of};
 use super::{LONGEST_NAME, LeftOut, short};
-use crate::analysis::Typing;
+use crate::analysis::{Scope, Typing};
 use crate::data::Progress;
-use crate::run::{Launch, LaunchFilter, Process, Run};
+use crate::run::{Launch, Process, Run};
 use anyhow::Result;
 use gputap_format::index::{Buffer, When};
 use gputap_format::text::counted;
@@ -113,7 +113,7 @@ impl<'a> Catalog<'a> {
     /// Lists the wanted launches' dumps. Where a page of `page_bytes` cannot hold them, those in the middle go.
     pub fn choose(
         run: &'a Run,
-        filter: &LaunchFilter,
+        scope: &Scope,
         focus: HashSet<(u32, u64)>,
         page_bytes: u64,
         left_out: &mut LeftOut,
@@ -127,7 +127,7 @@ impl<'a> Catalog<'a> {
         left_out.count("hashed", hashed.len(), "buffer", "with a hash but no dump");
 
         let before = listed.len();
-        listed.retain(|it| filter.selects(it.process, it.launch));
+        listed.retain(|it| scope.includes(it.process, it.buffer.launch, it.launch.info.kernel));
         left_out.count("unwanted", before - listed.len(), "dump", "outside --kernel and --launches");
 
         let (before, most) = (listed.len(), (page_bytes / ROOM_FOR_A_DUMP) as usize);

@@ -9,12 +9,12 @@ mod overview;
 mod page;
 mod sample;
 
-use crate::analysis::Typing;
 use crate::analysis::diff::Diff;
 use crate::analysis::nan::Hunt;
+use crate::analysis::{Scope, Typing};
 use crate::data::picture::{COLOR_MAP, INF_COLOR, NAN_COLOR};
 use crate::findings::{self, Findings, Scan};
-use crate::run::{LaunchFilter, Run};
+use crate::run::Run;
 use crate::timing::{Loops, Row, Table, Tally};
 use anyhow::Result;
 use blobs::{Blob, Blobs};
@@ -44,7 +44,7 @@ pub struct Report<'a> {
     pub nan: Told<Hunt>,
     pub against: Option<(&'a Run, Told<Diff<'a>>)>,
     /// The launches whose dumps are shown.
-    pub filter: &'a LaunchFilter,
+    pub scope: &'a Scope,
     pub typing: &'a Typing,
     pub most_bytes: u64,
 }
@@ -76,7 +76,7 @@ impl Report<'_> {
         let (first_nan, first_difference) = (self.first_nan(), diff.and_then(against::first_difference));
         let blamed = findings.found.iter().filter_map(|found| found.process.zip(found.finding.launch));
         let focus = [first_nan, first_difference].into_iter().flatten().map(|id| (id.process, id.launch)).chain(blamed);
-        let catalog = Catalog::choose(self.run, self.filter, focus.collect(), self.most_bytes, &mut left_out);
+        let catalog = Catalog::choose(self.run, self.scope, focus.collect(), self.most_bytes, &mut left_out);
         let position = |id: Option<DumpId>| catalog.position(id?);
 
         let list_room = self.most_bytes / 50;

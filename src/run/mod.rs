@@ -1,11 +1,9 @@
 //! The one reader of runs. It trusts nothing in a run, and reads one that is cut or still growing as far as it goes.
 
-mod filter;
 mod journal;
 mod locate;
 mod process;
 
-pub use filter::LaunchFilter;
 pub use journal::{Call, Item, Journal};
 pub use locate::{RunArgs, remember};
 pub use process::{Launch, Process};
