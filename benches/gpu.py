@@ -2,6 +2,7 @@
 """Measures gputap on an NVIDIA GPU, against the bare program and its peers in the same run. Needs nvcc and PyTorch."""
 
 import os
+import re
 import shutil
 import signal
 import site
@@ -39,14 +40,20 @@ def call(bench: Bench) -> None:
     places = [(Path(folder), "nvidia/*/lib/libcupti.so*") for folder in site.getsitepackages()]
     places += [(TOOLKIT, "lib64/libcupti.so*"), (TOOLKIT, "extras/CUPTI/lib64/libcupti.so*")]
     cupti = next((path for folder, pattern in places for path in folder.glob(pattern)), None)
-    bare = bench.run([*program, "call"]).value("ns")
-    ours = bench.run([*program, "call"], bench.preloaded()).value("ns") - bare
-    bench.show("cuCtxGetDevice, bare", f"{bare:.1f} ns")
+    bare = bench.run([*program, "call"])
+    bench.show("cuCtxGetDevice and a launch, bare", f"{bare.value('ns'):.1f} ns, {bare.value('ns a launch'):.0f} ns")
+
+    def added(title: str, result: Result) -> float:
+        to_call, to_launch = (result.value(name) - bare.value(name) for name in ("ns", "ns a launch"))
+        bench.show(title, f"{to_call:+.1f} ns, {to_launch:+.0f} ns")
+        return to_call
+
+    added("journal", bench.run([*program, "call"], bench.preloaded(dir="calls")))
+    ours = added("errors only", bench.run([*program, "call"], bench.preloaded()))
     if cupti is None:
-        raise RuntimeError(f"gputap adds {ours:.1f} ns, but there is no libcupti to compare with")
-    theirs = bench.run([*program, "call", cupti]).value("ns") - bare
-    bench.show("an empty CUPTI callback", f"+{theirs:.1f} ns")
-    bench.show("errors only", f"+{ours:.1f} ns, {ours / theirs:.2f} of that", "under 0.2", ours < theirs / 5)
+        raise RuntimeError("there is no libcupti to compare with")
+    share = ours / added("an empty CUPTI callback", bench.run([*program, "call", cupti]))
+    bench.show("errors only against CUPTI, for the call", f"{share:.2f}", "under 0.2", share < 0.2)
 
 
 def scan(bench: Bench) -> None:
@@ -77,7 +84,7 @@ def show_memory(bench: Bench, mib: float) -> None:
 def show_messages(result: Result) -> None:
     """The coverage, and anything that was found or skipped."""
     for line in result.stderr.splitlines():
-        if line.startswith("[gputap]") and not line.startswith(("[gputap] next", "[gputap] recorded")):
+        if line.startswith("[gputap]") and not re.match(r"\S+ (next|recorded|\d+ times)", line):
             print(f"    {line[:200]}")
 
 

@@ -1,4 +1,4 @@
-// device call [LIBCUPTI]: the time of cuCtxGetDevice, with an empty CUPTI callback if that library is given.
+// device call [LIBCUPTI]: the times of cuCtxGetDevice and a launch, with an empty CUPTI callback if that library is given.
 // device scan: the time of a launch that fills 1 GiB, and the bandwidth of a copy.
 #include <algorithm>
 #include <chrono>
@@ -16,6 +16,8 @@ constexpr size_t BYTES = 1 << 30;
 __global__ void fill(float *data, float value) {
     reinterpret_cast<float4 *>(data)[blockIdx.x * blockDim.x + threadIdx.x] = {value, value, value, value};
 }
+
+__global__ void nothing(float *, int) {}
 
 // Seconds for each round of `work` in the median of seven batches.
 template <class Work> static double timed(int rounds, Work work) {
@@ -45,6 +47,7 @@ int main(int words, char **word) {
     if (words > 1 && !strcmp(word[1], "call")) {
         CUdevice device;
         printf("%f ns\n", 1e9 * timed(500000, [&] { CHECK(cuCtxGetDevice(&device)); }));
+        printf("%f ns a launch\n", 1e9 * timed(5000, [] { nothing<<<1, 1>>>(nullptr, 0); }));
         return 0;
     }
     float *data, *copy, value = 0;

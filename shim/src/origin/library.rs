@@ -75,6 +75,10 @@ impl Library {
 
     fn debug_info(&self) -> Option<&Lock<DebugInfo>> {
         let load = || {
+            // The user's line of Python says more than a line of a package's generated C.
+            if super::site::is_python_package(&self.path.to_string_lossy()) {
+                return None;
+            }
             let has_own = read_elf(&self.path, |elf| Some(elf.has_debug_symbols()))?;
             let path = if has_own { self.path.clone() } else { self.separate_debug_file()? };
             Some(Lock::new(DebugInfo(addr2line::Loader::new(path).ok()?)))

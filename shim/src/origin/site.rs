@@ -11,6 +11,7 @@ const FOREIGN_SOURCES: &str = "/usr/include/ /include/c++/ /usr/lib/gcc/ /rustc/
 const FOREIGN_PYTHON: [&str; 3] = ["/site-packages/", "/dist-packages/", "/lib/python3"];
 /// How the names in a statically linked CUDA runtime begin, besides those of its API.
 const STATIC_RUNTIME: [&str; 3] = ["libcudart_static_", "__cuda", "cudart::"];
+const C_RUNTIME: [&str; 2] = ["_start", "__do_global_dtors_aux"];
 /// nvcc turns `kernel<<<...>>>` into a host function with the kernel's name, which calls a stub named after it.
 const STUB: &str = "__device_stub_";
 
@@ -34,7 +35,9 @@ impl Site {
             }
             for source in code.sources() {
                 let function = source.function.as_deref().unwrap_or_default();
-                if function.contains(STUB) {
+                if C_RUNTIME.contains(&function) {
+                    continue;
+                } else if function.contains(STUB) {
                     stub = stub.or(Some(function));
                 } else if stub.take().is_some_and(|stub| is_stub_of(stub, function)) {
                     continue;
@@ -97,6 +100,10 @@ pub fn is_cuda_runtime(code: &Code) -> bool {
             .any(|source| source.line.is_none() && source.function.as_deref().is_some_and(is_static_runtime))
 }
 
+pub fn is_python_package(path: &str) -> bool {
+    FOREIGN_PYTHON.iter().any(|part| path.contains(part))
+}
+
 fn is_static_runtime(function: &str) -> bool {
     let is_api = function.strip_prefix("cuda").is_some_and(|rest| rest.starts_with(char::is_uppercase));
     is_api || STATIC_RUNTIME.iter().any(|start| function.starts_with(start))
@@ -110,7 +117,7 @@ fn is_stub_of(stub: &str, function: &str) -> bool {
 
 /// Generated code, whose file is named `<like this>`, is nobody's own. Where all is installed, the innermost frame serves.
 fn own_python_frame(frames: &[python::Frame]) -> Option<&python::Frame> {
-    let is_foreign = |file: &str| file.starts_with('<') || FOREIGN_PYTHON.iter().any(|part| file.contains(part));
+    let is_foreign = |file: &str| file.starts_with('<') || is_python_package(file);
     let typed_in = |frame: &&python::Frame| ["<string>", "<stdin>"].contains(&frame.file());
     frames.iter().find(|frame| !is_foreign(frame.file())).or_else(|| frames.iter().rfind(typed_in)).or(frames.first())
 }
