@@ -1,5 +1,7 @@
 """`gputap replay` and its reproducer on a real GPU."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from harness import PROGRAMS, ROOT, python, tool
@@ -118,3 +120,14 @@ def test_nvidia_opencl(tap, nvidia_opencl, case):
     row = replay(run)
     assert_identical(row)
     assert "NVIDIA" in row["device"] and "matches bit for bit" in reproduce(run)
+
+
+def test_a_launch_from_pocl_replays_on_nvidia(tap, nvidia_opencl):
+    pocl = Path("/etc/OpenCL/vendors/pocl.icd")
+    if not pocl.exists():
+        pytest.skip("PoCL is not installed")
+    program = tap.cc(ROOT / "tests/replay/programs/launches.c", "-lOpenCL")
+    for case in ["arguments", "aliased", "list"]:
+        row = replay(tap.run(CAPTURE, program, case, env={"OCL_ICD_VENDORS": str(pocl)}), "--device", "gpu")
+        assert_identical(row)
+        assert "NVIDIA" in row["device"]

@@ -21,12 +21,12 @@ fn captured(scenario: [&str; 2]) -> Scratch {
     scratch
 }
 
-/// The addresses that a replay copies its inputs to.
-fn upload_addresses(scratch: &Scratch, flags: &[&str]) -> Vec<String> {
+/// One argument of each call of `function` that a replay makes.
+fn traced(scratch: &Scratch, flags: &[&str], function: &str, argument: &str) -> Vec<Value> {
     let mut traced = scratch.run(&[], crate::support::GPUTAP);
     on_stand_in(&mut traced).args(["replay", "run", "--launch", "1"]).args(flags).succeeds();
-    let uploads = scratch.json(&["log"]).into_iter().filter(|call| call["function"] == "cuMemcpyHtoD_v2");
-    uploads.map(|call| call["args"]["dstDevice"].to_string()).collect()
+    let calls = scratch.json(&["log"]).into_iter().filter(|call| call["function"] == function);
+    calls.map(|call| call["args"][argument].clone()).collect()
 }
 
 #[test]
@@ -44,13 +44,13 @@ fn pointers_in_structs_and_inside_allocations_match_with_and_without_their_addre
 #[test]
 fn memory_is_at_the_recorded_addresses() {
     let scratch = captured(["pointers", "dumps"]);
-    let recorded = move_addresses(&scratch, |address| address & 0xfff_ffff | 0x10_0000_0000);
-    let uploads = upload_addresses(&scratch, &[]);
-    assert_eq!(uploads.len() as u64, 2 + VARIABLES);
-    for (upload, address) in uploads.iter().zip(&recorded[..2]) {
-        assert!(upload.contains(&format!("{address:#x}")), "{upload} is not {address:#x}");
-    }
-    assert_ne!(upload_addresses(&scratch, &["--relocate"]), uploads);
+    let first = std::cell::OnceCell::new();
+    move_addresses(&scratch, |address| {
+        address.wrapping_sub(*first.get_or_init(|| address)).wrapping_add(0x10_0000_0100) % (1 << 56)
+    });
+    assert_eq!(traced(&scratch, &[], "cuMemAddressReserve", "ptr"), ["0x1000000000"]);
+    assert_eq!(traced(&scratch, &[], "cuMemcpyHtoD_v2", "dstDevice")[..2], ["mem1+256", "mem1+4352"]);
+    assert_eq!(traced(&scratch, &["--relocate"], "cuMemAlloc_v2", "bytesize"), [4000, 4000]);
     assert!(!on_stand_in(&mut reproducer(&scratch, 1, &[])).succeeds().stdout.contains("moved"));
 }
 
@@ -64,13 +64,11 @@ fn where_an_address_is_refused_the_parameters_are_patched() {
     assert_holds(&on_stand_in(&mut reproducer(&scratch, 1, &[])).succeeds().stdout, &["has moved", "bit for bit"]);
 }
 
-/// Makes the run look as if its memory had been elsewhere. Returns the addresses of the first launch's inputs.
-fn move_addresses(scratch: &Scratch, moved: impl Fn(u64) -> u64) -> Vec<u64> {
-    let mut inputs = Vec::new();
+/// Makes the run look as if its memory had been elsewhere.
+fn move_addresses(scratch: &Scratch, moved: impl Fn(u64) -> u64) {
     scratch.edit_index(|event| {
         if let Some(address) = event["address"].as_u64() {
             event["address"] = moved(address).into();
-            inputs.extend((event["launch"] == 1 && event["when"] == "before").then(|| moved(address)));
         }
         for arg in event.get_mut("args").and_then(Value::as_array_mut).into_iter().flatten() {
             let value = &mut arg["value"]["bytes"];
@@ -83,7 +81,6 @@ fn move_addresses(scratch: &Scratch, moved: impl Fn(u64) -> u64) -> Vec<u64> {
             value["hex"] = hex.into();
         }
     });
-    inputs
 }
 
 #[test]

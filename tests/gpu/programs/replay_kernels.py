@@ -1,4 +1,4 @@
-"""`replay_kernels.py torch|cublas|triton` launches a few kernels of that origin, on inputs that are made on the host."""
+"""`replay_kernels.py torch|cublas|triton` launches a few kernels of that origin, on inputs from the host."""
 
 import sys
 
