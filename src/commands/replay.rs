@@ -1,12 +1,13 @@
 //! `gputap replay`: one captured launch again, alone.
 
 use super::{FAILED, FOUND};
-use crate::output::stdout;
 use crate::replay::{Conclusion, Edits, Recipe, Trial, Verdict, emit, locate};
 use crate::run::RunArgs;
 use anyhow::Result;
 use gputap_format::text::{printable, shell_word};
-use std::io::Write;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -37,6 +38,11 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let run = args.run.open()?;
     let (process, launch) = locate(&run, args.launch)?;
     let recipe = Recipe::new(process, launch, &args.edits)?;
+    let mut out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    if args.json {
+        // SAFETY: it takes no pointers. What the kernel or the driver prints must not land among the JSON.
+        unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
+    }
     let (text, status) = if let Some(folder) = &args.emit {
         emit(&recipe, folder)?;
         let folder = folder.to_string_lossy();
@@ -52,7 +58,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (text, 0)
     } else {
         let render = |verdict: &Verdict| if args.json { format!("{}\n", verdict.json()) } else { verdict.to_string() };
-        let verdict = args.trial.run(&recipe, render)?;
+        let verdict = args.trial.run(&recipe, out.try_clone()?, render)?;
         let status = match verdict.conclusion() {
             Conclusion::Matches | Conclusion::Finishes => 0,
             Conclusion::Faults | Conclusion::Differs | Conclusion::Varies => FOUND,
@@ -60,8 +66,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
         };
         (render(&verdict), status)
     };
-    let mut out = stdout();
     out.write_all(text.as_bytes())?;
-    out.flush()?;
     Ok(ExitCode::from(status))
 }

@@ -3,17 +3,20 @@
 //! A handler, unlike a child process, leaves the kernel where a debugger or a sanitizer looks for it.
 
 use libc::c_int;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 const SIGNALS: [(c_int, &str); 4] =
     [(libc::SIGSEGV, "SIGSEGV"), (libc::SIGBUS, "SIGBUS"), (libc::SIGILL, "SIGILL"), (libc::SIGTRAP, "SIGTRAP")];
 
-/// For each of the signals, since a handler cannot format.
-static LAST_WORDS: OnceLock<[String; 4]> = OnceLock::new();
+/// A file, and its text for each of the signals, since a handler cannot format.
+static LAST_WORDS: OnceLock<(File, [String; 4])> = OnceLock::new();
 
-/// Sets what goes to standard output when a kernel raises the signal of that name.
-pub fn prepare(last_words: impl Fn(&str) -> String) {
-    LAST_WORDS.get_or_init(|| SIGNALS.map(|(_, name)| last_words(name)));
+/// Sets what goes to `out` when a kernel raises the signal of that name.
+pub fn prepare(out: File, last_words: impl Fn(&str) -> String) {
+    LAST_WORDS.get_or_init(|| (out, SIGNALS.map(|(_, name)| last_words(name))));
 }
 
 /// Runs a kernel. If that crashes, the process prints its last words and exits with 1.
@@ -36,17 +39,17 @@ pub fn guarded<T>(run: impl FnOnce() -> T) -> T {
 }
 
 extern "C" fn on_signal(signal: c_int) {
-    use std::sync::atomic::{AtomicBool, Ordering};
     static SPOKEN: AtomicBool = AtomicBool::new(false);
     let position = SIGNALS.iter().position(|(known, _)| *known == signal);
-    let words = LAST_WORDS.get().zip(position).map_or("", |(all, position)| &all[position]);
+    let prepared = LAST_WORDS.get().zip(position);
+    let (out, words) = prepared.map_or((-1, ""), |((out, all), position)| (out.as_raw_fd(), &all[position]));
     // SAFETY: these three are async-signal-safe, and the text lives for ever.
     unsafe {
         // Several of the device's threads may fault at once.
         while SPOKEN.swap(true, Ordering::Relaxed) {
             libc::pause();
         }
-        libc::write(libc::STDOUT_FILENO, words.as_ptr().cast(), words.len());
+        libc::write(out, words.as_ptr().cast(), words.len());
         libc::_exit(1);
     }
 }

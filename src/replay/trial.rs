@@ -11,6 +11,7 @@ use gputap_format::devices::Found;
 use gputap_format::dump::Header;
 use gputap_format::index::Api;
 use gputap_format::text::{counted, file_name};
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
@@ -34,13 +35,13 @@ pub struct Trial {
 }
 
 impl Trial {
-    /// `render` gives the text of a verdict, for when the kernel takes the process down with it.
-    pub fn run(&self, recipe: &Recipe, render: impl Fn(&Verdict) -> String) -> Result<Verdict> {
+    /// If the kernel takes the process down with it, the verdict goes through `render` to `out`.
+    pub fn run(&self, recipe: &Recipe, out: File, render: impl Fn(&Verdict) -> String) -> Result<Verdict> {
         let api = recipe.launch.api;
         ensure!(api == Api::Cuda || !self.relocate, "--relocate is for CUDA, and this is an OpenCL launch");
         let found = self.device(recipe)?;
         let mut verdict = Verdict::new(recipe, &found.device.name);
-        crash::prepare(|signal| render(&Verdict { fault: Some(signal.into()), ..verdict.clone() }));
+        crash::prepare(out, |signal| render(&Verdict { fault: Some(signal.into()), ..verdict.clone() }));
         let stage: Box<dyn Stage> = match api {
             Api::OpenCl => Box::new(opencl::Prepared::new(recipe, &found)?),
             Api::Cuda => Box::new(cuda::Prepared::new(recipe, &found, self.relocate)?),

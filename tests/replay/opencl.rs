@@ -58,6 +58,17 @@ fn an_edited_source_does_not_match() {
 }
 
 #[test]
+fn what_a_kernel_prints_stays_out_of_the_json() {
+    let scratch = captured("poke");
+    let source =
+        r#"kernel void poke(global float *data, long index) { printf("at %d\n", (int)index); data[index] = 1; }"#;
+    fs::write(scratch.join("edit.cl"), source).unwrap();
+    assert_holds(&scratch.replay(1, &["--source", "edit.cl"]).succeeds().stdout, &["at 255\n"]);
+    let output = scratch.replay(1, &["--source", "edit.cl", "--json"]).succeeds();
+    assert!(output.json()[0]["matches"] == true && output.stderr.contains("at 255\n"), "{output}");
+}
+
+#[test]
 fn options_add_to_the_recorded_ones_or_replace_them() {
     let scratch = captured("scale");
     assert_identical(&mut scratch.replay(1, &["--options", "-cl-opt-disable"]), 2);

@@ -9,12 +9,15 @@ use std::path::Path;
 #[test]
 fn a_launch_that_was_not_captured_gets_the_command_that_captures_it() {
     let (scratch, elsewhere) = (Scratch::new(), Scratch::new());
-    scratch.run(&["-o", "run"], launches()).args(["scale", "it's $HOME"]).succeeds();
+    scratch.run(&["-o", "run"], launches()).args(["scale", "it's $HOME", "two\nlines"]).succeeds();
     let refused = elsewhere.gputap(&["replay", "--launch", "2"]).arg(scratch.join("run")).exits(2).stderr;
-    assert_holds(&refused, &["launch 2 (scale) was not captured", "--capture scale --launches 2", r"'it'\''s $HOME'"]);
+    assert_holds(
+        &refused,
+        &["launch 2 (scale) was not captured", "--capture scale --launches 2", r"'it'\''s $HOME' $'two\nlines'"],
+    );
 
     let path = format!("{}:{}", Path::new(GPUTAP).parent().unwrap().display(), std::env::var("PATH").unwrap());
-    elsewhere.bare("sh").args(["-c", refused.split_once("captures it: ").unwrap().1]).env("PATH", path).succeeds();
+    elsewhere.bare("bash").args(["-c", refused.split_once("captures it: ").unwrap().1]).env("PATH", path).succeeds();
     assert_eq!(assert_identical(&mut scratch.gputap(&["replay"]), 2)["launch"], 2);
     assert_holds(&scratch.replay(4, &[]).exits(2).stderr, &["no launch 4", "3 launches"]);
 }

@@ -45,8 +45,11 @@ pub fn shell_word(word: &str) -> String {
     let plain = |c: char| c.is_ascii_alphanumeric() || "_-./=:,+@%".contains(c);
     if !word.is_empty() && word.chars().all(plain) {
         word.to_owned()
+    } else if word.contains(char::is_control) {
+        // Only these quotes turn an escape back into its byte.
+        format!("$'{}'", word.as_bytes().escape_ascii())
     } else {
-        format!("'{}'", printable(word).replace('\'', r"'\''"))
+        format!("'{}'", word.replace('\'', r"'\''"))
     }
 }
 
@@ -60,6 +63,7 @@ mod tests {
         assert_eq!(file_name("../../etc/pass wd<T>"), "etc_pass_wd_T");
         assert_eq!(file_name(".."), "unnamed");
         assert_eq!(shell_word("it's $x"), r"'it'\''s $x'");
+        assert_eq!(shell_word("a\n'b\\\x1bc"), r"$'a\n\'b\\\x1bc'");
     }
 
     #[test]
