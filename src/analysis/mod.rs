@@ -14,7 +14,7 @@ mod typing;
 
 pub use arguments::{Place, launch_title};
 pub use history::Role;
-pub use rerun::dump_command;
+pub use rerun::{capture_command, dump_command};
 pub use scope::Scope;
 pub use tally::Tally;
 pub use typing::Typing;

@@ -1,4 +1,4 @@
-//! The command that runs a program again and dumps one launch.
+//! The command that runs a program again and dumps or captures one launch.
 
 use crate::run::{Process, Run};
 use gputap_format::text::shell_word;
@@ -9,11 +9,19 @@ const KEPT: [(&str, &str); 2] = [("GPUTAP_TYPES", "--types"), ("GPUTAP_SOURCE_DI
 
 /// Ready for a shell in the current directory. Without a `folder`, the new run becomes the latest.
 pub fn dump_command(run: &Run, process: &Process, launch: u64, folder: Option<&Path>) -> String {
+    command(run, process, launch, &["--dump", "*", "--dump-when", "both"], folder)
+}
+
+pub fn capture_command(run: &Run, process: &Process, launch: u64, kernel: &str) -> String {
+    command(run, process, launch, &["--capture", kernel], None)
+}
+
+fn command(run: &Run, process: &Process, launch: u64, flags: &[&str], folder: Option<&Path>) -> String {
     let info = &process.info;
     let elsewhere =
         !info.directory.is_empty() && std::env::current_dir().is_ok_and(|it| it != Path::new(&info.directory));
-    let mut words = ["gputap", "run", "--dump", "*", "--dump-when", "both", "--launches"].map(String::from).to_vec();
-    words.push(launch.to_string());
+    let mut words: Vec<_> = ["gputap", "run"].iter().chain(flags).map(ToString::to_string).collect();
+    words.extend(["--launches".into(), launch.to_string()]);
     words.extend(info.rank.into_iter().flat_map(|rank| ["--ranks".into(), rank.to_string()]));
     for (variable, flag) in KEPT {
         words.extend(info.settings.get(variable).into_iter().flat_map(|value| [flag.into(), value.clone()]));

@@ -1,12 +1,10 @@
 //! Finds the launch that the user means, or says how to capture it.
 
+use crate::analysis::capture_command;
 use crate::run::{Item, Launch, Process, Run};
 use anyhow::{Result, bail};
-use gputap_format::settings::TABLE;
-use gputap_format::text::{counted, shell_word};
+use gputap_format::text::counted;
 
-/// The settings that change what a launch runs, or how its buffers are read and how many are kept.
-const KEPT_SETTINGS: [&str; 3] = ["source-dir", "types", "dump-limit"];
 const MOST_LISTED: usize = 8;
 
 /// Without a number, the run must hold just one captured launch.
@@ -69,26 +67,4 @@ fn look_up(process: &Process, number: u64) -> Result<(u64, Option<u32>)> {
         }
     }
     Ok((last, None))
-}
-
-fn capture_command(run: &Run, process: &Process, number: u64, kernel: &str) -> String {
-    let mut words =
-        ["gputap", "run", "--capture", kernel, "--launches", &number.to_string()].map(String::from).to_vec();
-    words.extend(process.info.rank.iter().flat_map(|rank| ["--ranks".into(), rank.to_string()]));
-    for setting in TABLE.iter().filter(|setting| KEPT_SETTINGS.contains(&setting.flag)) {
-        words.extend(process.info.settings.get(setting.variable).map(|value| format!("--{}={value}", setting.flag)));
-    }
-    words.push("--".into());
-    words.extend_from_slice(if run.manifest.command.is_empty() {
-        &process.info.command
-    } else {
-        &run.manifest.command
-    });
-    let command = words.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
-    let directory = &process.info.directory;
-    if directory.is_empty() || std::env::current_dir().is_ok_and(|here| here.as_os_str() == directory.as_str()) {
-        command
-    } else {
-        format!("cd {} && {command}", shell_word(directory))
-    }
 }
