@@ -46,10 +46,10 @@ scenarios! {
         capture_modes launch_beside_capture forked_capture built_and_updated child_graph graph_with_allocation;
     [plain, checks]: times programs_and_devices capture capture_of_reachable_memory capture_in_graph shared_with_child;
     [bug, fixed]:
-        launch_limits memory_errors handles_and_modules broken_capture stale_handles libraries_and_ptx
+        launch_limits memory_errors handles_and_modules broken_capture stale_handles missing_device_and_fork libraries_and_ptx
         late_fault wild_pointer freed_pointer sync_during_capture captured_fault hang
         nan_born nan_uploaded nan_in_graph nan_beside_stale_ones infinity leaks bounds unwritten_input unwritten_result
-        bounds_of_other_kinds bounds_keep_errors unwritten_async_result written_unseen;
+        bounds_of_other_kinds bounds_keep_errors unwritten_async_result written_unseen unwritten_rows;
 }
 
 /// So a scenario that fails under gputap is gputap's fault.

@@ -81,8 +81,8 @@ fn locate(module: &Module, symbol: &str) -> Option<(u64, u64)> {
     } else {
         &[cuModuleGetGlobal_v2 as unsafe fn(_, _, _, _) -> _]
     };
-    // SAFETY: the module is loaded, and the pointers are places for the answers.
     queries.iter().find_map(|query| {
+        // SAFETY: the module is loaded, and the pointers are places for the answers.
         ask(|(address, bytes): &mut (u64, u64)| unsafe { query(address, bytes, module.handle, symbol.as_ptr()) })
     })
 }

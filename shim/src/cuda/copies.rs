@@ -5,7 +5,7 @@ use super::timing::Timer;
 use super::{bounds, targets, uninit, waits};
 use crate::call::Call;
 use crate::launch::watches_memory;
-use crate::observe::poison;
+use crate::observe::{Rectangle, poison};
 use crate::system::peek;
 use crate::track::allocations::{self, Space};
 use gputap_format::journal::Work;
@@ -18,6 +18,8 @@ pub struct Transfer {
     pub bytes: u64,
     /// The bytes follow each other on both sides.
     pub is_linear: bool,
+    /// For a 2D or 3D copy: the destination's and the source's rows, counted from their addresses.
+    pub rows: Option<[Rectangle; 2]>,
 }
 
 /// `CUDA_MEMCPY3D`, which `CUDA_MEMCPY3D_PEER` matches but for a context in place of the reserved word.
@@ -64,7 +66,13 @@ impl Copy3D {
     pub fn transfer(&self) -> Transfer {
         let (to, from, bytes) =
             (self.to.address(), self.from.address(), self.size.into_iter().fold(1, u64::saturating_mul));
-        Transfer { to, from, bytes, is_linear: bytes == self.size[0] && to != 0 && from != 0 }
+        let rows = [self.to, self.from].map(|side| Rectangle {
+            origin: [0; 3],
+            region: self.size,
+            row_pitch: side.pitch,
+            slice_pitch: side.pitch.saturating_mul(side.height),
+        });
+        Transfer { to, from, bytes, is_linear: bytes == self.size[0] && to != 0 && from != 0, rows: Some(rows) }
     }
 }
 
@@ -91,10 +99,13 @@ impl Transfer {
                 from: 0,
                 bytes: count.saturating_mul(size),
                 is_linear: !kind.starts_with("D2D"),
+                rows: None,
             })
         } else if name.starts_with("cuMemcpyBatch") {
             let item = |slot, at: u64| peek::<u64>(call.word(slot).wrapping_add(at * 8));
-            let listed = |at| Some(Self { to: item(0, at)?, from: item(1, at)?, bytes: item(2, at)?, is_linear: true });
+            let listed = |at| {
+                Some(Self { to: item(0, at)?, from: item(1, at)?, bytes: item(2, at)?, is_linear: true, rows: None })
+            };
             return (0..call.word(3)).map_while(listed).collect();
         } else if name.starts_with("cuMemcpy2D") {
             let flat = |from, to, [width, height]: [u64; 2]| Copy3D {
@@ -116,9 +127,16 @@ impl Transfer {
                 from: from.unwrap_or(0),
                 bytes,
                 is_linear,
+                rows: None,
             })
         };
         one.into_iter().collect()
+    }
+
+    /// The destination and the source: each one's address, and how far from there it reaches at least.
+    pub fn spans(&self) -> [(u64, u64); 2] {
+        let lengths = self.rows.map_or([self.bytes; 2], |rows| rows.map(|rows| rows.span().map_or(0, |span| span.end)));
+        [(self.to, lengths[0]), (self.from, lengths[1])]
     }
 
     /// Notes that `function` writes the destination.
@@ -137,23 +155,24 @@ pub fn transfer(call: &mut Call) {
     let (named, transfers) = (call.slot("hStream"), Transfer::all_of(call));
     let stream = Stream::of(call, named.map_or(0, |slot| call.word(slot)));
     let is_wait = named.is_none() && transfers.iter().any(|transfer| transfer.from != 0 && transfer.ends_on_host());
-    if transfers.iter().any(|it| [it.to, it.from].into_iter().any(|side| bounds::is_overrun(side, it.bytes))) {
+    if transfers.iter().flat_map(Transfer::spans).any(|(address, bytes)| bounds::is_overrun(address, bytes)) {
         return call.answer(INVALID_VALUE);
     }
     let Some(stream) = stream.filter(|stream| !stream.is_captured()) else { return };
-    let timer = Timer::start(&stream);
-    if !(if is_wait { waits::for_stream(call, Some(&stream)) } else { call.forward() }) {
+    let (awaited, timer) = (is_wait.then(|| waits::awaited(&stream)), Timer::start(&stream));
+    if !call.forward() {
         return;
     }
     let bytes = transfers.iter().map(|transfer| transfer.bytes).sum();
     if let Some(timer) = timer {
         timer.stop(Work::Copy { function: call.id(), bytes });
     }
+    awaited.into_iter().for_each(waits::conclude);
     call.copied(bytes);
     if watches_memory() {
         transfers.iter().for_each(|transfer| transfer.note(call.row().name));
     }
-    for read in transfers.iter().filter(|it| poison::is_on() && it.is_linear && it.ends_on_host()) {
-        uninit::read_back(call, read.from, read.bytes, is_wait.then_some(read.to), &stream);
+    for read in transfers.iter().filter(|it| poison::is_on() && it.bytes > 0 && it.ends_on_host()) {
+        uninit::read_back(call, read, is_wait, &stream);
     }
 }

@@ -91,8 +91,8 @@ impl Function {
 
     /// Its `CUfunction` in the thread's context.
     pub fn in_context(&self) -> Option<u64> {
-        // SAFETY: the driver has named this handle, and the pointer is a place for the answer.
         if self.is_kernel {
+            // SAFETY: the driver has named this handle, and the pointer is a place for the answer.
             ask(|found| unsafe { driver::cuKernelGetFunction(found, self.handle) })
         } else {
             Some(self.handle)

@@ -42,6 +42,7 @@ pub fn hook(row: &Function) -> Option<Hook> {
     Some(match row.base {
         "cuGetProcAddress" | "cuGetProcAddress_v2" => lookup::get_proc_address,
 
+        "cuInit" => explain::setup::init,
         name if name.starts_with("cuCtxCreate") => contexts::create,
         "cuCtxDestroy" | "cuCtxDestroy_v2" => contexts::destroy,
         "cuDevicePrimaryCtxRetain" => contexts::retain_primary,

@@ -112,7 +112,13 @@ fn loaded_architectures(call: &Call) -> Vec<Architecture> {
     if takes_path(call) {
         return image::architectures(&given_image(call).unwrap_or_default());
     }
-    image::locate(call.word(1), peek_bytes).map_or_else(Vec::new, |place| {
+    // A cubin can have thousands of sections, so its headers are not read through the kernel.
+    let read = |at: u64, bytes: &mut [u8]| {
+        // SAFETY: the driver has just read this image. Text is read to the end of its last page at most.
+        unsafe { std::ptr::copy_nonoverlapping(at as *const u8, bytes.as_mut_ptr(), bytes.len()) };
+        true
+    };
+    image::locate(call.word(1), read).map_or_else(Vec::new, |place| {
         // SAFETY: the driver has just read this image, and it is the caller's until we return.
         image::architectures(unsafe {
             std::slice::from_raw_parts(place.start as _, (place.end - place.start) as usize)

@@ -84,7 +84,7 @@ fn add(job: &mut Job, address: u64, block: Option<Arc<Block>>, known: Buffer) {
 fn stored_words(job: &Job, targets: &[Target]) -> Vec<u64> {
     let may_hold_pointers = |target: &&Target| {
         let is_integral = target.buffer.element.is_none_or(|element| !element.number.is_float());
-        is_integral && !target.is_open_ended && target.address % 8 == 0 && target.buffer.bytes >= 8
+        is_integral && !target.is_open_ended && target.address.is_multiple_of(8) && target.buffer.bytes >= 8
     };
     let read = |target: &Target| {
         let length = target.buffer.bytes.min(SEARCHED_BYTES);

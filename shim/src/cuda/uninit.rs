@@ -1,5 +1,6 @@
 //! The `uninit` check: poisons fresh device memory, and looks for the poison in inputs and in what is read back.
 
+use super::copies::Transfer;
 use super::driver::{OwnCalls, checked};
 use super::fills::{self, cuMemsetD32Async};
 use super::launch::Job;
@@ -7,11 +8,13 @@ use super::marker::InStream;
 use super::pools::{self, Owner};
 use super::streams::Stream;
 use crate::call::Call;
+use crate::observe::Rectangle;
 use crate::observe::poison::{self, ReadBack};
 use crate::origin::Origin;
 use crate::session::session;
 use crate::track::allocations::{self, Allocation, Space};
 use gputap_format::index::LastWrite;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// `stream` is the one in whose order the memory was allocated, if any. The host can read managed memory unseen, so that
@@ -53,19 +56,22 @@ pub fn check_inputs(job: &Job, number: u64, origin: &Origin) {
 }
 
 /// Looks at what a successful copy has brought, or will bring, from the device to the host.
-pub fn read_back(call: &Call, from: u64, bytes: u64, arrived_at: Option<u64>, stream: &Arc<Stream>) {
-    let Some(allocation) = allocations::at(from).filter(|allocation| allocation.space == Space::Device) else { return };
+pub fn read_back(call: &Call, copy: &Transfer, has_arrived: bool, stream: &Arc<Stream>) {
+    let Some(allocation) = allocations::at(copy.from).filter(|found| found.space == Space::Device) else { return };
     let launch = if let LastWrite::Launch(number) = *allocation.last_write.lock() { Some(number) } else { None };
-    let (function, offset) = (call.row().name, from - allocation.base);
-    let read = ReadBack { function, origin: Origin::of(call), memory: allocation.name, offset, length: bytes, launch };
-    match arrived_at {
+    let (function, offset, length) = (call.row().name, copy.from - allocation.base, copy.spans()[1].1);
+    let read = ReadBack { function, origin: Origin::of(call), memory: allocation.name, offset, length, launch };
+    let line = Rectangle { origin: [0; 3], region: [copy.bytes, 1, 1], row_pitch: 0, slice_pitch: 0 };
+    let [on_host, on_device] = copy.rows.unwrap_or([line; 2]);
+    let rows = on_device.rows().map(|row| offset + row.start..offset + row.end);
+    if has_arrived {
         // SAFETY: the driver has just filled these bytes, and they are the caller's until we return.
-        Some(host) => {
-            read.inspect([(offset, unsafe { std::slice::from_raw_parts(host as *const u8, bytes as usize) })])
-        }
-        None => {
-            let _own = OwnCalls::enter(stream.context.handle);
-            read.inspect_later(stream.lane(), &mut InStream { address: allocation.base, stream });
-        }
+        let arrived = |row: Range<u64>| unsafe {
+            std::slice::from_raw_parts((copy.to + row.start) as *const u8, (row.end - row.start) as usize)
+        };
+        read.inspect(rows.map(|row| row.start).zip(on_host.rows().map(arrived)));
+    } else {
+        let _own = OwnCalls::enter(stream.context.handle);
+        read.inspect_rows_later(stream.lane(), &mut InStream { address: allocation.base, stream }, rows.collect());
     }
 }

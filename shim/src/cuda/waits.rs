@@ -15,13 +15,16 @@ type Point = (Name, u64);
 /// Where each of the program's events was last recorded.
 static EVENTS: PerProcess<HandleMap<Lock<Option<Point>>>> = PerProcess::new();
 
-fn wait(call: &mut Call, points: impl IntoIterator<Item = Point>) -> bool {
-    let succeeded = call.forward();
-    if succeeded {
-        points.into_iter().for_each(|(stream, latest)| progress::finished(stream, 1..=latest));
-        worker::settle();
+fn wait(call: &mut Call, points: impl IntoIterator<Item = Point>) {
+    if call.forward() {
+        conclude(points);
     }
-    succeeded
+}
+
+/// A wait for these points has succeeded.
+pub fn conclude(points: impl IntoIterator<Item = Point>) {
+    points.into_iter().for_each(|(stream, latest)| progress::finished(stream, 1..=latest));
+    worker::settle();
 }
 
 /// The latest launches of the streams that `concerns` accepts.
@@ -34,14 +37,12 @@ fn points(concerns: impl Fn(&Stream) -> bool) -> Vec<Point> {
     open
 }
 
-/// Forwards a call that returns only when the stream's work is done.
-pub fn for_stream(call: &mut Call, stream: Option<&Stream>) -> bool {
-    match stream {
-        Some(legacy) if legacy.is_legacy() => {
-            wait(call, points(|other| other.is_blocking && other.context.handle == legacy.context.handle))
-        }
-        _ => wait(call, stream.and_then(point)),
+/// What a call waits for that returns only when the stream's work is done. Ask before forwarding it.
+pub fn awaited(stream: &Stream) -> Vec<Point> {
+    if stream.is_legacy() {
+        return points(|other| other.is_blocking && other.context.handle == stream.context.handle);
     }
+    point(stream).into_iter().collect()
 }
 
 fn point(stream: &Stream) -> Option<Point> {
@@ -49,7 +50,7 @@ fn point(stream: &Stream) -> Option<Point> {
 }
 
 pub fn stream(call: &mut Call) {
-    for_stream(call, Stream::of(call, call.word(0)).as_deref());
+    wait(call, Stream::of(call, call.word(0)).map_or_else(Vec::new, |stream| awaited(&stream)));
 }
 
 pub fn context(call: &mut Call) {

@@ -5,6 +5,7 @@ mod argument;
 pub mod check;
 pub mod guards;
 pub mod poison;
+mod rectangle;
 pub mod shape;
 mod snapshot;
 pub mod staging;
@@ -12,4 +13,5 @@ mod store;
 pub mod worker;
 
 pub use argument::Argument;
+pub use rectangle::Rectangle;
 pub use snapshot::{Snapshot, Source};

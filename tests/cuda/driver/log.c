@@ -9,7 +9,8 @@ CUresult logged(CUresult result, const char *function, const char *message) {
     const char *name;
     cuGetErrorName(result, &name);
     if (length < sizeof text - 512)
-        length += sprintf(text + length, "[00:00:00.000][%lu][CUDA][E] %s\n[00:00:00.000][%lu][CUDA][E] Returning %d (%s) from %s\n",
+        length += sprintf(text + length,
+                          "[00:00:00.000][%lu][CUDA][E] %s\n[00:00:00.000][%lu][CUDA][E] Returning %d (%s) from %s\n",
                           pthread_self(), message, pthread_self(), result, name, function);
     return result;
 }

@@ -164,3 +164,25 @@ BUG(written_unseen, "--check uninit") {
     OK(cuCtxSynchronize());
     if (bug) expect("findings", "", "'kind': 'uninit', 'launch': 1, 'kernel': 'scale', 'arg': 0");
 }
+
+// The rows' padding is never written, and no copy reads it.
+BUG(unwritten_rows, "--check uninit,bounds") {
+    static float host[3][100];
+    CUdeviceptr rows;
+    size_t pitch;
+    OK(cuMemAllocPitch_v2(&rows, &pitch, sizeof *host, 3, 4));
+    for (int row = 0; row < 3; row++) OK(LAUNCH(ramp, nullptr, rows + row * pitch, 0.f, bug && row == 1 ? 99 : 100));
+    Copy2D copy{{0, 0, MEMORY_DEVICE, nullptr, rows, nullptr, pitch},
+                {0, 0, MEMORY_HOST, host, 0, nullptr, sizeof *host},
+                sizeof *host,
+                3};
+    OK(cuMemcpy2D_v2(&copy));
+    OK(cuMemcpy2DAsync_v2(&copy, nullptr));
+    OK(cuCtxSynchronize());
+    copy.from.y = bug;
+    FAILS_IF_BUG(cuMemcpy2D_v2(&copy), "'the source is mem1'");
+    if (!bug) return;
+    expect("findings", "", "'kind': 'uninit', 'function': 'cuMemcpy2D_v2', 'bytes': 4, 'offset': %zu", pitch + 396);
+    expect("findings", "", "'kind': 'uninit', 'function': 'cuMemcpy2DAsync_v2', 'bytes': 4, 'offset': %zu",
+           pitch + 396);
+}

@@ -2,6 +2,7 @@
 #include "scenario.h"
 #include <pthread.h>
 #include <signal.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 BUG(launch_limits, "") {
@@ -62,6 +63,16 @@ BUG(stale_handles, "") {
     FAILS_IF_BUG(cuMemAlloc_v2(&data, 16), "'current context'");
 }
 
+BUG(missing_device_and_fork, "") {
+    CUdevice device;
+    int status;
+    FAILS_IF_BUG(cuDeviceGet(&device, bug ? 99 : 0), "'no device 99'");
+    pid_t child = fork();
+    if (child == 0 && bug) FAILS_IF_BUG(cuDeviceGet(&device, 0), "'forked'");
+    if (child == 0) _exit(0);
+    ASSERT(waitpid(child, &status, 0) == child && status == 0);
+}
+
 BUG(libraries_and_ptx, "") {
     CUlibrary library;
     CUkernel kernel;
@@ -71,7 +82,8 @@ BUG(libraries_and_ptx, "") {
     FAILS_IF_BUG(cuLibraryGetKernel(&kernel, library, bug ? "ramp" : "_Z4rampPffi"), "'_Z4rampPffi', 'extern'");
 
     char ptx[128];
-    snprintf(ptx, sizeof ptx, ".version 7.0\n.target sm_75\n.address_size 64\n.entry k() { %s; }", bug ? "bogus" : "ret");
+    snprintf(ptx, sizeof ptx, ".version 7.0\n.target sm_75\n.address_size 64\n.entry k() { %s; }",
+             bug ? "bogus" : "ret");
     FAILS_IF_BUG(cuModuleLoadData(&loaded, ptx), "'build log', 'bogus'");
 
     // Which of these fails depends on how lazily the driver loads.
@@ -80,7 +92,8 @@ BUG(libraries_and_ptx, "") {
     if (!result) result = cuLibraryGetKernel(&kernel, library, "untyped");
     if (!result) result = cuKernelGetFunction(&function, kernel);
     ASSERT(result == (bug ? CUDA_ERROR_NO_BINARY_FOR_GPU : CUDA_SUCCESS));
-    if (bug) expect("findings", "'sm_75|sm_100', '-arch=sm_'", "'kind': 'error', 'result': 'CUDA_ERROR_NO_BINARY_FOR_GPU'");
+    if (bug)
+        expect("findings", "'sm_75|sm_100', '-arch=sm_'", "'kind': 'error', 'result': 'CUDA_ERROR_NO_BINARY_FOR_GPU'");
 }
 
 BUG(broken_capture, "") {

@@ -39,27 +39,21 @@ pub fn misuse(call: &Call) -> Vec<String> {
         }
         _ if wanted(call) == Some(0) => vec!["it asks for 0 bytes".into()],
         name if crate::cuda::copies::is_transfer(name) => {
-            let sides = |transfer: Transfer| {
-                [("destination", transfer.to), ("source", transfer.from)].map(|side| (side, transfer))
-            };
-            let sides = Transfer::all_of(call).into_iter().flat_map(sides);
-            sides
-                .filter_map(|((side, address), transfer)| overrun(side, address, transfer))
-                .chain(strays(call))
-                .collect()
+            let sides =
+                Transfer::all_of(call).into_iter().flat_map(|it| ["destination", "source"].into_iter().zip(it.spans()));
+            sides.filter_map(|(side, (address, bytes))| overrun(side, address, bytes)).chain(strays(call)).collect()
         }
         name if name.starts_with("cuPointerGet") => Vec::new(),
         _ => strays(call).collect(),
     }
 }
 
-fn overrun(side: &str, address: u64, transfer: Transfer) -> Option<String> {
+fn overrun(side: &str, address: u64, bytes: u64) -> Option<String> {
     // Mappings may adjoin, and a copy may cross from one to the next.
     let allocation = allocations::at(address).filter(|allocation| allocation.space != Space::Mapped)?;
-    let (name, offset, bytes) = (names::labelled(allocation.name), address - allocation.base, transfer.bytes);
-    let least = if transfer.is_linear { "" } else { "at least " };
+    let (name, offset) = (names::labelled(allocation.name), address - allocation.base);
     (bytes > allocation.size - offset).then(|| {
-        format!("the {side} is {name}: offset {offset} + {least}{bytes} bytes is past its size of {}", allocation.size)
+        format!("the {side} is {name}: offset {offset} + {bytes} bytes is past its size of {}", allocation.size)
     })
 }
 

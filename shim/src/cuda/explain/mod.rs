@@ -5,6 +5,7 @@ mod driver_log;
 mod handles;
 mod limits;
 mod memory;
+pub mod setup;
 pub mod stream_capture;
 
 use super::driver::{OwnCalls, current_context};
@@ -15,6 +16,8 @@ const INVALID_VALUE: i32 = 1;
 const OUT_OF_MEMORY: i32 = 2;
 const NOT_INITIALIZED: i32 = 3;
 const DEINITIALIZED: i32 = 4;
+const NO_DEVICE: i32 = 100;
+const INVALID_DEVICE: i32 = 101;
 const INVALID_IMAGE: i32 = 200;
 const INVALID_CONTEXT: i32 = 201;
 const NO_BINARY_FOR_GPU: i32 = 209;
@@ -29,8 +32,13 @@ const COOPERATIVE_LAUNCH_TOO_LARGE: i32 = 720;
 const INVALID_CLUSTER_SIZE: i32 = 912;
 
 pub fn explain(call: &Call) -> Explanation {
-    if matches!(call.code, NOT_INITIALIZED | DEINITIALIZED) {
-        return Explanation::default();
+    // The driver answers no questions in these states.
+    match call.code {
+        NOT_INITIALIZED => {
+            return Explanation { reasons: setup::uninitialised(call).into_iter().collect(), is_fault: false };
+        }
+        DEINITIALIZED => return Explanation::default(),
+        _ => {}
     }
     let drivers_own = driver_log::reasons(call);
     let _own = OwnCalls::enter(current_context());
@@ -48,6 +56,7 @@ fn reasons(call: &Call) -> Vec<String> {
         INVALID_VALUE => [handles::reasons(call), limits::reasons(call), memory::misuse(call)].concat(),
         LAUNCH_OUT_OF_RESOURCES | COOPERATIVE_LAUNCH_TOO_LARGE | INVALID_CLUSTER_SIZE => limits::reasons(call),
         OUT_OF_MEMORY => memory::exhausted(call),
+        NO_DEVICE | INVALID_DEVICE => setup::missing_device(call),
         INVALID_HANDLE => handles::reasons(call),
         INVALID_CONTEXT | CONTEXT_IS_DESTROYED => {
             handles::reasons(call).into_iter().chain(handles::context(call)).collect()
