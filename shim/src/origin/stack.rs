@@ -3,12 +3,10 @@
 
 use super::library::{Library, Role, Source};
 use crate::interpose::objects::{self, Object};
-use crate::system::{PerProcess, peek};
+use crate::system::{PerProcess, live_stack, peek};
 use crate::track::HandleMap;
 use addr2line::gimli::{self, CfaRule, Operation, RegisterRule, UnwindSection};
 use gputap_format::processor::{Caller, DWARF_FRAME_POINTER, DWARF_STACK_POINTER, RETURN_ADDRESS_BELOW_FRAME};
-use std::cell::Cell;
-use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 const DEEPEST: usize = 200;
@@ -40,10 +38,10 @@ static CODE: PerProcess<HandleMap<OnceLock<Code>>> = PerProcess::new();
 
 /// The return addresses from `caller` outwards, up to the first in a Python interpreter.
 pub fn capture(mut caller: Caller) -> Arc<[&'static Code]> {
-    let (known, stack) = (&*CODE, thread_stack());
+    let (known, stack) = (&*CODE, live_stack());
     let read = |address: usize| {
         // A coroutine has a stack of its own, and the tables of hand-written code can be wrong.
-        if stack.contains(&address) {
+        if stack.contains(&(address as u64)) && stack.end - address as u64 >= size_of::<usize>() as u64 {
             // SAFETY: the word lies in the part of this thread's stack that is in use.
             return Some(unsafe { (address as *const usize).read_unaligned() });
         }
@@ -60,26 +58,6 @@ pub fn capture(mut caller: Caller) -> Arc<[&'static Code]> {
         }
     }
     frames.into()
-}
-
-/// The addresses of whole words in the used part of this thread's stack; none if we run on another stack.
-fn thread_stack() -> Range<usize> {
-    thread_local!(static BOUNDS: Cell<Option<(usize, usize)>> = const { Cell::new(None) });
-    let (bottom, top) = BOUNDS.get().unwrap_or_else(|| {
-        let (mut bottom, mut size) = (std::ptr::null_mut(), 0);
-        // SAFETY: the attributes are used only between their making and their end.
-        unsafe {
-            let mut attributes = std::mem::zeroed();
-            if libc::pthread_getattr_np(libc::pthread_self(), &mut attributes) == 0 {
-                libc::pthread_attr_getstack(&attributes, &mut bottom, &mut size);
-                libc::pthread_attr_destroy(&mut attributes);
-            }
-        }
-        (bottom as usize, bottom as usize + size)
-    });
-    BOUNDS.set(Some((bottom, top)));
-    let here = &raw const top as usize;
-    if (bottom..top).contains(&here) { here..top - size_of::<usize>() } else { 0..0 }
 }
 
 impl Code {

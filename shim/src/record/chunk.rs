@@ -23,7 +23,8 @@ impl Chunk {
             let file = private_file().open(&path)?;
             // Writing the zeros reserves the room, without which a full disk would be a SIGBUS, and it fills the page
             // cache in large pieces, which costs far less than a fault for each page.
-            static ZEROS: [u8; 1 << 20] = [0; 1 << 20];
+            // Larger pieces take large blocks of free memory, which a virtual machine has given back to its host.
+            static ZEROS: [u8; 64 << 10] = [0; 64 << 10];
             (0..size)
                 .step_by(ZEROS.len())
                 .try_for_each(|at| file.write_all_at(&ZEROS[..ZEROS.len().min(size - at)], at as u64))?;

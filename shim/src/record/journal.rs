@@ -4,7 +4,7 @@ use super::chunk::Chunk;
 use crate::session::session;
 use crate::system::{Clock, Lock, PerProcess, forks, now_ns};
 use gputap_format::journal::{
-    ChunkHeader, Details, ENTER, LARGEST_RECORD, LEAVE, Note, Record, call_prefix, record_size,
+    CALL_PREFIX, ChunkHeader, Details, ENTER, LARGEST_RECORD, LEAVE, Note, Record, record_size, start_call,
 };
 use gputap_format::{layout, text};
 use std::cell::Cell;
@@ -108,10 +108,9 @@ impl Writer {
     /// Writes a [`Record::Enter`] in place.
     #[inline(always)]
     pub fn enter(&mut self, function: u32, words: impl ExactSizeIterator<Item = [u8; 8]>) {
-        let prefix = call_prefix(function, self.clock.now_ns());
-        self.append(ENTER, prefix.len() + 8 * words.len(), |room| {
-            let (start, rest) = room.split_at_mut(prefix.len());
-            start.copy_from_slice(&prefix);
+        let time_ns = self.clock.now_ns();
+        self.append(ENTER, CALL_PREFIX + 8 * words.len(), |room| {
+            let rest = start_call(room, function, time_ns);
             rest.as_chunks_mut().0.iter_mut().zip(words).for_each(|(place, word)| *place = word);
         });
     }
@@ -119,11 +118,8 @@ impl Writer {
     /// Writes a [`Record::Leave`] in place.
     #[inline(always)]
     pub fn leave(&mut self, result: i32, time_ns: u64, details: &[u8]) {
-        let prefix = call_prefix(result as u32, time_ns);
-        self.append(LEAVE, prefix.len() + details.len(), |room| {
-            let (start, rest) = room.split_at_mut(prefix.len());
-            start.copy_from_slice(&prefix);
-            rest.copy_from_slice(details);
+        self.append(LEAVE, CALL_PREFIX + details.len(), |room| {
+            start_call(room, result as u32, time_ns).copy_from_slice(details);
         });
     }
 

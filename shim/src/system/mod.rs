@@ -8,7 +8,7 @@ mod signals;
 
 pub use brief_lock::BriefLock;
 pub use clock::Clock;
-pub use peek::{peek, peek_bytes, peek_text};
+pub use peek::{live_stack, peek, peek_bytes, peek_text};
 pub use per_process::{Lock, PerProcess, forget_parent, forks};
 pub use signals::{spawn_unsignalled, unsignalled, without_cancellation, without_write_signals};
 

@@ -21,7 +21,7 @@ pub fn peek_bytes(address: u64, bytes: &mut [u8]) -> bool {
 }
 
 /// The part of the thread's stack that is in use, where most arguments are. Empty on a coroutine's stack.
-fn live_stack() -> Range<u64> {
+pub fn live_stack() -> Range<u64> {
     thread_local!(static STACK: OnceCell<Range<u64>> = const { OnceCell::new() });
     let whole = STACK.with(|stack| stack.get_or_init(whole_stack).clone());
     let here = &raw const whole as u64;

@@ -108,12 +108,20 @@ pub const fn record_size(body_bytes: usize) -> usize {
     RECORD_HEAD + body_bytes.next_multiple_of(4)
 }
 
-/// How an [`ENTER`] or [`LEAVE`] body starts: the function's id or the result, then the time.
+pub const CALL_PREFIX: usize = 12;
+
+/// Starts an [`ENTER`] or [`LEAVE`] body with the function's id or the result, then the time. Returns the room that is left.
 #[inline]
-pub fn call_prefix(function_or_result: u32, time_ns: u64) -> [u8; 12] {
-    let mut prefix = [0; 12];
+pub fn start_call(body: &mut [u8], function_or_result: u32, time_ns: u64) -> &mut [u8] {
+    let (prefix, rest) = body.split_at_mut(CALL_PREFIX);
     prefix[..4].copy_from_slice(&function_or_result.to_le_bytes());
     prefix[4..].copy_from_slice(&time_ns.to_le_bytes());
+    rest
+}
+
+fn call_prefix(function_or_result: u32, time_ns: u64) -> [u8; CALL_PREFIX] {
+    let mut prefix = [0; CALL_PREFIX];
+    start_call(&mut prefix, function_or_result, time_ns);
     prefix
 }
 
