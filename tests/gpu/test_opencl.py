@@ -9,7 +9,7 @@ from harness import ROOT, columns
 pytestmark = pytest.mark.usefixtures("nvidia_opencl")
 
 BOTH = "--dump '*' --dump-when both"
-MEMORY = "buffers sub_buffers host_flags larger_than_staging images svm repeats many_arguments"
+MEMORY = "buffers sub_buffers host_flags larger_than_staging images buffer_image svm repeats many_arguments"
 ORDER = "out_of_order two_queues user_event released callback threads exit_without_waiting fork_and_exec refused"
 KILLED = "killed_after_finish killed_after_wait killed_after_poll killed_after_read"
 
@@ -77,7 +77,7 @@ def test_the_hash_is_the_same_on_the_host_on_pocl_and_on_nvidia(tap, situation):
     def hashes(flags, env=None):
         run = tap.run(flags, program, situation, env=env)
         assert not run.events("gap")
-        return {place: row["hash"] for place, row in by_place(run.json("dumps")).items()}
+        return {place: row["hash"] for place, row in by_place(run.json("dumps", "--hashes")).items()}
 
     program = build(tap, "memory")
     # A dump's hash is always taken on the host, unless it repeats an earlier one.

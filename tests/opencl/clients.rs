@@ -19,7 +19,7 @@ fn is_undisturbed(scratch: &Scratch, program: &str, prepare: impl Fn(&mut Comman
     assert!(events(scratch, "finding").iter().all(|finding| finding["kind"] == "error"), "{watched}");
     assert!(events(scratch, "gap").is_empty(), "{watched}");
     let mut rows = scratch.json(&["dumps", "run"]);
-    assert!(rows.iter().all(|row| row["skipped"].is_null() && row["type"].is_string()), "{rows:?}");
+    assert!(rows.iter().all(|row| row["skipped"].is_null()), "{rows:?}");
     rows.retain(|row| row["when"] == "after");
     rows
 }

@@ -19,7 +19,7 @@ fn by_place(rows: Vec<Value>) -> BTreeMap<String, Value> {
 
 fn compare(scratch: &Scratch, output: &Output, wanted: impl Fn(&Value) -> bool) {
     let expected = by_place(expectations(output).into_iter().filter(wanted).collect());
-    let found = by_place(scratch.json(&["dumps", "run"]));
+    let found = by_place(scratch.json(&["dumps", "run", "--hashes"]));
     assert!(!expected.is_empty() && expected.keys().eq(found.keys()), "found {:?}\n{output}", found.keys());
     for (expected, found) in expected.values().zip(found.values()) {
         let file = Dump::read(scratch.join(expected["file"].as_str().unwrap()));
@@ -80,7 +80,7 @@ fn the_device_computes_the_hosts_hash() {
         let scratch = Scratch::new();
         let output = record(&scratch, &["--hash"], program, situation);
         compare(&scratch, &output, |row| row["when"] == "after");
-        assert!(scratch.json(&["dumps", "run"]).iter().all(|row| row["path"].is_null()));
+        assert!(scratch.json(&["dumps", "run", "--hashes"]).iter().all(|row| row["path"].is_null()));
         assert_eq!(crate::events(&scratch, "gap"), [] as [Value; 0], "the host had to step in");
     }
 }
@@ -123,4 +123,19 @@ fn past_the_limit_dumps_are_skipped_and_the_program_runs_on() {
     assert_eq!((output.code(), output.stderr.matches("over the dump limit").count() > 0), (Some(0), true), "{output}");
     let kept: Vec<_> = scratch.json(&["dumps", "run"]).iter().map(|row| row["skipped"].is_null()).collect();
     assert_eq!(kept, [true, true, false, false, false, false]);
+}
+
+/// This driver has no threads, and runs commands inside `clFlush`.
+#[test]
+fn dumps_are_right_on_oclgrind() {
+    let library = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
+    for situation in ["buffer_image", "buffers", "sub_buffers", "host_flags"] {
+        let scratch = Scratch::new();
+        std::fs::create_dir(scratch.join("vendors")).unwrap();
+        std::fs::write(scratch.join("vendors/oclgrind.icd"), library).unwrap();
+        let flags = [&["-o", "run", "--check", "nan"], &BOTH[..]].concat();
+        let mut command = scratch.run(&flags, opencl_program("tests/opencl/programs/memory.c"));
+        let output = command.arg(situation).env("OCL_ICD_VENDORS", scratch.join("vendors")).succeeds();
+        compare(&scratch, &output, |_| true);
+    }
 }

@@ -45,10 +45,10 @@ fn memory_that_the_host_can_write_unseen_has_no_last_write() {
 #[test]
 fn a_launch_that_is_held_names_its_user_event() {
     let scratch = Scratch::new();
-    record(&scratch, &[], "order", "user_event");
-    let calls = scratch.json(&["log", "run"]);
-    let launches = calls.iter().flat_map(|call| call["launches"].as_array().cloned().unwrap_or_default());
-    assert_eq!(launches.map(|launch| launch["held_by"].clone()).collect::<Value>(), json!(["event1", "event1", null]));
+    record(&scratch, &[], "order", "killed_while_held");
+    let findings = scratch.json(&["findings", "run"]);
+    assert_eq!(findings.iter().map(|finding| finding["launch"].clone()).collect::<Value>(), json!([2, 3]));
+    assert!(findings.iter().all(|finding| finding.to_string().contains("event2")), "{findings:?}");
 }
 
 #[test]

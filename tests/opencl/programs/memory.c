@@ -106,7 +106,6 @@ static void images(void) {
     cl_mem_flags copy = CL_MEM_COPY_HOST_PTR;
     const char *xy = "(int2)(x, y)", *xyz = "(int4)(x, y, z, 0)";
     paint(cl, (cl_image_desc){CL_MEM_OBJECT_IMAGE1D, 9}, "image1d_t", "x", copy);
-    paint(cl, (cl_image_desc){CL_MEM_OBJECT_IMAGE1D_BUFFER, 32}, "image1d_buffer_t", "x", 0);
     paint(cl, (cl_image_desc){CL_MEM_OBJECT_IMAGE1D_ARRAY, 9, .image_array_size = 3}, "image1d_array_t", xy, copy);
     paint(cl, (cl_image_desc){CL_MEM_OBJECT_IMAGE2D, 9, 5}, "image2d_t", xy, copy | CL_MEM_HOST_NO_ACCESS);
     paint(cl, (cl_image_desc){CL_MEM_OBJECT_IMAGE2D, 9, 5, .image_row_pitch = 128}, "image2d_t", xy, CL_MEM_USE_HOST_PTR);
@@ -114,6 +113,11 @@ static void images(void) {
     paint(cl, (cl_image_desc){CL_MEM_OBJECT_IMAGE3D, 9, 5, 4}, "image3d_t", xyz, copy);
     /* More than one piece, cut in the middle of a row. */
     paint(cl, (cl_image_desc){CL_MEM_OBJECT_IMAGE3D, 300, 200, 75}, "image3d_t", xyz, copy);
+}
+
+/* PoCL 3.1 crashes on this by itself. */
+static void buffer_image(void) {
+    paint(cl_open(), (cl_image_desc){CL_MEM_OBJECT_IMAGE1D_BUFFER, 32}, "image1d_buffer_t", "x", 0);
 }
 
 static void svm(void) {
@@ -225,6 +229,7 @@ int main(int argc, char **argv) {
     SITUATION(host_flags);
     SITUATION(larger_than_staging);
     SITUATION(images);
+    SITUATION(buffer_image);
     SITUATION(svm);
     SITUATION(programs);
     SITUATION(repeats);

@@ -73,6 +73,17 @@ static void never_set(void) {
     bump(cl.queue, bump_kernel(cl), cl_buffer(cl, 64, NULL), 16, 1, MADE(clCreateUserEvent(cl.context, &status)));
 }
 
+/* Launch 1 is done, 2 waits for a user event, and 3, on another queue, for 2. */
+static void killed_while_held(void) {
+    Cl cl = cl_open();
+    cl_kernel kernel = bump_kernel(cl);
+    cl_event done = bump(cl.queue, kernel, cl_buffer(cl, 64, NULL), 16, 1, NULL);
+    cl_event held = bump(cl.queue, kernel, NULL, 16, 1, MADE(clCreateUserEvent(cl.context, &status)));
+    bump(another_queue(cl, 0), kernel, NULL, 16, 1, held);
+    CHECK(clWaitForEvents(1, &done));
+    raise(SIGKILL);
+}
+
 /* Every object goes right after the enqueue, and the next round's, of another size, get the same handles. */
 static void released(void) {
     Cl cl = cl_open();
@@ -258,6 +269,7 @@ int main(int argc, char **argv) {
     SITUATION(two_queues);
     SITUATION(user_event);
     SITUATION(never_set);
+    SITUATION(killed_while_held);
     SITUATION(released);
     SITUATION(callback);
     SITUATION(threads);
