@@ -1,7 +1,7 @@
 //! Every dump has the bytes, the shape and the type that the program expects, and there are no others.
 
 use crate::support::{Dump, Finish, Output, Scratch, opencl_program};
-use crate::{expectations, record};
+use crate::{expectations, record, record_on_oclgrind};
 use gputap_format::hash::Hash;
 use serde_json::Value;
 use std::collections::{BTreeMap, HashSet};
@@ -117,6 +117,36 @@ fn a_launch_that_never_runs_is_listed_as_skipped() {
 }
 
 #[test]
+fn a_cancelled_launch_has_no_dump() {
+    let scratch = Scratch::new();
+    let alone = scratch.bare(opencl_program("tests/opencl/programs/order.c")).arg("cancelled").succeeds();
+    assert_eq!(record(&scratch, &["--dump", "*"], "order", "cancelled").stdout, alone.stdout);
+    let rows = scratch.json(&["dumps", "run"]);
+    assert!(rows.len() == 1 && rows[0]["skipped"].is_string(), "{rows:?}");
+}
+
+#[test]
+fn dumps_that_cannot_be_staged_are_skipped_rather_than_waited_for() {
+    let scratch = Scratch::new();
+    let output = record(&scratch, &["--dump", "*"], "order", "held_beyond_staging");
+    let after = |launches| (3u32.pow(launches) - 1) / 2;
+    assert_eq!(output.says("a dump was skipped").stdout, format!("{}\n", after(10)));
+    let first = |row: &Value| row["skipped"].is_null().then(|| scratch.dump("run", row).u32s()[0]);
+    let expected = (1..=10).map(|launch| (launch <= 8).then(|| after(launch)));
+    assert!(scratch.json(&["dumps", "run"]).iter().map(first).eq(expected));
+}
+
+#[test]
+fn a_layer_alone_dumps_too() {
+    let scratch = Scratch::new();
+    let mut command = scratch.bare(opencl_program("tests/opencl/programs/memory.c"));
+    command.envs([("GPUTAP_DIR", "run"), ("GPUTAP_DUMP", "*"), ("GPUTAP_DUMP_WHEN", "both")]);
+    let output = command.env("OPENCL_LAYERS", crate::support::library()).arg("buffers").succeeds();
+    compare(&scratch, &output, |_| true);
+    assert!(!output.stderr.contains("clEnqueueReadBuffer"), "{output}");
+}
+
+#[test]
 fn past_the_limit_dumps_are_skipped_and_the_program_runs_on() {
     let scratch = Scratch::new();
     let output = record(&scratch, &["--dump", "*", "--dump-limit", "3K"], "memory", "sub_buffers");
@@ -125,17 +155,16 @@ fn past_the_limit_dumps_are_skipped_and_the_program_runs_on() {
     assert_eq!(kept, [true, true, false, false, false, false]);
 }
 
-/// This driver has no threads, and runs commands inside `clFlush`.
+/// This driver has no threads, and runs commands inside `clFlush`. It gets the form of our kernel that GPUs get.
 #[test]
 fn dumps_are_right_on_oclgrind() {
-    let library = "/usr/lib/oclgrind/liboclgrind-rt-icd.so";
     for situation in ["buffer_image", "buffers", "sub_buffers", "host_flags"] {
         let scratch = Scratch::new();
-        std::fs::create_dir(scratch.join("vendors")).unwrap();
-        std::fs::write(scratch.join("vendors/oclgrind.icd"), library).unwrap();
-        let flags = [&["-o", "run", "--check", "nan"], &BOTH[..]].concat();
-        let mut command = scratch.run(&flags, opencl_program("tests/opencl/programs/memory.c"));
-        let output = command.arg(situation).env("OCL_ICD_VENDORS", scratch.join("vendors")).succeeds();
+        let output = record_on_oclgrind(&scratch, &BOTH, "memory", situation);
         compare(&scratch, &output, |_| true);
     }
+    let scratch = Scratch::new();
+    let output = record_on_oclgrind(&scratch, &["--hash"], "memory", "many_arguments");
+    compare(&scratch, &output, |row| row["when"] == "after");
+    assert!(crate::events(&scratch, "gap").is_empty(), "{output}");
 }

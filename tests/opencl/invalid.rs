@@ -25,6 +25,19 @@ fn the_launch_that_makes_the_first_nan_is_named() {
     }
 }
 
+/// Oclgrind gets the form of our kernel that GPUs get.
+#[test]
+fn the_kernel_for_gpus_finds_the_same() {
+    let scratch = Scratch::new();
+    let flags = ["--check", "nan,inf", "--types", "poke:0=f32[20003]"];
+    crate::record_on_oclgrind(&scratch, &flags, "invalid", "poke 4 4099 ff800000 20002 7f800001");
+    assert_eq!(summary(&scratch), json!([["inf", 1, 4099], ["nan", 2, 20002]]));
+}
+
+fn summary(scratch: &Scratch) -> Value {
+    events(scratch, "finding").iter().map(|found| json!([found["kind"], found["launch"], found["element"]])).collect()
+}
+
 #[test]
 fn only_the_guilty_launchs_buffers_are_kept() {
     let (scratch, output) = finds_what_is_expected(&[], "born");
@@ -83,6 +96,6 @@ fn each_float_type_has_its_own_bad_values() {
         let found = events(&scratch, "finding")
             .into_iter()
             .map(|found| json!([found["kind"], found["launch"], found["element"]]));
-        assert_eq!(found.collect::<Value>(), expected, "{element}: {output}");
+        assert_eq!(summary(&scratch), expected, "{element}: {output}");
     }
 }

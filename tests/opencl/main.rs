@@ -13,8 +13,20 @@ use support::{Finish, Output, Scratch};
 
 /// Runs one situation of a program in programs/ into the folder `run`.
 fn record(scratch: &Scratch, flags: &[&str], program: &str, situation: &str) -> Output {
+    command(scratch, flags, program, situation).finish()
+}
+
+fn record_on_oclgrind(scratch: &Scratch, flags: &[&str], program: &str, situation: &str) -> Output {
+    std::fs::create_dir(scratch.join("vendors")).unwrap();
+    std::fs::write(scratch.join("vendors/oclgrind.icd"), "/usr/lib/oclgrind/liboclgrind-rt-icd.so").unwrap();
+    command(scratch, flags, program, situation).env("OCL_ICD_VENDORS", scratch.join("vendors")).succeeds()
+}
+
+fn command(scratch: &Scratch, flags: &[&str], program: &str, situation: &str) -> std::process::Command {
     let program = support::opencl_program(&format!("tests/opencl/programs/{program}.c"));
-    scratch.run(&[&["-o", "run"], flags].concat(), program).args(situation.split(' ')).finish()
+    let mut command = scratch.run(&[&["-o", "run"], flags].concat(), program);
+    command.args(situation.split(' '));
+    command
 }
 
 /// The program's lines that say what it expects.

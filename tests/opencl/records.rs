@@ -46,7 +46,8 @@ fn memory_that_the_host_can_write_unseen_has_no_last_write() {
 fn a_launch_that_is_held_names_its_user_event() {
     let scratch = Scratch::new();
     record(&scratch, &[], "order", "killed_while_held");
-    let findings = scratch.json(&["findings", "run"]);
+    let mut findings = scratch.json(&["findings", "run"]);
+    findings.retain(|finding| finding["launch"].is_u64());
     assert_eq!(findings.iter().map(|finding| finding["launch"].clone()).collect::<Value>(), json!([2, 3]));
     assert!(findings.iter().all(|finding| finding.to_string().contains("event2")), "{findings:?}");
 }

@@ -7,7 +7,7 @@ use super::queue::Queue;
 use crate::observe::worker::{Fence, Lane, Progress};
 use gputap_format::line::code_name;
 use gputap_specs::Api;
-use opencl_sys::{CL_COMPLETE, CL_RUNNING};
+use opencl_sys::CL_COMPLETE;
 use std::ptr::null;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -112,17 +112,15 @@ impl Chain {
                 CL_COMPLETE => Progress::Done,
                 code @ ..0 => failed("its copy", code),
                 _ if shared.holds.is_held() => Progress::Held,
-                status => match launch() {
-                    Some(CL_COMPLETE) => {
-                        if let Some(queue) = shared.held_queue.as_ref().filter(|_| std::mem::take(&mut needs_flush)) {
-                            // SAFETY: we hold the queue.
-                            unsafe { driver::clFlush(queue.handle) };
-                        }
-                        Progress::Imminent
+                _ if launch() == Some(CL_COMPLETE) => {
+                    if let Some(queue) = shared.held_queue.as_ref().filter(|_| std::mem::take(&mut needs_flush)) {
+                        // SAFETY: we hold the queue.
+                        unsafe { driver::clFlush(queue.handle) };
                     }
-                    launch if launch == Some(CL_RUNNING) || status == CL_RUNNING => Progress::Running,
-                    _ => Progress::Waiting,
-                },
+                    Progress::Imminent
+                }
+                // Not every driver reports `CL_RUNNING`, and with no user event ahead the device gets there by itself.
+                _ => Progress::Running,
             }
         })
     }

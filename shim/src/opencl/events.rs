@@ -124,6 +124,8 @@ pub fn set_callback(call: &mut Call) {
 unsafe extern "C" fn relay(event: u64, status: i32, callback: *mut c_void) {
     // SAFETY: `set_callback` made this box for this one call.
     let callback = unsafe { Box::from_raw(callback.cast::<Callback>()) };
+    // A failure of our own command is not the program's.
+    let status = callback.event.as_ref().filter(|_| status < 0).map_or(status, |event| event.status().min(CL_COMPLETE));
     let outer = IN_CALLBACK.replace(true);
     // SAFETY: the program's own callback, with the arguments that it expects.
     unsafe { (callback.function)(callback.event.as_ref().map_or(event, Event::handle), status, callback.data) };

@@ -78,7 +78,7 @@ impl Outputs {
     }
 
     fn ask(&self, chain: &mut Chain) -> Asked {
-        let may_wait = !chain.is_held() && !events::in_callback();
+        let may_wait = !chain.is_held() && !events::in_callback() && !chain.queue.is_simulated();
         let (mut questions, mut positions, mut hashed) = (Vec::new(), Vec::new(), Vec::new());
         for (index, operand) in self.operands.iter().enumerate() {
             let (bytes, is_wanted) = match self.plan.dump_after {
@@ -175,20 +175,13 @@ impl Evidence {
 
     /// Says which operands were dumped. It uses a queue of our own: the program's may be busy or gone.
     fn keep(self, outputs: &Outputs, guilty: usize) -> Vec<bool> {
-        let (operands, Queue { name, context, device, .. }) = (&outputs.operands, &*self.queue);
+        let (operands, Queue { context, device, .. }) = (&outputs.operands, &*self.queue);
         let mut kept = vec![false; operands.len()];
         let is_intact = |index: usize| operands[index].region.memory.contents.version() == self.versions[index];
         // SAFETY: the launch's event, which the running job's fence holds, keeps the context alive.
         let create = |code| unsafe { driver::clCreateCommandQueue(*context, *device, 0, code) };
         let Ok(own) = Owned::create("clCreateCommandQueue", driver::clReleaseCommandQueue, create) else { return kept };
-        let queue = Queue {
-            handle: own.handle,
-            name: *name,
-            context: *context,
-            device: *device,
-            in_order: false,
-            held: Default::default(),
-        };
+        let queue = Queue { handle: own.handle, in_order: false, held: Default::default(), ..*self.queue };
         let mut chain = Chain::new(Arc::new(queue), Holds::default(), Vec::new());
         let (mut snapshots, mut bytes) = (Vec::new(), 0);
         for index in [guilty].into_iter().chain((0..operands.len()).filter(|&index| index != guilty)) {

@@ -166,7 +166,7 @@ impl Probe {
     fn build(queue: &Queue) -> Result<Self, String> {
         let number = |name| ask!(answer, clGetDeviceInfo(queue.device, name)).unwrap_or(1u64);
         let units = u64::from(ask!(answer, clGetDeviceInfo(queue.device, CL_DEVICE_MAX_COMPUTE_UNITS)).unwrap_or(1u32));
-        let (options, group) = if number(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU != 0 {
+        let (options, group) = if queue.device_type & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU) == CL_DEVICE_TYPE_CPU {
             ("-w -DCONTIGUOUS".into(), 1)
         } else {
             let group = 1 << number(CL_DEVICE_MAX_WORK_GROUP_SIZE).clamp(1, 256).ilog2();

@@ -8,7 +8,7 @@ use crate::system::Lock;
 use crate::track::names;
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
-use opencl_sys::{CL_QUEUE_CONTEXT, CL_QUEUE_DEVICE, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROPERTIES};
+use opencl_sys::*;
 use std::sync::Arc;
 
 pub struct Queue {
@@ -16,6 +16,7 @@ pub struct Queue {
     pub name: Name,
     pub context: u64,
     pub device: u64,
+    pub device_type: u64,
     pub in_order: bool,
     pub held: Lock<Held>,
 }
@@ -45,14 +46,21 @@ impl Queue {
         QUEUES.all().filter(|queue| queue.context == context).map(|queue| queue.name).collect()
     }
 
+    /// Oclgrind claims to be every type of device.
+    pub fn is_simulated(&self) -> bool {
+        self.device_type & CL_DEVICE_TYPE_CPU != 0 && self.device_type & CL_DEVICE_TYPE_GPU != 0
+    }
+
     /// Asks about a queue that the driver has just made or accepted.
     pub fn learn(handle: u64) -> Arc<Self> {
         let number = |name| ask!(answer, clGetCommandQueueInfo(handle, name)).unwrap_or(0u64);
+        let device = number(CL_QUEUE_DEVICE);
         let queue = Self {
             handle,
             name: names::name(Kind::Queue, handle),
             context: number(CL_QUEUE_CONTEXT),
-            device: number(CL_QUEUE_DEVICE),
+            device,
+            device_type: ask!(answer, clGetDeviceInfo(device, CL_DEVICE_TYPE)).unwrap_or(0),
             in_order: number(CL_QUEUE_PROPERTIES) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
             held: Lock::default(),
         };

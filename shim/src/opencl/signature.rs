@@ -89,10 +89,13 @@ fn read(kernel: u64, source: &str) -> Option<Signature> {
 
 /// The signatures of all the program's kernels, so that it is built only once more.
 fn read_twin(kernel: &Kernel, device: u64, source: &str) -> Result<HashMap<String, Signature>, String> {
-    let twin = if source.is_empty() { from_binary(kernel, device) } else { from_source(kernel.context, source) }?;
     let options = ask!(text, clGetProgramBuildInfo(kernel.program, device, CL_PROGRAM_BUILD_OPTIONS));
     // Without `-w`, compilers would print their warnings a second time.
-    build(&twin, device, &format!("{} -w -cl-kernel-arg-info", options.unwrap_or_default()))?;
+    let options = format!("{} -w -cl-kernel-arg-info", options.unwrap_or_default());
+    let built = |twin: Owned| build(&twin, device, &options).map(|()| twin);
+    // The source is quicker, where there is one and its headers are still there.
+    let twin = (!source.is_empty()).then(|| from_source(kernel.context, source).and_then(built).ok()).flatten();
+    let twin = twin.map_or_else(|| from_binary(kernel, device).and_then(built), Ok)?;
     let symbols = ask!(text, clGetProgramInfo(twin.handle, CL_PROGRAM_KERNEL_NAMES)).unwrap_or_default();
     let signature = |symbol: &str| read(kernel_of(&twin, symbol).ok()?.handle, source);
     Ok(symbols.split(';').map(|symbol| (symbol.into(), signature(symbol).unwrap_or_default())).collect())

@@ -129,6 +129,17 @@ static void svm(void) {
         CHECK(clSetKernelArgSVMPointer(kernel, 0, shared + start));
         bump(cl.queue, kernel, NULL, COUNT - start, 1, NULL), expect_bump(mirror + start, COUNT - start, 1);
     }
+    const char *source = "typedef struct { ulong add, address; } job;"
+                         "kernel void follow(job job) { *(global uint *)job.address += job.add; }";
+    cl_kernel follow = cl_kernel_of(cl_build(cl, source, NULL), "follow");
+    cl_ulong job[] = {5, (cl_ulong)(shared + 24)};
+    SET_ARG(follow, 0, job);
+    CHECK(clSetKernelExecInfo(follow, CL_KERNEL_EXEC_INFO_SVM_PTRS, sizeof shared, &shared));
+    cl_launch(cl, follow, 1);
+    launches++;
+    expect(0, "before", "", (COUNT - 24) * 4, 1, 1, mirror + 24);
+    mirror[24] += 5;
+    expect(0, "after", "", (COUNT - 24) * 4, 1, 1, mirror + 24);
     CHECK(clFinish(cl.queue));
     clSVMFree(cl.context, shared);
 

@@ -73,6 +73,28 @@ static void never_set(void) {
     bump(cl.queue, bump_kernel(cl), cl_buffer(cl, 64, NULL), 16, 1, MADE(clCreateUserEvent(cl.context, &status)));
 }
 
+/* The user event fails, so the launch is cancelled. */
+static void cancelled(void) {
+    Cl cl = cl_open();
+    cl_event start = MADE(clCreateUserEvent(cl.context, &status));
+    cl_event done = bump(cl.queue, bump_kernel(cl), cl_buffer(cl, 64, NULL), 16, 1, start);
+    CHECK(clSetUserEventStatus(start, -1));
+    printf("%d\n", clWaitForEvents(1, &done));
+}
+
+/* More waits behind a user event than can be staged. */
+static void held_beyond_staging(void) {
+    Cl cl = cl_open();
+    cl_kernel kernel = bump_kernel(cl);
+    unsigned first = 0;
+    cl_mem buffer = cl_buffer(cl, 32 << 20, calloc(32 << 20, 1));
+    cl_event start = MADE(clCreateUserEvent(cl.context, &status));
+    for (int i = 0; i < 10; i++) bump(cl.queue, kernel, buffer, 1, 1, start);
+    CHECK(clSetUserEventStatus(start, CL_COMPLETE));
+    cl_read(cl, buffer, 4, &first);
+    printf("%u\n", first);
+}
+
 /* Launch 1 is done, 2 waits for a user event, and 3, on another queue, for 2. */
 static void killed_while_held(void) {
     Cl cl = cl_open();
@@ -218,7 +240,7 @@ static void fork_and_exec(void) {
     }
     await_child();
     Cl cl = one_launch(1, &done);
-    if (fork() == 0) _exit(0);
+    if (fork() == 0) exit(0);
     await_child();
     CHECK(clFinish(cl.queue));
     execl("/proc/self/exe", "order", "after_exec", NULL);
@@ -255,11 +277,11 @@ static void refused(void) {
     int unset = clEnqueueNDRangeKernel(cl.queue, kernel, 1, NULL, &count, NULL, 0, NULL, NULL);
     SET_ARG(kernel, 1, mirror[0]);
     int uneven = clEnqueueNDRangeKernel(cl.queue, kernel, 1, NULL, &count, &odd, 0, NULL, NULL);
-    int no_list = clEnqueueNDRangeKernel(cl.queue, kernel, 1, NULL, &count, NULL, 1, NULL, NULL);
+    int no_event = clEnqueueNDRangeKernel(cl.queue, kernel, 1, NULL, &count, NULL, 1, &(cl_event){NULL}, NULL);
     int no_queue = clEnqueueNDRangeKernel(NULL, kernel, 1, NULL, &count, NULL, 0, NULL, NULL);
     int no_kernel = clEnqueueNDRangeKernel(cl.queue, NULL, 1, NULL, &count, NULL, 0, NULL, NULL);
-    REQUIRE(unset && uneven && no_list && no_queue && no_kernel);
-    printf("%d %d %d %d %d\n", unset, uneven, no_list, no_queue, no_kernel);
+    REQUIRE(unset && uneven && no_event && no_queue && no_kernel);
+    printf("%d %d %d %d %d\n", unset, uneven, no_event, no_queue, no_kernel);
     bump(cl.queue, kernel, buffer, 64, 1, NULL), expect_bump(mirror, 64, 1);
     CHECK(clFinish(cl.queue));
 }
@@ -270,6 +292,8 @@ int main(int argc, char **argv) {
     SITUATION(user_event);
     SITUATION(never_set);
     SITUATION(killed_while_held);
+    SITUATION(cancelled);
+    SITUATION(held_beyond_staging);
     SITUATION(released);
     SITUATION(callback);
     SITUATION(threads);
