@@ -93,9 +93,6 @@ fn each_float_type_has_its_own_bad_values() {
         let scratch = Scratch::new();
         let flags = ["--check", "nan,inf", "--types", &format!("poke:0={element}")];
         let output = record(&scratch, &flags, "invalid", &format!("poke {pokes}"));
-        let found = events(&scratch, "finding")
-            .into_iter()
-            .map(|found| json!([found["kind"], found["launch"], found["element"]]));
         assert_eq!(summary(&scratch), expected, "{element}: {output}");
     }
 }
