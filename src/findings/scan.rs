@@ -21,6 +21,8 @@ pub struct Scan<'a> {
     errors: BTreeMap<(&'a str, String), (u64, u64)>,
     unfinished_calls: Vec<Found>,
     open_launches: OpenLaunches,
+    /// A call that has not returned has only raw arguments. These are the handles of the queues that had a launch.
+    queues: HashMap<u64, Name>,
     created_user_events: BTreeSet<Name>,
     set_user_events: HashSet<Name>,
 }
@@ -35,6 +37,7 @@ impl<'a> Scan<'a> {
             errors: BTreeMap::new(),
             unfinished_calls: Vec::new(),
             open_launches: OpenLaunches::default(),
+            queues: HashMap::new(),
             created_user_events: BTreeSet::new(),
             set_user_events: HashSet::new(),
         }
@@ -63,6 +66,10 @@ impl<'a> Scan<'a> {
                 self.open_launches.launched(launch, call.start_ns);
             }
         }
+        if let Some((launch, (_, handle))) = call.launches.first().and_then(|it| Some((it, call.raw_queue()?))) {
+            // The smallest handles stand for default streams, which differ by thread and by function.
+            self.queues.extend((handle > 2).then_some((handle, launch.queue)));
+        }
         if call.is_error() {
             let result = call.outcome.name(call.function.api.into()).unwrap_or_default();
             self.errors.entry((&call.function.name, result.into())).or_insert((call.start_ns, 0)).1 += 1;
@@ -78,6 +85,9 @@ impl<'a> Scan<'a> {
         match call.function.name.as_str() {
             "clCreateUserEvent" => self.created_user_events.extend(object("returns")),
             "clSetUserEventStatus" => self.set_user_events.extend(object("event")),
+            "clReleaseCommandQueue" | "cuStreamDestroy" | "cuStreamDestroy_v2" => {
+                call.raw_queue().and_then(|(_, handle)| self.queues.remove(&handle));
+            }
             _ => {}
         }
     }
@@ -90,7 +100,10 @@ impl<'a> Scan<'a> {
 
     fn unfinished_call(&self, call: &Call) -> Found {
         let state = if self.ended { "never returned" } else { "has not returned" };
-        let args = call.args(self.process);
+        let mut args = call.args(self.process);
+        if let Some((at, &queue)) = call.raw_queue().and_then(|(at, handle)| Some((at, self.queues.get(&handle)?))) {
+            args.0[at].1 = Value::Name(queue);
+        }
         let finding = Finding {
             kind: FindingKind::Unfinished,
             time_ns: call.start_ns,

@@ -39,6 +39,12 @@ impl Call<'_> {
         Fields::of_call(self.function, &self.words, &self.details, &kernel)
     }
 
+    /// The position and the raw value of its queue or stream, if it takes one.
+    pub fn raw_queue(&self) -> Option<(usize, u64)> {
+        let at = self.function.params.iter().position(|param| matches!(&*param.name, "command_queue" | "hStream"))?;
+        Some((at, u64::from_le_bytes(*self.words.as_chunks().0.get(at)?)))
+    }
+
     pub fn is_error(&self) -> bool {
         self.outcome.is_error(self.function.api.into(), &self.function.name)
     }

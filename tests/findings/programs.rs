@@ -27,6 +27,7 @@ fn a_hang_is_explained_while_it_lasts_and_after_the_kill() {
     }
     let output = scratch.gputap(&["findings", "r"]).exits(1);
     output.prints("clFinish has not returned on thread 1").prints("user events that nothing has set: event1");
+    output.prints("arguments: command_queue=queue1");
     output.prints("launch 2 (second) on queue1 waits for user event event1");
 
     running.signal(libc::SIGTERM);

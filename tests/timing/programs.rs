@@ -18,6 +18,25 @@ fn device_times_are_those_that_the_driver_gives_the_program() {
     assert_eq!(Trace::of(&scratch).arrows(), arrows);
 }
 
+/// For each direction clpeak warms up once and takes the mean of 20 copies, first blocking and then not.
+#[test]
+fn copy_rates_are_those_that_clpeak_prints() {
+    let scratch = Scratch::new();
+    let mut clpeak = scratch.run(&["-o", "r", "--time"], "clpeak");
+    let printed = clpeak.args(["--transfer-bandwidth", "--use-event-timer"]).env("POCL_MEMORY_LIMIT", "1").succeeds();
+    let trace = Trace::of(&scratch);
+    for function in ["WriteBuffer", "ReadBuffer"] {
+        let lines = printed.stdout.lines().filter(|line| line.contains(function));
+        let theirs: Vec<f64> = lines.map(|line| line.rsplit(' ').next().unwrap().parse().unwrap()).collect();
+        let copies = trace.copies(&format!("clEnqueue{function}"));
+        assert!(theirs.len() >= 2 && copies.len() >= 42, "{printed}");
+        for (theirs, copies) in theirs.into_iter().zip(copies.chunks(21)).take(2) {
+            let [bytes, ns] = [0, 1].map(|field| copies[1..].iter().map(|copy| copy[field]).sum::<u64>() as f64);
+            assert!((bytes / ns - theirs).abs() < 0.011, "{function}: {} GB/s against {printed}", bytes / ns);
+        }
+    }
+}
+
 #[test]
 fn an_in_order_queue_stays_in_order_on_the_host_clock() {
     let scratch = Scratch::new();

@@ -40,6 +40,12 @@ impl Trace {
         kernels.iter().map(|span| span["args"]["launch"].as_u64().unwrap()).collect()
     }
 
+    /// The bytes and nanoseconds of each copy by this function.
+    pub fn copies(&self, function: &str) -> Vec<[u64; 2]> {
+        let copies = self.all("X").filter(|span| span["cat"] == "copy" && span["name"] == function);
+        copies.map(|span| [span["args"]["bytes"].as_u64().unwrap(), ns(span, "dur")]).collect()
+    }
+
     /// The names of the spans that each arrow joins.
     pub fn arrows(&self) -> Vec<[&str; 2]> {
         let around = |end| {
