@@ -57,7 +57,7 @@ fn pyopencl_from_debian() {
 fn pyopencl_from_pypi_with_its_own_loader() {
     let scratch = Scratch::new();
     scratch.bare(DEBIAN_PYTHON).args(["-m", "venv", "venv"]).succeeds();
-    scratch.bare(scratch.join("venv/bin/pip")).args(["install", "-q", "pyopencl"]).succeeds();
+    scratch.bare(scratch.join("venv/bin/pip")).args(["install", "-q", "pyopencl", "mako"]).succeeds();
     pyopencl(&scratch, scratch.join("venv/bin/python").to_str().unwrap());
 }
 

@@ -98,7 +98,7 @@ impl Chain {
             unsafe { driver::clFlush(self.queue.handle) };
         }
         let (last, shared) = (self.last.clone(), self.shared.clone());
-        let follows_launch = shared.launch.get().is_some();
+        let (follows_launch, is_simulated) = (shared.launch.get().is_some(), self.queue.is_simulated());
         let mut in_use = std::mem::take(&mut self.in_use);
         // A driver that has run them already has no threads of its own, and may not expect ours to free memory.
         if !in_use.is_empty() && last.as_ref().is_none_or(|last| last.status() <= CL_COMPLETE) {
@@ -112,15 +112,17 @@ impl Chain {
                 CL_COMPLETE => Progress::Done,
                 code @ ..0 => failed("its copy", code),
                 _ if shared.holds.is_held() => Progress::Held,
-                _ if launch() == Some(CL_COMPLETE) => {
-                    if let Some(queue) = shared.held_queue.as_ref().filter(|_| std::mem::take(&mut needs_flush)) {
+                _ => {
+                    let is_over = launch() == Some(CL_COMPLETE);
+                    // Another queue's command may wait for ours. A simulator would run the launch on this thread.
+                    let may_flush = (is_over || !is_simulated) && std::mem::take(&mut needs_flush);
+                    if let Some(queue) = shared.held_queue.as_ref().filter(|_| may_flush) {
                         // SAFETY: we hold the queue.
                         unsafe { driver::clFlush(queue.handle) };
                     }
-                    Progress::Imminent
+                    // Not every driver reports `CL_RUNNING`, and with no user event ahead the device gets there by itself.
+                    if is_over { Progress::Imminent } else { Progress::Running }
                 }
-                // Not every driver reports `CL_RUNNING`, and with no user event ahead the device gets there by itself.
-                _ => Progress::Running,
             }
         })
     }
