@@ -87,7 +87,9 @@ def test_the_hash_is_the_same_on_the_host_on_pocl_and_on_nvidia(tap, situation):
     assert {place: on_pocl[place] for place in on_host} == on_host
 
 
-@pytest.mark.parametrize("situation", ["born", "overwritten", "inherited", "among_stale", "clean", "image", "unaligned"])
+@pytest.mark.parametrize(
+    "situation", ["born", "overwritten", "inherited", "among_stale", "clean", "image", "unaligned"]
+)
 def test_the_first_nan(tap, situation):
     run = tap.run("--check nan,inf", build(tap, "invalid"), situation)
     keys = ["kind", "launch", "arg", "element", "origin"]

@@ -70,7 +70,10 @@ fn it_works_beside_dumps_and_hashes() {
 fn a_huge_buffer_is_scanned_and_hashed_in_parts() {
     let hash = |flags| {
         let (scratch, _) = finds_what_is_expected(flags, "huge");
-        events(&scratch, "buffer").iter().find(|buffer| buffer["arg"] == 1).unwrap()["hash"].as_str().unwrap().to_owned()
+        events(&scratch, "buffer").iter().find(|buffer| buffer["arg"] == 1).unwrap()["hash"]
+            .as_str()
+            .unwrap()
+            .to_owned()
     };
     assert_eq!(hash(&["--hash"]), hash(&["--dump", "*"]));
 }

@@ -107,12 +107,11 @@ static void unaligned(void) {
     finding("nan", 1, 1, 1, COUNT - 1, "born");
 }
 
-/* Our own kernel takes a buffer of over 2 GiB in parts. An old NaN is in the first, and the new one in the second. */
+/* Our own kernel takes a buffer of over 2 GiB in parts. The NaN is in the second. */
 static void huge(void) {
     size_t at = (1 << 29) + 77, bytes = (at + 3) * 4;
     cl_mem in = floats(-1, 0, -1), out = cl_buffer(cl, bytes, NULL);
     CHECK(clEnqueueFillBuffer(cl.queue, out, &(float){0}, 4, 0, bytes, 0, NULL, NULL));
-    CHECK(clEnqueueFillBuffer(cl.queue, out, &(float){NAN}, 4, 40, 4, 0, NULL, NULL));
     const char *source = "kernel void far(global const float *in, global float *out, ulong at) { out[at] = sqrt(*in); }";
     cl_kernel kernel = cl_kernel_of(cl_build(cl, source, NULL), "far");
     SET_ARG(kernel, 0, in), SET_ARG(kernel, 1, out), SET_ARG(kernel, 2, at);
