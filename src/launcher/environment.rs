@@ -51,6 +51,11 @@ impl Environment {
                 environment.set(name, path);
             }
         }
+        // A kernel cache would hide the sources, or keep an edited kernel for later runs.
+        if environment.settings.programs || environment.settings.source_dir.is_some() {
+            environment.set("PYOPENCL_NO_CACHE", "1");
+            environment.set("OPENCV_OPENCL_CACHE_ENABLE", "0");
+        }
         Ok(environment)
     }
 

@@ -41,7 +41,7 @@ def test_sync_does_not_wait_behind_a_user_event(tap):
 def test_guards_catch_stray_writes(tap):
     program = build(tap, "bounds")
     assert tap.run("--check bounds,nan,uninit", program, "past_end", "ok").json("findings") == []
-    offsets = {"past_end": 4000, "before_start": -8, "sub_buffer": 2048, "hidden_from_host": 256}
+    offsets = {"past_end": 4000, "before_start": -8, "sub_buffer": 2048, "hidden_from_host": 256, "svm": 256}
     for case, offset in offsets.items():
         findings = tap.run("--check bounds", program, case, "bug").json("findings")
         assert [(row["kind"], row["offset"]) for row in findings] == [("bounds", offset)], columns(findings, "message")
@@ -58,9 +58,10 @@ def test_guards_change_nothing(tap, case):
 
 def test_poison_reaches_a_read_back(tap):
     program = build(tap, "uninit")
-    assert tap.run("--check uninit", program, "later_read", "ok").json("findings") == []
-    [finding] = tap.run("--check uninit", program, "later_read", "bug").json("findings")
-    assert (finding["kind"], finding["offset"], finding["bytes"]) == ("uninit", 1000, 24)
+    for case, offset, size in ("later_read", 1000, 24), ("image_read", 928, 64), ("svm_map", 1000, 24):
+        assert tap.run("--check uninit", program, case, "ok").json("findings") == []
+        [finding] = tap.run("--check uninit", program, case, "bug").json("findings")
+        assert (finding["kind"], finding["offset"], finding["bytes"]) == ("uninit", offset, size)
 
 
 def test_times_are_the_drivers_and_stay_hidden(tap):

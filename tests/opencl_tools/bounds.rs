@@ -20,6 +20,7 @@ fn a_stray_write_names_its_launch_argument_and_offset() {
         ("hidden_from_host", 1, "fill", 0, 256),
         ("behind_user_event", 1, "fill", 0, 256),
         ("out_of_order", 1, "fill", 0, 256),
+        ("svm", 1, "fill", 0, 256),
     ];
     for (case, launch, kernel, arg, offset) in cases {
         for device in DEVICES {
@@ -68,8 +69,6 @@ fn guards_and_poison_change_no_command() {
 
 #[test]
 fn memory_without_guards_is_named() {
-    for (case, kind) in [("svm", "SVM allocations"), ("programs_memory", "CL_MEM_USE_HOST_PTR buffers")] {
-        let output = Scratch::new().run(FLAGS, program("bounds")).args([case, "ok"]).succeeds();
-        output.says(&format!("[gputap] bounds: {kind} cannot be guarded"));
-    }
+    let output = Scratch::new().run(FLAGS, program("bounds")).args(["programs_memory", "ok"]).succeeds();
+    output.says("[gputap] bounds: CL_MEM_USE_HOST_PTR buffers cannot be guarded");
 }

@@ -66,3 +66,13 @@ fn piglit() {
     }
     assert!(compared >= 40, "only {compared} pass alone");
 }
+
+#[test]
+#[ignore = "takes minutes"]
+fn clpeak() {
+    let scratch = Scratch::new();
+    let output = scratch.run(&CHECKED, "clpeak").arg("--kernel-latency").env("POCL_MEMORY_LIMIT", "1").succeeds();
+    let kernels = scratch.json(&["stats"]).into_iter().filter(|row| row["kind"] == "kernel");
+    assert_eq!(kernels.map(|row| row["count"].as_u64().unwrap()).sum::<u64>(), 20_002);
+    assert!(checks_findings(&scratch).is_empty(), "{output}");
+}

@@ -77,3 +77,25 @@ fn an_edited_copy_is_built_in_place_of_the_original() {
     fs::write(&copy, SOURCE.replace("* 7", "* 8")).unwrap();
     run("edits").prints("48\n").says(&format!("program1 is made from {} in place of", copy.display()));
 }
+
+#[test]
+fn an_edit_reaches_pyopencl_and_stays_out_of_its_cache() {
+    let scratch = Scratch::new();
+    let script = "import numpy, pyopencl as cl, pyopencl.array as arrays
+queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+out = arrays.empty(queue, 1, numpy.int32)
+cl.Program(queue.context, 'kernel void answer(global int *out) { out[0] = 42; }').build().answer(queue, (1,), None, out.data)
+print(out.get())";
+    let run = |flags: &[&str]| {
+        let mut command = scratch.run(flags, "/usr/bin/python3");
+        command.args(["-c", script]).env("XDG_CACHE_HOME", scratch.join("cache")).succeeds()
+    };
+    fs::create_dir(scratch.join("edits")).unwrap();
+    run(&["--programs", "-o", "run"]).prints("[42]");
+    let (programs, folder) = events(&scratch, "run", "program");
+    let source = &programs[0]["source"];
+    let copy = scratch.join("edits").join(Path::new(source.as_str().unwrap()).file_name().unwrap());
+    fs::write(copy, text(&folder, source).replace("42", "43")).unwrap();
+    run(&["--source-dir", "edits"]).prints("[43]");
+    run(&[]).prints("[42]");
+}

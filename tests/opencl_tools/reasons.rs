@@ -58,6 +58,8 @@ exactly! {
     wait_list: "event_wait_list[0] is NULL";
     kernel_name: "program1 has no kernel \"Scale\"; it has scale, tiled";
     not_built: "program1 has not been built";
+    built_again: "program1 still has kernel1 (scale)";
+    short_answer: "the answer takes 8 bytes, but param_value_size is 4";
     host_access: "mem1 was made with CL_MEM_HOST_WRITE_ONLY, so the host cannot read it";
     host_pointer: "host_ptr is given, but the flags have neither CL_MEM_USE_HOST_PTR nor CL_MEM_COPY_HOST_PTR";
     no_profiling: "event1 is on queue2, which was made without CL_QUEUE_PROFILING_ENABLE";

@@ -14,9 +14,7 @@ fn an_input_that_nothing_wrote_is_reported() {
         ("forgotten_image", "pixel"),
     ];
     for (case, kernel) in cases {
-        // An image gets no poison, so what a kernel reads from a fresh one may well be NaN.
-        let checks = if kernel == "pixel" { CHECKS[1] } else { CHECKS[0] };
-        let (output, finding) = only_finding("uninit", case, &["--check", checks]);
+        let (output, finding) = only_finding("uninit", case, &["--check", CHECKS[0]]);
         let found = json!(["kind", "launch", "kernel", "arg"].map(|field| &finding[field]));
         assert_eq!(found, json!(["uninit", 1, kernel, 0]), "{case}");
         output.says("can only read argument 0 \"in\" (mem1), which nothing has written");
@@ -31,6 +29,9 @@ fn poison_that_reaches_the_host_is_reported() {
         ("mapped_read", "clEnqueueMapBuffer", 1000, 24),
         ("rectangle_read", "clEnqueueReadBufferRect", 1000, 24),
         ("later_rectangle_read", "clEnqueueReadBufferRect", 1000, 24),
+        ("image_read", "clEnqueueReadImage", 7 * 128 + 32, 64),
+        ("svm_map", "clEnqueueSVMMap", 1000, 24),
+        ("svm_copy", "clEnqueueSVMMemcpy", 1000, 24),
         ("accumulator", "clEnqueueReadBuffer", 0, 1024),
     ];
     for (case, function, offset, bytes) in cases {

@@ -4,6 +4,7 @@ use super::chain::Chain;
 use super::driver::{self, Owned};
 use super::fresh::{self, Outer};
 use super::memory::{Form, Memory};
+use super::svm_guards;
 use super::watch::Watch;
 use crate::call::Call;
 use crate::observe::guards;
@@ -23,22 +24,34 @@ pub fn check(call: &Call, watch: &mut Watch) {
     for operand in operands {
         let memory = &operand.region.memory;
         let owner = memory.parent.unwrap_or(memory.name);
-        match fresh::outer_of(memory) {
-            None => guards::cannot_guard(kind_of(memory)),
-            Some(_) if checked.contains(&owner) => {}
-            Some(outer) => {
-                checked.push(owner);
-                let (lane, argument) = (watch.chain.lane, operand.blame(call, &watch.kernel));
-                outer.guards.check(lane, owner, argument, |to| copy_guards(&mut watch.chain, &outer, to));
-            }
+        let outer = fresh::outer_of(memory).filter(|_| matches!(memory.form, Form::Buffer));
+        let svm = || svm_guards::of(memory.handle).filter(|_| matches!(memory.form, Form::Svm));
+        let Some(guards) = outer.as_ref().map(|outer| outer.guards.clone()).or_else(svm) else {
+            guards::cannot_guard(kind_of(memory));
+            continue;
+        };
+        if checked.contains(&owner) {
+            continue;
         }
+        checked.push(owner);
+        let chain = &mut watch.chain;
+        guards.check(chain.lane, owner, operand.blame(call, &watch.kernel), |to| match &outer {
+            Some(outer) => copy_guards(chain, outer, to),
+            None => copy_both(chain, "clEnqueueSVMMemcpy", guards.back(), |from, at| {
+                // SAFETY: the allocation holds these bytes, and `to` has room for two guards until the fence has spoken.
+                move |queue, count, waits, event| unsafe {
+                    let (to, from) = (to.add(at as usize), memory.handle - GUARD + from);
+                    driver::clEnqueueSVMMemcpy(queue, CL_FALSE, to, from, GUARD, count, waits, event)
+                }
+            }),
+        });
     }
 }
 
 fn kind_of(memory: &Memory) -> &'static str {
     match memory.form {
         Form::Image { .. } => "images",
-        Form::Svm => "SVM allocations",
+        Form::Svm => "SVM allocations that are near the largest size or aligned to over 4 KiB",
         Form::Pipe => "pipes",
         Form::Buffer if memory.flags & CL_MEM_USE_HOST_PTR != 0 => "CL_MEM_USE_HOST_PTR buffers",
         Form::Buffer => "buffers that are shared, have properties or are near the largest size",
@@ -74,8 +87,18 @@ fn copy_guards(chain: &mut Chain, outer: &Outer, to: *mut u8) -> Result<Fence, S
         chain.push("clEnqueueReadBuffer", read(both, 0, 2 * GUARD, 0))?;
         return Ok(chain.fence());
     }
-    chain.push("clEnqueueReadBuffer", read(buffer, 0, GUARD, 0))?;
-    let second = chain.push("clEnqueueReadBuffer", read(buffer, back, GUARD, GUARD));
+    copy_both(chain, "clEnqueueReadBuffer", back, |from, at| read(buffer, from, GUARD, at))
+}
+
+/// `command` makes the copy of one guard, given its offsets in the whole allocation and in the destination.
+fn copy_both<Enqueue: FnOnce(u64, u32, *const u64, *mut u64) -> i32>(
+    chain: &mut Chain,
+    function: &str,
+    back: u64,
+    command: impl Fn(u64, u64) -> Enqueue,
+) -> Result<Fence, String> {
+    chain.push(function, command(0, 0))?;
+    let second = chain.push(function, command(back, GUARD));
     let mut fence = chain.fence();
     // The first read needs its destination even if the second was refused.
     Ok(Box::new(move || match (fence(), &second) {

@@ -56,6 +56,9 @@ crate::driver_functions! {
     fn clReleaseProgram(program: u64) -> i32, else MISSING;
 
     fn clWaitForEvents(count: u32, events: *const u64) -> i32, else MISSING;
+    fn clFinish(queue: u64) -> i32, else MISSING;
+    fn clEnqueueCopyBufferToImage(queue: u64, from: u64, image: u64, offset: u64, origin: &[u64; 3], region: &[u64; 3],
+        count: u32, waits: *const u64, event: *mut u64) -> i32, else MISSING;
     fn clFlush(queue: u64) -> i32, else MISSING;
     fn clEnqueueCopyBuffer(queue: u64, from: u64, to: u64, from_offset: u64, to_offset: u64, bytes: u64,
         count: u32, waits: *const u64, event: *mut u64) -> i32, else MISSING;

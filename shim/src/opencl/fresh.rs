@@ -6,19 +6,20 @@
 //! rectangle copies, image copies and native kernels.
 
 use super::devices;
-use super::driver::{self, Owned, ask};
+use super::driver::{self, Owned, ask, check};
+use super::filling::Filling;
+use super::image;
 use super::memory::Memory;
 use super::table::{Table, is_live};
 use crate::call::Call;
 use crate::observe::guards::{self, Guards};
 use crate::observe::poison;
-use crate::session::session;
-use crate::system::{peek, peek_bytes};
+use crate::system::peek;
 use crate::track::names;
-use gputap_format::journal::Name;
+use gputap_format::{index::LastWrite, journal::Name};
 use gputap_specs::Kind;
 use opencl_sys::*;
-use std::ffi::c_void;
+use std::ptr::{null, null_mut};
 use std::sync::Arc;
 
 const GUARD: u64 = guards::SIZE as u64;
@@ -102,19 +103,19 @@ fn buffer(call: &mut Call, slot: usize) -> Option<bool> {
     if bytes > largest || (guards.is_none() && (copies || !poison::is_on())) {
         return None;
     }
-    let content = Content::new(bytes, host, guards.as_deref())?;
+    let filling = Filling::new(bytes, host, guards.as_deref())?;
     // No flags at all mean read and write, and drivers say so when they are asked.
     let (host_flags, flags) = (flags & HOST_MEMORY, if flags == 0 { CL_MEM_READ_WRITE } else { flags });
     let Some(guards) = guards else {
         call.replace(slot, flags | CL_MEM_COPY_HOST_PTR);
-        call.replace(slot + 2, content.address);
+        call.replace(slot + 2, filling.address);
         return call.forward().then(|| put_on(call, host_flags, None, None)).map(|()| true);
     };
     let is_parent = numbers(CL_DEVICE_TYPE).any(|bits| bits & !CL_DEVICE_TYPE_DEFAULT != CL_DEVICE_TYPE_CPU);
     let outer_flags = if is_parent { flags | CL_MEM_COPY_HOST_PTR } else { CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR };
-    // SAFETY: the context is live, and the content has that size and stays as long as the driver uses it.
+    // SAFETY: the context is live, and the filling has that size and stays as long as the driver uses it.
     let create =
-        |code| unsafe { driver::clCreateBuffer(context, outer_flags, content.bytes, content.address as _, code) };
+        |code| unsafe { driver::clCreateBuffer(context, outer_flags, filling.bytes, filling.address as _, code) };
     let buffer = Owned::create("clCreateBuffer", driver::clReleaseMemObject, create).ok()?;
     if is_parent {
         let mut code = CL_INVALID_OPERATION;
@@ -124,11 +125,11 @@ fn buffer(call: &mut Call, slot: usize) -> Option<bool> {
         };
         (code == 0).then(|| call.answer_with(inner))?;
     } else {
-        let content = Arc::new(content);
-        content.lend_to(buffer.handle);
+        let filling = Arc::new(filling);
+        filling.lend_to(buffer.handle);
         call.replace(slot, flags & !HOST_MEMORY | CL_MEM_USE_HOST_PTR);
-        call.replace(slot + 2, content.address + GUARD);
-        call.forward().then(|| content.lend_to(call.value))?;
+        call.replace(slot + 2, filling.address + GUARD);
+        call.forward().then(|| filling.lend_to(call.value))?;
     }
     put_on(call, host_flags, Some(Arc::new(Outer { buffer, guards, flags: outer_flags, is_parent })), None);
     Some(true)
@@ -162,6 +163,37 @@ fn view(call: &mut Call) -> Option<bool> {
     Some(call.forward().then(|| put_on(call, known.host_flags, None, None)).is_some())
 }
 
+/// Fills a new image that has bytes of its own. They go through a buffer, since the host may be forbidden to write it.
+pub fn poison_image(memory: &Memory) {
+    let is_blank =
+        poison::is_on() && memory.parent.is_none() && memory.contents.last_write(&(0..1)) == LastWrite::Nothing;
+    let Some(image) = memory.image().filter(|_| is_blank) else { return };
+    let Some(filling) = Filling::new(memory.size, 0, None) else { return };
+    filling.upload(memory.context, |queue, filling| {
+        let (flags, sides) = (CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, image::extent(image));
+        // SAFETY: the context is live, and the filling has that size.
+        let create =
+            |code| unsafe { driver::clCreateBuffer(memory.context, flags, filling.bytes, filling.address as _, code) };
+        let from = Owned::create("clCreateBuffer", driver::clReleaseMemObject, create)?;
+        // SAFETY: the buffer is as large as the image, which the program has not seen yet.
+        let code = unsafe {
+            driver::clEnqueueCopyBufferToImage(
+                queue,
+                from.handle,
+                memory.handle,
+                0,
+                &[0; 3],
+                &sides,
+                0,
+                null(),
+                null_mut(),
+            )
+        };
+        // SAFETY: the queue is ours.
+        check("clEnqueueCopyBufferToImage", code).and_then(|()| check("clFinish", unsafe { driver::clFinish(queue) }))
+    });
+}
+
 pub fn get_info(call: &mut Call) {
     let (handle, question, place) = (call.word(0), call.u32(1), call.pointer::<u64>(3));
     let is_disguised = [CL_MEM_FLAGS, CL_MEM_HOST_PTR, CL_MEM_OFFSET, CL_MEM_ASSOCIATED_MEMOBJECT].contains(&question);
@@ -187,58 +219,4 @@ pub fn get_info(call: &mut Call) {
     };
     // SAFETY: as above.
     unsafe { place.write_unaligned(answer) };
-}
-
-/// What a new buffer starts with, in pages of its own. Those that are left zero cost nothing.
-struct Content {
-    address: u64,
-    bytes: u64,
-}
-
-impl Content {
-    /// `inner` bytes from `host`, or of poison if that is NULL, between the guards if there are any.
-    fn new(inner: u64, host: u64, guards: Option<&Guards>) -> Option<Self> {
-        let margin = if guards.is_some() { guards::SIZE } else { 0 };
-        let bytes = inner as usize + 2 * margin;
-        let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        // SAFETY: this makes a new mapping.
-        let address = unsafe { libc::mmap(std::ptr::null_mut(), bytes, access, kind, -1, 0) };
-        if address == libc::MAP_FAILED {
-            session().gap("fresh", || "a buffer got no guards or poison, for lack of host memory".into());
-            return None;
-        }
-        let content = Self { address: address as u64, bytes: bytes as u64 };
-        // SAFETY: the mapping is new and ours alone.
-        let (front, rest) = unsafe { std::slice::from_raw_parts_mut(address.cast::<u8>(), bytes) }.split_at_mut(margin);
-        let (middle, back) = rest.split_at_mut(inner as usize);
-        if let Some(guards) = guards {
-            front.fill(guards.fill());
-            back.fill(guards.fill());
-        }
-        if host != 0 {
-            // One system call moves at most 2 GiB.
-            let mut chunks = (0..).zip(middle.chunks_mut(1 << 30));
-            chunks.all(|(index, chunk)| peek_bytes(host + (index << 30), chunk)).then_some(())?;
-        } else if poison::is_on() {
-            middle.as_chunks_mut().0.fill(poison::WORD.to_ne_bytes());
-        }
-        Some(content)
-    }
-
-    /// Keeps the pages until the driver has destroyed a buffer that it has just made over them.
-    fn lend_to(self: &Arc<Self>, buffer: u64) {
-        unsafe extern "C" fn take_back(_buffer: u64, content: *mut c_void) {
-            // SAFETY: this is the reference that was lent, and the driver calls only once.
-            drop(unsafe { Arc::from_raw(content.cast::<Content>()) });
-        }
-        // SAFETY: the buffer is live. If the driver refuses, the pages stay for ever.
-        unsafe { driver::clSetMemObjectDestructorCallback(buffer, take_back, Arc::into_raw(self.clone()) as _) };
-    }
-}
-
-impl Drop for Content {
-    fn drop(&mut self) {
-        // SAFETY: the mapping is ours, and nothing uses it any more.
-        unsafe { libc::munmap(self.address as _, self.bytes as usize) };
-    }
 }

@@ -5,7 +5,7 @@ use super::driver::ask;
 use super::outputs::Repetition;
 use super::scan::Examined;
 use super::table::{Table, is_live};
-use super::{events, image};
+use super::{events, image, svm_guards};
 use crate::call::Call;
 use crate::system::Lock;
 use crate::track::allocations::{self, Space};
@@ -94,6 +94,7 @@ impl Region {
 pub fn create(call: &mut Call) {
     if super::fresh::create(call) && call.value != 0 {
         let memory = OBJECTS.insert(call.value, describe(call));
+        super::fresh::poison_image(&memory);
         if memory.parent.is_none() {
             usage::allocated(memory.name, memory.size);
         }
@@ -154,11 +155,13 @@ pub fn release(call: &mut Call) {
 }
 
 pub fn allocate_svm(call: &mut Call) {
-    if !call.forward() || call.value == 0 {
+    let guards = svm_guards::allocate(call);
+    if call.value == 0 {
         return;
     }
     let (handle, context, flags, size) = (call.value, call.word(0), call.word(1), call.word(2));
     let name = allocations::insert(call, handle, size, Space::Shared, context).name;
+    guards.into_iter().for_each(|guards| svm_guards::adopt(handle, name, guards));
     let contents = Arc::new(Contents::new(LastWrite::Nothing, flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0));
     let (examined, repetition) = Default::default();
     SVM.insert(
@@ -182,7 +185,9 @@ pub fn allocate_svm(call: &mut Call) {
 pub fn free_svm(call: &mut Call) {
     // This does not wait for commands, and ours may still read the memory.
     events::settle();
+    call.replace(1, svm_guards::start(call.word(1)));
     forget_svm(call.word(1), call.row().name);
+    call.forward();
 }
 
 pub fn forget_svm(address: u64, function: &'static str) {

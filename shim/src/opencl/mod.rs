@@ -9,6 +9,7 @@ mod devices;
 mod driver;
 mod events;
 mod faults;
+mod filling;
 mod fresh;
 mod holds;
 mod image;
@@ -24,6 +25,7 @@ mod reasons;
 mod rectangle;
 mod scan;
 mod signature;
+mod svm_guards;
 mod table;
 mod timing;
 mod transfer;
@@ -49,6 +51,7 @@ pub fn hook(row: &Function) -> Option<Hook> {
         "clCreateProgramWithSource" => programs::create_with_source,
         "clCreateProgramWithBinary" => programs::create_with_binary,
         "clBuildProgram" | "clCompileProgram" | "clLinkProgram" => build_program,
+        "clGetProgramInfo" => programs::get_info,
         "clGetMemObjectInfo" => fresh::get_info,
         "clGetCommandQueueInfo" => timing::get_queue_info,
         "clGetEventProfilingInfo" => timing::get_profiling_info,

@@ -12,7 +12,7 @@ use gputap_format::index::{Api, Build, Program};
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use opencl_sys::*;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -28,6 +28,8 @@ struct Built {
 }
 
 static BUILT: PerProcess<Lock<HashMap<Name, Built>>> = PerProcess::new();
+/// The programs that were made from edited sources.
+static REPLACED: PerProcess<Lock<HashSet<Name>>> = PerProcess::new();
 
 pub fn devices(program: u64) -> Vec<u64> {
     ask!(list, clGetProgramInfo(program, CL_PROGRAM_DEVICES)).unwrap_or_default()
@@ -127,6 +129,7 @@ pub fn create_with_source(call: &mut Call) {
     }
     let name = names::name(Kind::Program, call.value);
     if let Some((path, _)) = edited {
+        REPLACED.lock().insert(name);
         session().log.say(&format!("{name} is made from {} in place of the program's own source", path.display()));
     }
     if settings().programs {
@@ -139,11 +142,24 @@ pub fn create_with_source(call: &mut Call) {
 }
 
 pub fn create_with_binary(_call: &mut Call) {
-    if settings().source_dir.is_some() && session().first_time("binary program") {
+    if (settings().source_dir.is_some() || settings().programs) && session().first_time("binary program") {
         session().log.say(
-            "GPUTAP_SOURCE_DIR cannot replace a program that is made from a binary; turn the program's kernel cache off \
-             (PYOPENCL_NO_CACHE=1, OPENCV_OPENCL_CACHE_ENABLE=0)",
+            "a program that is made from a binary has no source to keep or replace; if it comes from a kernel cache, turn \
+             that off (PYOPENCL_NO_CACHE=1, OPENCV_OPENCL_CACHE_ENABLE=0)",
         );
+    }
+}
+
+/// A cache would file the edited program's binary under the original's source, and serve it to every later run.
+pub fn get_info(call: &mut Call) {
+    if settings().source_dir.is_some()
+        && call.u32(1) == CL_PROGRAM_BINARIES
+        && let Some(name) = names::find(Kind::Program, call.word(0)).map(|identity| identity.name())
+        && REPLACED.lock().remove(&name)
+    {
+        session()
+            .log
+            .say(&format!("the program takes the binary of the edited {name}; if it has a kernel cache, clear that"));
     }
 }
 

@@ -4,9 +4,10 @@ use super::command::Command;
 use super::memory::{self, Form, Memory, Region};
 use super::queue::Queue;
 use super::turn::Turn;
-use super::{contents, events, uninit};
+use super::{contents, events, svm_guards, uninit};
 use crate::call::Call;
 use crate::launch::watches_memory;
+use crate::observe::guards;
 use crate::session::session;
 use crate::system::peek;
 use gputap_format::index::LastWrite;
@@ -26,8 +27,15 @@ pub fn enqueue(call: &mut Call) {
     written.iter().for_each(|region| region.memory.contents.touch());
     let _turn = turn.filter(|_| !blocks);
     let read_back = uninit::Transfer::of(call, blocks);
-    if let Some(command) = command.as_mut().filter(|_| read_back.is_some() && !blocks) {
+    if let Some(command) = command.as_mut().filter(|_| read_back.as_ref().is_some_and(|read| !read.has_arrived)) {
         command.want_event();
+    }
+    let starts: Vec<_>;
+    if guards::is_on() && verb(call) == "SVMFree" && call.word(3) == 0 {
+        starts = listed(call, 1).map(svm_guards::start).collect();
+        if !starts.is_empty() && starts.len() == call.u32(1) as usize {
+            call.replace(2, starts.as_ptr() as u64);
+        }
     }
     let accepted = match &mut command {
         Some(command) => command.forward(call),

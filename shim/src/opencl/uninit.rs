@@ -1,4 +1,4 @@
-//! The `uninit` check: arguments that nothing wrote, and the commands that bring a buffer's bytes to the host.
+//! The `uninit` check: arguments that nothing wrote, and the commands that bring bytes to the host.
 
 use super::chain::Chain;
 use super::command::Command;
@@ -30,13 +30,14 @@ pub fn check_arguments(call: &Call, watch: &Watch) {
     }
 }
 
-/// A read or a mapping of a buffer.
+/// A read or a mapping.
 pub struct Transfer {
     region: Region,
-    /// Its buffer's side and its host's side, if it is of a rectangle.
-    rectangles: Option<(Rectangle, Rectangle)>,
+    /// The rows that it takes, if it is of a rectangle or an image.
+    rows: Option<Rectangle>,
     last_write: LastWrite,
-    blocks: bool,
+    /// The bytes can be searched in the program's memory when the call returns.
+    pub has_arrived: bool,
 }
 
 impl Transfer {
@@ -45,23 +46,34 @@ impl Transfer {
         if !poison::is_on() {
             return None;
         }
-        let (offset, bytes, rectangles) = match call.row().name {
-            "clEnqueueReadBuffer" => (call.word(3), call.word(4), None),
-            "clEnqueueMapBuffer" if call.word(3) & CL_MAP_READ != 0 => (call.word(4), call.word(5), None),
-            "clEnqueueReadBufferRect" => {
-                let (buffer, host) = (Rectangle::of(call, "buffer")?, Rectangle::of(call, "host")?);
-                let span = buffer.span()?;
-                (span.start, span.end - span.start, Some((buffer, host)))
-            }
+        let word = |slot| call.word(slot);
+        let buffer = || Memory::live(word(1)).filter(|memory| matches!(memory.form, Form::Buffer));
+        let part = |offset, bytes| Some((Region { memory: buffer()?, offset, bytes }, None));
+        let svm =
+            |address, bytes| Some((Region { bytes, ..Region::at(address).filter(|rest| bytes <= rest.bytes)? }, None));
+        let rectangle = |memory, rows: Rectangle| {
+            let span = rows.span()?;
+            Some((Region { memory, offset: span.start, bytes: span.end - span.start }, Some(rows)))
+        };
+        let image = || {
+            let memory = Memory::live(word(1))?;
+            rectangle(memory.clone(), Rectangle::of_image(call, &memory)?)
+        };
+        let ((region, rows), access) = match call.row().name {
+            "clEnqueueReadBuffer" => (part(word(3), word(4))?, CL_MAP_READ),
+            "clEnqueueMapBuffer" => (part(word(4), word(5))?, word(3)),
+            "clEnqueueReadBufferRect" => (rectangle(buffer()?, Rectangle::of(call, "buffer")?)?, CL_MAP_READ),
+            "clEnqueueReadImage" => (image()?, CL_MAP_READ),
+            "clEnqueueMapImage" => (image()?, word(3)),
+            "clEnqueueSVMMemcpy" if Region::at(word(2)).is_none() => (svm(word(3), word(4))?, CL_MAP_READ),
+            "clEnqueueSVMMap" => (svm(word(3), word(4))?, word(2)),
             _ => return None,
         };
-        let memory = Memory::live(call.word(1)).filter(|memory| matches!(memory.form, Form::Buffer))?;
-        let region = Region { memory, offset, bytes };
-        let last_write = region.last_write();
+        let (last_write, has_arrived) = (region.last_write(), blocks && region.memory.image().is_none());
         // A mapping to read and write is most often the way to fill a buffer, and no command may read it meanwhile.
-        let also_writes = call.row().name == "clEnqueueMapBuffer" && call.word(3) & CL_MAP_WRITE != 0;
-        let is_read_back = !also_writes || (blocks && matches!(last_write, LastWrite::Launch(_)));
-        is_read_back.then_some(Self { region, rectangles, last_write, blocks })
+        let follows_launch = has_arrived && matches!(last_write, LastWrite::Launch(_));
+        let is_read_back = access & CL_MAP_READ != 0 && (access & CL_MAP_WRITE == 0 || follows_launch);
+        (is_read_back && region.bytes > 0).then_some(Self { region, rows, last_write, has_arrived })
     }
 
     /// After the driver has accepted it.
@@ -75,13 +87,13 @@ impl Transfer {
             length: bytes,
             launch: if let LastWrite::Launch(launch) = self.last_write { Some(launch) } else { None },
         };
-        if self.blocks {
-            let host = call.slot("ptr").map_or(call.value, |slot| call.word(slot));
+        if self.has_arrived {
+            let place = ["ptr", "dst_ptr", "svm_ptr"].into_iter().find_map(|name| call.slot(name));
+            let host = place.map_or(call.value, |slot| call.word(slot));
             // SAFETY: the driver has just written or mapped these bytes, and they are the caller's until we return.
             let arrived =
                 |at: u64, bytes: u64| unsafe { std::slice::from_raw_parts((host + at) as *const u8, bytes as usize) };
-            return match &self.rectangles {
-                None if bytes == 0 => {}
+            return match self.rows.zip(Rectangle::of(call, "host")) {
                 None => read_back.inspect([(offset, arrived(0, bytes))]),
                 Some((buffer, host)) => {
                     let rows = buffer.rows().zip(host.rows());
@@ -96,9 +108,9 @@ impl Transfer {
         chain.pass(&event);
         let (lane, whole) = (chain.lane, Region::whole(memory));
         let mut reader = Reader { chain: &mut chain, region: &whole };
-        match self.rectangles {
+        match self.rows {
             None => read_back.inspect_later(lane, &mut reader),
-            Some((buffer, _)) => read_back.inspect_rows_later(lane, &mut reader, buffer.rows().collect()),
+            Some(rows) => read_back.inspect_rows_later(lane, &mut reader, rows.rows().collect()),
         }
         if let Some(last) = chain.last() {
             whole.memory.contents.read_until(last, &command.queue, &command.holds);

@@ -85,9 +85,13 @@ static void svm(void) {
     int shift = 0;
     CHECK(clSetKernelArgSVMPointer(kernel, 0, out));
     SET_ARG(kernel, 1, shift);
-    cl_launch(cl, kernel, 64);
+    cl_launch(cl, kernel, 64 + bug);
     CHECK(clFinish(cl.queue));
     clSVMFree(cl.context, out);
+    void *aligned = clSVMAlloc(cl.context, CL_MEM_READ_WRITE, 100, 128);
+    EXPECT(aligned && (size_t)aligned % 128 == 0);
+    CHECK(clEnqueueSVMFree(cl.queue, 1, &aligned, NULL, NULL, 0, NULL, NULL));
+    CHECK(clFinish(cl.queue));
 }
 
 static void programs_memory(void) {

@@ -168,6 +168,17 @@ static void not_built(void) {
     result(code);
 }
 
+static void built_again(void) {
+    cl_program program = cl_build(cl, SOURCE, NULL);
+    cl_kernel kernel = cl_kernel_of(program, "scale");
+    if (!bug) CHECK(clReleaseKernel(kernel));
+    result(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+}
+
+static void short_answer(void) {
+    result(clGetDeviceInfo(cl.device, CL_DEVICE_MAX_WORK_GROUP_SIZE, bug ? sizeof(int) : sizeof(size_t), host, NULL));
+}
+
 static void build_log(void) {
     const char *source = "kernel void fill(global int *out) { out[0] = ANSWER; }";
     cl_program program = MADE(clCreateProgramWithSource(cl.context, 1, &source, NULL, &status));
@@ -211,4 +222,5 @@ RUN_CASES(CASE(unset_arguments), CASE(uneven_groups), CASE(large_group), CASE(lo
           CASE(image_range), CASE(sub_buffer_range), CASE(sub_buffer_alignment), CASE(scalar_size), CASE(pointer_size),
           CASE(argument_index), CASE(local_value), CASE(null_handle), CASE(unknown_handle), CASE(wrong_kind),
           CASE(released_handle), CASE(other_context), CASE(wait_list), CASE(kernel_name), CASE(not_built),
-          CASE(build_log), CASE(host_access), CASE(host_pointer), CASE(too_large), CASE(out_of_memory), CASE(no_profiling))
+          CASE(build_log), CASE(host_access), CASE(host_pointer), CASE(too_large), CASE(out_of_memory), CASE(no_profiling),
+          CASE(built_again), CASE(short_answer))

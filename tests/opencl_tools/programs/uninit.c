@@ -82,6 +82,30 @@ static void read_rectangle(cl_bool blocking) {
 static void rectangle_read(void) { read_rectangle(CL_TRUE); }
 static void later_rectangle_read(void) { read_rectangle(CL_FALSE); }
 
+/* The last of 8 rows of 8 pixels of 16 bytes is left out. */
+static void image_read(void) {
+    cl_image_format format = {CL_RGBA, CL_FLOAT};
+    cl_mem image = MADE(clCreateImage2D(cl.context, 0, &format, 8, 8, 0, NULL, &status));
+    size_t zero[] = {0, 0, 0};
+    CHECK(clEnqueueWriteImage(cl.queue, image, CL_TRUE, zero, (size_t[]){8, 8 - bug, 1}, 0, 0, host, 0, NULL, NULL));
+    CHECK(clEnqueueReadImage(cl.queue, image, CL_TRUE, (size_t[]){2, 0, 0}, (size_t[]){4, 8, 1}, 0, 0, host, 0, NULL, NULL));
+}
+
+static float *short_svm(void) {
+    float *out = clSVMAlloc(cl.context, CL_MEM_READ_WRITE, sizeof host, 0);
+    cl_kernel kernel = cl_kernel_of(cl_build(cl, SOURCE, NULL), "ones");
+    CHECK(clSetKernelArgSVMPointer(kernel, 0, out));
+    cl_launch(cl, kernel, bug ? 250 : 256);
+    return out;
+}
+
+static void svm_map(void) { CHECK(clEnqueueSVMMap(cl.queue, CL_TRUE, CL_MAP_READ, short_svm(), sizeof host, 0, NULL, NULL)); }
+
+static void svm_copy(void) {
+    CHECK(clEnqueueSVMMemcpy(cl.queue, CL_FALSE, host, short_svm() + 128, 512, 0, NULL, NULL));
+    CHECK(clFinish(cl.queue));
+}
+
 static void accumulator(void) {
     cl_mem sum = fresh();
     float zero = 0;
@@ -91,4 +115,5 @@ static void accumulator(void) {
 }
 
 RUN_CASES(CASE(forgotten_upload), CASE(forgotten_mapping), CASE(forgotten_kernel), CASE(forgotten_image), CASE(blocking_read),
-          CASE(later_read), CASE(mapped_read), CASE(rectangle_read), CASE(later_rectangle_read), CASE(accumulator))
+          CASE(later_read), CASE(mapped_read), CASE(rectangle_read), CASE(later_rectangle_read), CASE(image_read),
+          CASE(svm_map), CASE(svm_copy), CASE(accumulator))

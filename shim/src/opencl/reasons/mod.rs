@@ -15,7 +15,7 @@ use super::table::is_live;
 use super::timing;
 use crate::call::Call;
 use crate::track::{names, usage};
-use gputap_specs::Kind;
+use gputap_specs::{Answer, Kind};
 use opencl_sys::*;
 
 pub fn of(call: &Call) -> Vec<String> {
@@ -28,6 +28,7 @@ pub fn of(call: &Call) -> Vec<String> {
         "clGetEventProfilingInfo" => profiling(call).into_iter().collect(),
         _ => memory::explain(call),
     });
+    reasons.extend(short_answer(call));
     let is_short = matches!(call.code, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY)
         || (call.code == CL_OUT_OF_RESOURCES && call.slot("host_ptr").is_some())
         || (call.code == CL_INVALID_BUFFER_SIZE && argument(call, "size").is_some_and(|size| size > 0));
@@ -44,6 +45,15 @@ fn argument(call: &Call, name: &str) -> Option<u64> {
 /// `144 x 4`.
 fn product(sizes: &[u64]) -> String {
     sizes.iter().map(u64::to_string).collect::<Vec<_>>().join(" x ")
+}
+
+/// A `clGet*Info` call with too little room for an answer of a fixed size.
+fn short_answer(call: &Call) -> Option<String> {
+    let (question, room) = (argument(call, "param_name")?, argument(call, "param_value_size")?);
+    let is_query = call.row().name.starts_with("clGet") && argument(call, "param_value")? != 0;
+    let Answer::One(answer) = gputap_specs::answer(question as u32)? else { return None };
+    (is_query && call.code == CL_INVALID_VALUE && room < answer.size() as u64)
+        .then(|| format!("the answer takes {} bytes, but param_value_size is {room}", answer.size()))
 }
 
 fn profiling(call: &Call) -> Option<String> {

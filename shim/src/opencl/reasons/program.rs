@@ -1,7 +1,9 @@
 //! Failed builds, and kernels that a program does not have.
 
+use super::arguments::{live_kernel, title};
 use crate::call::Call;
 use crate::opencl::driver::ask;
+use crate::opencl::kernel::Kernel;
 use crate::opencl::programs;
 use crate::opencl::table::is_live;
 use crate::system::peek_text;
@@ -17,6 +19,13 @@ pub fn of_build(call: &Call) -> Vec<String> {
     let program = if call.row().name == "clLinkProgram" { call.value } else { call.word(0) };
     let failures = [CL_BUILD_PROGRAM_FAILURE, CL_COMPILE_PROGRAM_FAILURE, CL_LINK_PROGRAM_FAILURE, CL_INVALID_BINARY];
     let bad_options = [CL_INVALID_BUILD_OPTIONS, CL_INVALID_COMPILER_OPTIONS, CL_INVALID_LINKER_OPTIONS];
+    if call.code == CL_INVALID_OPERATION {
+        let is_attached = |kernel: &Kernel| {
+            names::find(Kind::Program, program).is_some_and(|known| known.name() == kernel.program_name)
+        };
+        let attached = Kernel::handles().filter_map(live_kernel).filter(is_attached).take(1);
+        return attached.map(|kernel| format!("{} still has {}", kernel.program_name, title(&kernel))).collect();
+    }
     if !failures.contains(&call.code) && !bad_options.contains(&call.code) {
         return Vec::new();
     }

@@ -1,0 +1,60 @@
+//! Guards and poison for SVM. The driver allocates the guards too, and the program hears only of the part between.
+
+use super::driver::{self, check};
+use super::filling::Filling;
+use super::table::Table;
+use crate::call::Call;
+use crate::observe::guards::{self, Guards};
+use crate::observe::poison;
+use crate::track::allocations;
+use gputap_format::journal::Name;
+use opencl_sys::CL_TRUE;
+use std::ptr::{null, null_mut};
+use std::sync::Arc;
+
+const GUARD: u64 = guards::SIZE as u64;
+
+/// By the program's address.
+static GUARDED: Table<(Name, Arc<Guards>)> = Table::new();
+
+/// Forwards `clSVMAlloc`, and returns the guards if the memory has any. They count once they are passed to [`adopt`].
+pub fn allocate(call: &mut Call) -> Option<Arc<Guards>> {
+    let (context, bytes) = (call.word(0), call.word(2));
+    let mut guards = None;
+    if let Some(outer) = guards::outer_size(bytes).filter(|_| guards::is_on() && u64::from(call.u32(3)) <= GUARD) {
+        call.replace(2, outer);
+        guards = (call.forward() && call.value != 0).then(|| Guards::new(bytes));
+    }
+    if guards.is_none() {
+        call.restore();
+        call.forward();
+    }
+    if call.value != 0 && (guards.is_some() || poison::is_on()) {
+        let copy = |queue, filling: &Filling| {
+            let (to, from) = (call.value as *mut u8, filling.address);
+            // SAFETY: the allocation is as large as the filling, and the program has not seen it yet.
+            let code =
+                unsafe { driver::clEnqueueSVMMemcpy(queue, CL_TRUE, to, from, filling.bytes, 0, null(), null_mut()) };
+            check("clEnqueueSVMMemcpy", code)
+        };
+        if !Filling::new(bytes, 0, guards.as_deref()).is_some_and(|filling| filling.upload(context, copy)) {
+            guards.iter().for_each(|guards| guards.abandon());
+        }
+    }
+    guards.inspect(|_| call.value += GUARD)
+}
+
+pub fn adopt(address: u64, name: Name, guards: Arc<Guards>) {
+    GUARDED.insert(address, (name, guards));
+}
+
+/// The guards of the live allocation that starts at `address`.
+pub fn of(address: u64) -> Option<Arc<Guards>> {
+    let (name, guards) = &*guards::is_on().then(|| GUARDED.get(address))??;
+    allocations::at(address).filter(|live| live.name == *name).map(|_| guards.clone())
+}
+
+/// What the driver knows an allocation by.
+pub fn start(address: u64) -> u64 {
+    if of(address).is_some() { address - GUARD } else { address }
+}
