@@ -74,5 +74,7 @@ fn clpeak() {
     let output = scratch.run(&CHECKED, "clpeak").arg("--kernel-latency").env("POCL_MEMORY_LIMIT", "1").succeeds();
     let kernels = scratch.json(&["stats"]).into_iter().filter(|row| row["kind"] == "kernel");
     assert_eq!(kernels.map(|row| row["count"].as_u64().unwrap()).sum::<u64>(), 20_002);
-    assert!(checks_findings(&scratch).is_empty(), "{output}");
+    // Its kernel really does add up a buffer that it never fills.
+    let findings = checks_findings(&scratch);
+    assert!(findings.len() == 1 && findings[0]["kind"] == "uninit" && findings[0]["arg"] == 0, "{output}");
 }

@@ -132,12 +132,8 @@ fn argument(index: u32, param: &Param, bytes: &[u8]) -> String {
     let mut wide = [0; 8];
     wide.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
     let word = u64::from_ne_bytes(wide);
-    let value = match (declared, bytes.len()) {
-        (Some("float"), 4) => f32::from_bits(word as u32).to_string(),
-        (Some("double"), 8) => f64::from_bits(word).to_string(),
-        (Some("int"), 4) => (word as i32).to_string(),
-        (Some("long" | "long long"), 8) => (word as i64).to_string(),
-        (Some(text), ..=8) if text.starts_with("unsigned") && !is_pointer(param) => word.to_string(),
+    let value = match (declared.and_then(|declared| crate::launch::scalar_text(declared, bytes)), bytes.len()) {
+        (Some(number), _) => number,
         (_, ..=8) => place(word).unwrap_or_else(|| format!("{word:#x}")),
         (_, size) => {
             let words = (0..).step_by(8).zip(bytes.as_chunks().0);

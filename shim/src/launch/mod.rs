@@ -2,7 +2,10 @@
 
 pub mod kernels;
 pub mod progress;
+mod scalar;
 pub mod short_name;
+
+pub use scalar::scalar_text;
 
 pub use short_name::split_parameters;
 

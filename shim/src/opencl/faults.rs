@@ -10,7 +10,7 @@ use super::table::is_live;
 use super::watch::Watch;
 use crate::call::{Call, Explanation};
 use crate::findings;
-use crate::launch::{Plan, progress};
+use crate::launch::{Plan, progress, scalar_text};
 use crate::origin::Origin;
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, peek};
@@ -194,21 +194,10 @@ fn show_value(arg: &Arg, bytes: Option<u64>) -> String {
         ArgValue::Memory(name) => bytes.map_or_else(|| name.clone(), |bytes| format!("{name} ({bytes} bytes)")),
         ArgValue::Local(bytes) => format!("{bytes} bytes of local memory"),
         ArgValue::Sampler { .. } => "a sampler".into(),
-        ArgValue::Bytes { hex, .. } => match (arg.type_name.as_deref(), &hex[..]) {
-            (Some("float"), &[a, b, c, d]) => f32::from_ne_bytes([a, b, c, d]).to_string(),
-            (Some("int"), &[a, b, c, d]) => i32::from_ne_bytes([a, b, c, d]).to_string(),
-            (Some("uint"), &[a, b, c, d]) => u32::from_ne_bytes([a, b, c, d]).to_string(),
-            (Some(name @ ("double" | "long" | "ulong")), bytes) if bytes.len() == 8 => {
-                let word = u64::from_ne_bytes(bytes.try_into().unwrap_or_default());
-                match name {
-                    "double" => f64::from_bits(word).to_string(),
-                    "long" => (word as i64).to_string(),
-                    _ => word.to_string(),
-                }
-            }
-            (_, bytes) => {
-                format!("bytes {}", bytes.iter().take(64).map(|byte| format!("{byte:02x}")).collect::<String>())
-            }
-        },
+        ArgValue::Bytes { hex, .. } => {
+            scalar_text(arg.type_name.as_deref().unwrap_or_default(), hex).unwrap_or_else(|| {
+                format!("bytes {}", hex.iter().take(64).map(|byte| format!("{byte:02x}")).collect::<String>())
+            })
+        }
     }
 }
