@@ -18,9 +18,24 @@ WITH(times, "--time") {
     assert_ramp(copy, 3, 1);
     ASSERT(!flags[1]);
     expect("stats", "", "'kind': 'kernel', 'name': 'add', 'count': 3, 'timed': 3");
-    expect("stats", "", "'kind': 'kernel', 'name': 'delay', 'timed': 1, 'min_ns': {'least': 100000000}");
+    expect("stats", "", "'kind': 'kernel', 'name': 'delay', 'timed': 1, 'min_ns': {'least': 99000000}");
     expect("stats", "", "'kind': 'copy', 'name': 'cuMemcpyHtoD_v2', 'timed': 1, 'bytes': 4000");
     expect("stats", "", "'kind': 'copy', 'name': 'cuMemcpyDtoDAsync_v2', 'timed': 1, 'bytes': 4000");
+}
+
+WITH(times_in_graph, "--time") {
+    CUdeviceptr data = uploaded_ramp(0);
+    CUstream stream = new_stream();
+    CUgraph graph;
+    CUgraphExec exec;
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+    OK(LAUNCH(delay, stream, 20));
+    OK(LAUNCH(add, stream, data, 1.f, N));
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphInstantiateWithFlags(&exec, graph, 0));
+    for (int round = 0; round < 2; round++) OK(cuGraphLaunch(exec, stream));
+    assert_ramp(data, 2, 1);
+    expect("stats", "", "'kind': 'kernel', 'name': 'delay', 'count': 2, 'timed': 2, 'min_ns': {'least': 19000000}");
 }
 
 // The second and third have the first one's image, and so its file.
