@@ -26,4 +26,8 @@ def nvidia_opencl(tap: Tap) -> None:
     vendors = tap.path / "vendors"
     vendors.mkdir()
     (vendors / "nvidia.icd").write_text("libnvidia-opencl.so.1\n")
+    # The Khronos loader puts the drivers in OCL_ICD_FILENAMES before those of the folder.
+    inherited = {name: tap.environment.pop(name) for name in list(tap.environment) if name.startswith("OCL_ICD_")}
     tap.environment["OCL_ICD_VENDORS"] = f"{vendors}/"
+    devices = [row["name"] for row in tap.json("info") if row["api"] == "OpenCL"]
+    assert devices and all("NVIDIA" in name for name in devices), (devices, inherited)
