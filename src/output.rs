@@ -13,8 +13,21 @@ pub fn stdout() -> impl Write {
 }
 
 pub fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, value)?;
+    value.serialize(&mut serde_json::Serializer::with_formatter(&mut *out, NoControls))?;
     writeln!(out)
+}
+
+/// JSON allows the control characters from U+007F on in a string, and a terminal obeys some of them.
+struct NoControls;
+
+impl serde_json::ser::Formatter for NoControls {
+    fn write_string_fragment<W: ?Sized + Write>(&mut self, out: &mut W, text: &str) -> io::Result<()> {
+        if text.bytes().all(|byte| byte < 0x7f) {
+            return out.write_all(text.as_bytes());
+        }
+        text.chars()
+            .try_for_each(|c| if c.is_control() { write!(out, "\\u{:04x}", u32::from(c)) } else { write!(out, "{c}") })
+    }
 }
 
 /// One object with the fields of all of these. Of two with one name, the later gives the value.
