@@ -65,7 +65,12 @@ impl Marker {
         // SAFETY: the event lives as long as its context.
         match unsafe { cuEventQuery(self.event) } {
             NOT_READY => Progress::Waiting,
-            code => checked(code, "the launch or one before it").map_or_else(Progress::Failed, |()| Progress::Done),
+            0 => {
+                let passed = if self.number == self.follows + 1 { self.number } else { self.follows };
+                self.stream.markers.passed.fetch_max(passed, SeqCst);
+                Progress::Done
+            }
+            code => Progress::Failed(checked(code, "the launch or one before it").err().unwrap_or_default()),
         }
     }
 
@@ -85,11 +90,7 @@ impl Marker {
         let start = Instant::now();
         loop {
             match self.progress() {
-                Progress::Done => {
-                    let passed = if self.number == self.follows + 1 { self.number } else { self.follows };
-                    markers.passed.fetch_max(passed, SeqCst);
-                    return true;
-                }
+                Progress::Done => return true,
                 Progress::Failed(_) => return false,
                 _ if start.elapsed() > PATIENCE => {
                     *markers.stalled_on.lock() = Some(self.event);

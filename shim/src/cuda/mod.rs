@@ -16,6 +16,7 @@ mod invocation;
 mod launch;
 mod lookup;
 mod marker;
+mod marks;
 mod memory;
 mod modules;
 mod pools;

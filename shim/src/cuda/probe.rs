@@ -1,7 +1,8 @@
 //! Runs our own kernel, `kernels/probe.cu`, over a launch's buffers. Only its counts cross to the host.
 
-use super::driver::{self, ask, checked, cuDeviceGetAttribute, cuMemHostAlloc, cuModuleGetFunction, cuda_functions};
+use super::driver::{self, ask, checked, cuDeviceGetAttribute, cuMemHostAlloc, cuModuleGetFunction};
 use super::marker::Marker;
+use super::marks::{self, Marks};
 use super::streams::Stream;
 use crate::observe::check::Tally;
 use crate::observe::worker;
@@ -23,15 +24,6 @@ const TILE: u64 = THREADS as u64 * 4 * BLOCK as u64;
 /// A smaller share is not worth a group's report.
 const LEAST_SHARE: u64 = 4 * TILE;
 const GROUPS_PER_PROCESSOR: u64 = 8;
-/// Marks take a sixteenth of their buffers. Past this, a launch's further buffers are counted before and after instead.
-const MOST_MARKS: u64 = 128 << 20;
-
-cuda_functions! {
-    fn cuMemPoolCreate(pool: *mut u64, properties: *const [u32; 22]);
-    fn cuMemPoolSetAttribute(pool: u64, attribute: u32, value: *const u64);
-    fn cuMemAllocFromPoolAsync(address: *mut u64, bytes: u64, pool: u64, stream: u64);
-    fn cuMemFreeAsync(address: u64, stream: u64);
-}
 
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -74,8 +66,7 @@ pub struct Prober {
     /// Pinned memory for `RECORDS` reports.
     reports: u64,
     free_records: Lock<Vec<u16>>,
-    /// Where marks come from, if the device has pools.
-    pool: Option<u64>,
+    pool: Option<Arc<marks::Pool>>,
     most_groups: u64,
 }
 
@@ -83,11 +74,7 @@ impl Prober {
     pub fn load(device: i32) -> Result<Self, String> {
         const PROCESSORS: u32 = 16;
         const MAPPED: u32 = 2;
-        const RELEASE_THRESHOLD: u32 = 4;
         let (mut module, mut functions, mut reports) = (0, [0; 2], 0);
-        // A `CUmemPoolProps` for pinned memory on the device.
-        let mut properties = [0; 22];
-        properties[..4].copy_from_slice(&[1, 0, 1, device as u32]);
         // SAFETY: the texts end in NULs, and the other pointers are values or places of the right types.
         unsafe {
             checked(driver::cuModuleLoadData(&mut module, PTX.as_ptr().cast()), "loading it")?;
@@ -95,8 +82,7 @@ impl Prober {
                 checked(cuModuleGetFunction(function, module, name.as_ptr()), "finding it")?;
             }
             checked(cuMemHostAlloc(&mut reports, RECORDS * size_of::<Report>(), MAPPED), "getting pinned memory")?;
-            let pool = ask(|pool| cuMemPoolCreate(pool, &properties));
-            pool.inspect(|&pool| _ = cuMemPoolSetAttribute(pool, RELEASE_THRESHOLD, &MOST_MARKS));
+            let pool = marks::Pool::new(device);
             let processors = ask(|count| cuDeviceGetAttribute(count, PROCESSORS, device)).unwrap_or(1);
             let most_groups = processors.max(1) as u64 * GROUPS_PER_PROCESSOR;
             Ok(Self {
@@ -194,7 +180,7 @@ pub struct Probe {
     regions: Vec<Range<usize>>,
     /// One for each span, then one for the earlier look at each span that has no marks.
     records: Vec<u16>,
-    marks: u64,
+    marks: Option<Marks>,
     has_looked_before: bool,
 }
 
@@ -214,7 +200,7 @@ impl Probe {
             ));
         }
         let mut probe =
-            Self { stream: stream.clone(), spans, regions, records: Vec::new(), marks: 0, has_looked_before: false };
+            Self { stream: stream.clone(), spans, regions, records: Vec::new(), marks: None, has_looked_before: false };
         probe.records = probe.prober().take_records(probe.spans.len())?;
         probe.spans.iter_mut().zip(&probe.records).for_each(|(span, &record)| span.record = record);
         Some(probe).filter(|probe| !probe.spans.is_empty())
@@ -224,17 +210,16 @@ impl Probe {
         self.stream.context.prober().expect("`new` has seen it")
     }
 
-    /// Enqueues the look before the launch.
+    /// Enqueues the look before the launch. Marks take a sixteenth of their spans; spans that get none are counted instead.
     pub fn look_before(mut self) -> Option<Self> {
         let room = |span: &Span| u64::from(span.bytes).next_multiple_of(TILE) / BLOCK as u64;
         let mut total = 0;
-        let fits = |span| Some(total).filter(|total| total + room(span) <= MOST_MARKS).inspect(|_| total += room(span));
+        let fits =
+            |span| Some(total).filter(|total| total + room(span) <= marks::MOST_BYTES).inspect(|_| total += room(span));
         let offsets: Vec<_> = self.spans.iter().map(fits).collect();
-        // SAFETY: the pool is ours, the stream is live, and the pointer is a place for the answer.
-        let allocate = |pool| ask(|marks| unsafe { cuMemAllocFromPoolAsync(marks, total, pool, self.stream.handle) });
-        self.marks = self.prober().pool.and_then(allocate).unwrap_or(0);
-        for (span, offset) in self.spans.iter_mut().zip(offsets).filter(|_| self.marks != 0) {
-            span.marks = offset.map_or(0, |offset| self.marks + offset);
+        self.marks = self.prober().pool.as_ref().and_then(|pool| pool.take(&self.stream, total));
+        for (span, offset) in self.spans.iter_mut().zip(offsets) {
+            span.marks = self.marks.as_ref().zip(offset).map_or(0, |(marks, offset)| marks.address + offset);
         }
         let extra = self.prober().take_records(self.spans.iter().filter(|span| span.marks == 0).count())?;
         let mut earlier = self.spans.clone();
@@ -247,20 +232,13 @@ impl Probe {
     /// Enqueues the look that reports. The views are there when the marker is passed.
     pub fn look(mut self) -> Result<(Arc<Self>, Arc<Marker>), String> {
         let launched = self.prober().launch(&self.stream, &self.spans, false);
-        self.free_marks();
+        self.marks = None;
         let marker = Arc::new(Marker::record(&self.stream)?);
         let probe = Arc::new(self);
         // Its records must not be reused while the device may still write them.
         let kept = probe.clone();
         worker::after(probe.stream.lane(), Some(marker.clone().fence()), move |_| drop(kept));
         launched.map(|()| (probe, marker))
-    }
-
-    fn free_marks(&mut self) {
-        if self.marks != 0 {
-            // SAFETY: the marks are ours, and all that uses them is before this in the stream.
-            unsafe { cuMemFreeAsync(std::mem::take(&mut self.marks), self.stream.handle) };
-        }
     }
 
     fn report(&self, record: u16) -> Report {
@@ -294,10 +272,6 @@ impl Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        if self.marks != 0 {
-            let _own = driver::OwnCalls::enter(self.stream.context.handle);
-            self.free_marks();
-        }
         self.prober().free_records.lock().extend(&self.records);
     }
 }

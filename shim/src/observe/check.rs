@@ -1,10 +1,11 @@
 //! Judges the devices' scans for NaNs and infinities, and reports the first launch that makes one.
 
-use crate::findings;
 use crate::origin::Origin;
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, now_ns};
+use crate::{findings, lifecycle};
 use gputap_format::index::{Buffer, Coverage, Event, Finding, FindingKind, Kernel};
+use gputap_format::layout;
 use gputap_format::settings::Check;
 use gputap_format::text::{counted, shell_word};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -160,6 +161,9 @@ pub fn conclude() {
     let coverage = CHECKS.coverage.lock().0;
     if coverage != Coverage::default() {
         session().index(&[Event::Coverage(coverage)]);
-        session().log.say(&format!("of the memory that kernels wrote, {coverage}"));
+        // `gputap run` sums it over all processes.
+        if !lifecycle::inheritance().variables.iter().any(|variable| variable.0 == layout::CLAIM_VARIABLE) {
+            session().log.say(&format!("check coverage: {coverage}"));
+        }
     }
 }

@@ -14,6 +14,10 @@ use std::time::{Duration, Instant};
 const MOST_JOBS: usize = 8192;
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(2);
+/// While nobody waits, passes are this far apart: each poll takes locks of the driver's that the next launch needs.
+const BATCH: Duration = Duration::from_micros(500);
+/// It goes on napping for this long after its last job, because waking it costs a launch more than the rest of our work.
+const LINGER: Duration = Duration::from_millis(100);
 
 /// The state of the device's work that a job waits for, from least to most promising.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -227,21 +231,29 @@ pub fn abandon() {
 fn work() {
     crate::record::journal::claim_own_thread();
     IS_WORKER.set(true);
-    let mut pause = SHORTEST_NAP;
+    let (mut pause, mut last_job) = (SHORTEST_NAP, Instant::now());
     let mut state = WORKER.state.lock();
     loop {
-        while state.jobs == 0 {
+        let (completed, began) = (state.completed, Instant::now());
+        if state.jobs > 0 {
+            state = pass(state);
+            last_job = began;
+            if state.waiters > 0 {
+                WORKER.progress.notify_all();
+            }
+        } else if began - last_job > LINGER {
             state.asleep = true;
             state = WORKER.work.wait(state).unwrap_or_else(PoisonError::into_inner);
+            continue;
         }
-        let completed = state.completed;
-        state = pass(state);
-        WORKER.progress.notify_all();
-        pause = if state.completed == completed { (pause * 2).min(LONGEST_NAP) } else { SHORTEST_NAP };
-        if state.jobs > 0 && state.completed == completed {
-            let time = if state.waiters > 0 { pause.min(8 * SHORTEST_NAP) } else { pause };
-            state = nap(&WORKER.work, state, time);
-        }
+        let progressed = state.completed != completed;
+        pause = if progressed { SHORTEST_NAP } else { (pause * 2).min(LONGEST_NAP) };
+        let time = match state.waiters {
+            0 => pause.max(BATCH.saturating_sub(began.elapsed())),
+            _ if progressed => continue,
+            _ => pause.min(8 * SHORTEST_NAP),
+        };
+        state = nap(&WORKER.work, state, time);
     }
 }
 

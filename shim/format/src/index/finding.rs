@@ -104,7 +104,11 @@ impl std::fmt::Display for Coverage {
             write!(out, "no floats to check")?;
         } else {
             let share = (self.checked_bytes as f64 / candidates as f64 * 1000.0).floor() / 10.0;
-            write!(out, "{share} % of {} had a known float type and was checked", size(candidates))?;
+            write!(
+                out,
+                "{share} % of the {} that kernels wrote had a known float type and was checked",
+                size(candidates)
+            )?;
         }
         write!(out, " ({} of integers aside)", size(self.integer_bytes))
     }
