@@ -62,7 +62,7 @@ impl<T: Default + Sync> HandleMap<T> {
         current += usize::from(*length >= 1 << (FIRST_BITS + current - 1));
         let table = self.tables[current].get_or_init(|| {
             let table: Box<[Slot<T>]> = (0..1usize << (FIRST_BITS + current)).map(|_| OnceLock::new()).collect();
-            self.iter().for_each(|entry| drop(probe(&table, entry.0).set(entry)));
+            self.iter().for_each(|entry| _ = probe(&table, entry.0).set(entry));
             table
         });
         self.current.store(current, Ordering::Release);

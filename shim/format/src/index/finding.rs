@@ -79,7 +79,11 @@ impl Finding {
     pub fn details(&self) -> String {
         let reasons = self.reasons.iter().flat_map(|reason| reason.lines()).map(|line| line.replace('\t', "    "));
         let site = self.site.iter().map(|site| format!("at {site}"));
-        let python = self.python.iter().map(|frame| format!("python: {frame}"));
+        const SHOWN_FRAMES: usize = 8;
+        let further =
+            (self.python.len() > SHOWN_FRAMES).then(|| format!("and {} more", self.python.len() - SHOWN_FRAMES));
+        let frames = self.python.iter().take(SHOWN_FRAMES).cloned().chain(further);
+        let python = frames.map(|frame| format!("python: {frame}"));
         let nvtx = (!self.nvtx.is_empty()).then(|| format!("NVTX range: {}", self.nvtx.join(" > ")));
         reasons.chain(site).chain(python).chain(nvtx).map(|line| format!("    {}\n", printable(&line))).collect()
     }
