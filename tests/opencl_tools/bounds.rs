@@ -68,6 +68,11 @@ fn guards_and_poison_change_no_command() {
 }
 
 #[test]
+fn a_cancelled_launch_ends_as_it_would_alone() {
+    is_unchanged("cancelled", |_| {}, "waited -14");
+}
+
+#[test]
 fn memory_without_guards_is_named() {
     let output = Scratch::new().run(FLAGS, program("bounds")).args(["programs_memory", "ok"]).succeeds();
     output.says("[gputap] bounds: CL_MEM_USE_HOST_PTR buffers cannot be guarded");

@@ -74,7 +74,11 @@ impl Chain {
         let waits = if last.is_some() { last.as_slice() } else { &self.first_waits };
         let (list, mut event) = (if waits.is_empty() { null() } else { waits.as_ptr() }, 0);
         check(function, enqueue(self.queue.handle, waits.len() as u32, list, &mut event))?;
-        (self.last, self.is_unflushed) = (Some(Event::adopt(event)), true);
+        self.is_unflushed = true;
+        // PoCL aborts when a user event cancels a command whose event nobody holds.
+        if let Some(earlier) = self.last.replace(Event::adopt(event)).filter(|_| self.shared.held_queue.is_some()) {
+            self.keep(earlier);
+        }
         Ok(())
     }
 

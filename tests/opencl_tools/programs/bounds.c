@@ -73,6 +73,17 @@ static void behind_user_event(void) {
     CHECK(clFinish(cl.queue));
 }
 
+/* The user event fails, which cancels the launch and all that gputap has put behind it. */
+static void cancelled(void) {
+    cl_kernel kernel = kernel_named("bytes");
+    cl_mem out = cl_buffer(cl, 16, NULL);
+    cl_event done, gate = MADE(clCreateUserEvent(cl.context, &status));
+    SET_ARG(kernel, 0, out);
+    CHECK(clEnqueueNDRangeKernel(cl.queue, kernel, 1, NULL, (size_t[]){16}, NULL, 1, &gate, &done));
+    CHECK(clSetUserEventStatus(gate, -1));
+    printf("waited %d\n", clWaitForEvents(1, &done));
+}
+
 static void out_of_order(void) {
     cl.queue = MADE(clCreateCommandQueue(cl.context, cl.device, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, &status));
     fill(cl_buffer(cl, 256, NULL), 64 + bug, 0);
@@ -194,4 +205,5 @@ static void commands(void) {
 }
 
 RUN_CASES(CASE(past_end), CASE(before_start), CASE(copied_guard), CASE(odd_size), CASE(sub_buffer), CASE(hidden_from_host),
-          CASE(behind_user_event), CASE(out_of_order), CASE(svm), CASE(programs_memory), CASE(queries), CASE(commands))
+          CASE(behind_user_event), CASE(out_of_order), CASE(svm), CASE(programs_memory), CASE(queries), CASE(commands),
+          CASE(cancelled))
