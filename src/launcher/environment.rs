@@ -52,7 +52,8 @@ impl Environment {
             }
         }
         // A kernel cache would hide the sources, or keep an edited kernel for later runs.
-        if environment.settings.programs || environment.settings.source_dir.is_some() {
+        let settings = &environment.settings;
+        if settings.programs || settings.source_dir.is_some() || settings.capture.is_some() {
             environment.set("PYOPENCL_NO_CACHE", "1");
             environment.set("OPENCV_OPENCL_CACHE_ENABLE", "0");
         }

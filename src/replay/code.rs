@@ -41,6 +41,8 @@ pub struct Code {
     pub form: Form,
     pub bytes: Vec<u8>,
     pub options: String,
+    /// The user brought it.
+    pub is_edited: bool,
     /// The binary of an unchanged source, for when that no longer builds: a header may be gone.
     pub fallback: Option<Vec<u8>>,
 }
@@ -75,7 +77,13 @@ impl Code {
             _ => bail!("the run does not hold its program; give the source with --source"),
         };
         let unchanged = edits.source.is_none() && !changes_options && form != Form::OpenClBinary;
-        Ok(Self { form, bytes, options, fallback: binary.filter(|_| unchanged).and_then(|name| kept(name).ok()) })
+        Ok(Self {
+            form,
+            bytes,
+            options,
+            is_edited: edits.brings_code(),
+            fallback: binary.filter(|_| unchanged).and_then(|name| kept(name).ok()),
+        })
     }
 
     fn cuda(process: &Process, program: &Program, edits: &Edits) -> Result<Self> {
@@ -104,7 +112,13 @@ impl Code {
         let whole = image::locate(0, read_bytes).is_some_and(|range| range.end < bytes.len() as u64);
         ensure!(whole, "{shown} is cut short");
         bytes.pop();
-        Ok(Self { form: Form::CudaModule, bytes, options: String::new(), fallback: None })
+        Ok(Self {
+            form: Form::CudaModule,
+            bytes,
+            options: String::new(),
+            is_edited: edits.brings_code(),
+            fallback: None,
+        })
     }
 }
 

@@ -99,7 +99,8 @@ def test_compute_sanitizer_has_no_complaint_about_a_good_launch(tap, program):
 def test_compute_sanitizer_sees_a_write_just_past_the_end(tap, program):
     run = tap.run(CAPTURE, program, "overrun")
     checked = tap.bare(*sanitizer(), "gputap", "replay", run.path, "--relocate", status=None)
-    assert "Invalid __global__ write of size 4" in checked.stdout and f"of size {4 * N} bytes" in checked.stdout
+    said = checked.stdout.replace(",", "")
+    assert "Invalid __global__ write of size 4" in said and f"of size {4 * N} bytes" in said, said[:1500]
 
 
 @pytest.mark.parametrize("origin, at_least", [("torch", 6), ("cublas", 2), ("triton", 1)])
@@ -114,7 +115,7 @@ def test_framework_kernels_match_bit_for_bit(tap, origin, at_least):
     assert "matches bit for bit" in reproduce(run, launches[-1])
 
 
-@pytest.mark.parametrize("case", ["scale", "arguments", "binary"])
+@pytest.mark.parametrize("case", ["scale", "arguments", "binary", "images"])
 def test_nvidia_opencl(tap, nvidia_opencl, case):
     run = tap.run(CAPTURE, tap.cc(ROOT / "tests/replay/programs/launches.c", "-lOpenCL"), case)
     row = replay(run)
@@ -122,12 +123,16 @@ def test_nvidia_opencl(tap, nvidia_opencl, case):
     assert "NVIDIA" in row["device"] and "matches bit for bit" in reproduce(run)
 
 
-def test_a_launch_from_pocl_replays_on_nvidia(tap, nvidia_opencl):
+@pytest.mark.parametrize("case", ["arguments", "aliased", "images", "list"])
+def test_a_launch_from_pocl_replays_on_nvidia(tap, nvidia_opencl, case):
     pocl = Path("/etc/OpenCL/vendors/pocl.icd")
     if not pocl.exists():
         pytest.skip("PoCL is not installed")
+    (tap.path / "pocl").mkdir()
+    (tap.path / "pocl/pocl.icd").write_text(pocl.read_text())
     program = tap.cc(ROOT / "tests/replay/programs/launches.c", "-lOpenCL")
-    for case in ["arguments", "aliased", "list"]:
-        row = replay(tap.run(CAPTURE, program, case, env={"OCL_ICD_VENDORS": str(pocl)}), "--device", "gpu")
-        assert_identical(row)
-        assert "NVIDIA" in row["device"]
+    run = tap.run(CAPTURE, program, case, env={"OCL_ICD_VENDORS": f"{tap.path}/pocl/"})
+    assert "NVIDIA" not in run.events("launch")[0]["capture"]["device"]
+    row = replay(run, "--device", "gpu")
+    assert_identical(row)
+    assert "NVIDIA" in row["device"]

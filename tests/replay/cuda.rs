@@ -130,6 +130,14 @@ fn in_a_pool_the_estimate_of_an_end_may_differ_before_and_after() {
 }
 
 #[test]
+fn a_good_replay_makes_no_call_that_fails() {
+    // compute-sanitizer would report each.
+    let scratch = captured(["pointers", "dumps"]);
+    let mut traced = scratch.run(&["--fail-on", "error"], crate::support::GPUTAP);
+    on_stand_in(&mut traced).args(["replay", "run", "--launch", "1"]).succeeds();
+}
+
+#[test]
 fn every_way_to_launch_replays() {
     let scratch = captured(["entry_points", "dumps"]);
     for launch in 1..=10 {

@@ -19,14 +19,17 @@ fn replay_all(scratch: &Scratch) -> BTreeSet<String> {
 #[test]
 fn opencv_matches_bit_for_bit_from_source_and_from_its_cache_of_binaries() {
     let cache = Scratch::new();
-    for _ in ["source", "cache"] {
+    for code in ["out/kernel.cl", "out/kernel.bin"] {
         let scratch = Scratch::new();
-        let mut run = scratch.run(&["-o", "run", "--capture", "*"], "/usr/bin/python3");
+        // `gputap run` would turn the cache off.
+        let mut run = scratch.preloaded("/usr/bin/python3");
+        run.env("GPUTAP_DIR", "run").env("GPUTAP_CAPTURE", "*");
         run.arg(format!("{ROOT}/tests/replay/programs/filters.py")).env("OPENCV_OPENCL_DEVICE", ":CPU:");
         run.env("OPENCV_OPENCL_CACHE_DIR", cache.path()).succeeds();
         let kernels = replay_all(&scratch);
         assert!(kernels.len() >= 2 && kernels.contains("RGB2Gray"), "{kernels:?}");
         reproducer(&scratch, 2, &[]).succeeds();
+        assert!(scratch.join(code).exists());
     }
 }
 

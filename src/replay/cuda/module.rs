@@ -80,8 +80,13 @@ impl Module {
 
 /// The driver reads as many parameters, and as much of each, as the kernel declares.
 fn check_parameters(function: Handle, recipe: &Recipe) -> Result<()> {
+    let size = |value: &ArgValue| if let ArgValue::Bytes { hex, .. } = value { hex.len() } else { 0 };
+    let recorded: Vec<_> = recipe.arguments().map(size).collect();
+    // Only a failed call shows where the list ends, and compute-sanitizer counts that as an error. It is not needed for
+    // the recorded code, nor where the name spells the parameters out.
+    let may_have_more = recipe.code.is_edited && !recipe.symbol.as_bytes().starts_with(b"_Z");
     let mut declared = Vec::new();
-    loop {
+    while may_have_more || declared.len() < recorded.len() {
         let (mut offset, mut size) = (0_usize, 0_usize);
         // SAFETY: it writes two `size_t`.
         match unsafe {
@@ -93,8 +98,6 @@ fn check_parameters(function: Handle, recipe: &Recipe) -> Result<()> {
             Err(Error::Missing(_)) => return Ok(()),
         }
     }
-    let size = |value: &ArgValue| if let ArgValue::Bytes { hex, .. } = value { hex.len() } else { 0 };
-    let recorded: Vec<_> = recipe.arguments().map(size).collect();
     ensure!(declared == recorded, "the kernel takes parameters of {declared:?} bytes, but the launch had {recorded:?}");
     Ok(())
 }

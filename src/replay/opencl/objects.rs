@@ -13,6 +13,7 @@ use gputap_format::text::size;
 const CL_MEM_READ_WRITE: u64 = 1;
 const CL_MEM_READ_ONLY: u64 = 4;
 const CL_BUFFER_CREATE_TYPE_REGION: u32 = 0x1220;
+const CL_DEVICE_MEM_BASE_ADDR_ALIGN: u32 = 0x1019;
 const CL_DEVICE_SVM_CAPABILITIES: u32 = 0x1053;
 const CL_IMAGE_ELEMENT_SIZE: u32 = 0x1111;
 const BLOCKING: u32 = 1;
@@ -127,15 +128,29 @@ fn part(target: Target, memory: &Memory, buffer: &Buffer, whole: Object) -> Resu
     let handle = match whole {
         Object::Shared(start) => return Ok(Object::Shared(start + buffer.offset)),
         Object::Buffer(handle) | Object::Image(handle, _) if range == [0, region.bytes] => handle,
-        // SAFETY: the range has the layout of `cl_buffer_region`.
-        Object::Buffer(handle) | Object::Image(handle, _) => unsafe {
-            create!(clCreateSubBuffer(handle, 0_u64, CL_BUFFER_CREATE_TYPE_REGION, range.as_ptr()))?
-        },
+        Object::Buffer(handle) | Object::Image(handle, _) => {
+            remark_on_alignment(target.device, buffer);
+            // SAFETY: the range has the layout of `cl_buffer_region`.
+            unsafe { create!(clCreateSubBuffer(handle, 0_u64, CL_BUFFER_CREATE_TYPE_REGION, range.as_ptr())) }?
+        }
     };
     match (whole, &buffer.info.image) {
         (Object::Image(..), _) => Ok(whole),
         (_, Some(image)) => create_image(target, memory, buffer, image, handle),
         (_, None) => Ok(Object::Buffer(handle)),
+    }
+}
+
+/// Devices differ in the alignment that they ask of a sub-buffer, and not every driver refuses a wrong one.
+fn remark_on_alignment(device: Handle, buffer: &Buffer) {
+    let mut bits = 0_u32;
+    // SAFETY: the answer is one `cl_uint`.
+    let asked = unsafe {
+        call_driver!(resolve, clGetDeviceInfo(device, CL_DEVICE_MEM_BASE_ADDR_ALIGN, 4_usize, &raw mut bits, NONE))
+    };
+    let (title, offset, alignment) = (&buffer.title, buffer.offset, u64::from(bits / 8));
+    if asked.is_ok() && !offset.is_multiple_of(alignment.max(1)) {
+        remark(&format!("{title} is a sub-buffer at offset {offset}, and this device wants a multiple of {alignment}"));
     }
 }
 

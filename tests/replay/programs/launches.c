@@ -89,12 +89,13 @@ static cl_mem part_of(cl_mem parent, size_t first, size_t count) {
 static void aliased(void) {
     cl_kernel kernel = kernel_from("kernel void relay(volatile global float *low, volatile global float *high,\n"
                                    "                  volatile global float *again, global float *out) {\n"
-                                   "    low[64] = -5;\n"
+                                   "    low[128] = -5;\n"
                                    "    high[1] = high[0] * 2;\n"
-                                   "    out[0] = again[1] + low[65];\n"
+                                   "    out[0] = again[1] + low[129];\n"
                                    "}\n",
                                    "relay", NULL);
-    cl_mem parent = ramp(), low = part_of(parent, 64, 128), high = part_of(parent, 128, 128), out = ramp();
+    cl_mem parent = cl_buffer(cl, 2 * N * sizeof(float), (float[2 * N]){0}), out = ramp();
+    cl_mem low = part_of(parent, 128, N), high = part_of(parent, 256, N);
     SET_ARG(kernel, 0, low);
     SET_ARG(kernel, 1, high);
     SET_ARG(kernel, 2, high);
