@@ -27,6 +27,7 @@ fn poison_that_reaches_the_host_is_reported() {
         ("blocking_read", "clEnqueueReadBuffer", 1000, 24),
         ("later_read", "clEnqueueReadBuffer", 1000, 24),
         ("mapped_read", "clEnqueueMapBuffer", 1000, 24),
+        ("mapped_to_fill", "clEnqueueMapBuffer", 1000, 24),
         ("rectangle_read", "clEnqueueReadBufferRect", 1000, 24),
         ("later_rectangle_read", "clEnqueueReadBufferRect", 1000, 24),
         ("image_read", "clEnqueueReadImage", 7 * 128 + 32, 64),

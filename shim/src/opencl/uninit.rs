@@ -70,9 +70,8 @@ impl Transfer {
             _ => return None,
         };
         let (last_write, has_arrived) = (region.last_write(), blocks && region.memory.image().is_none());
-        // A mapping to read and write is most often the way to fill a buffer, and no command may read it meanwhile.
-        let follows_launch = has_arrived && matches!(last_write, LastWrite::Launch(_));
-        let is_read_back = access & CL_MAP_READ != 0 && (access & CL_MAP_WRITE == 0 || follows_launch);
+        // A mapping to read and write may be there to fill the memory. OpenCV maps all buffers so, whatever it wants.
+        let is_read_back = access & (CL_MAP_READ | CL_MAP_WRITE) == CL_MAP_READ;
         (is_read_back && region.bytes > 0).then_some(Self { region, rows, last_write, has_arrived })
     }
 

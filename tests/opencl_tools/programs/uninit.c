@@ -70,6 +70,14 @@ static void mapped_read(void) {
     MADE(clEnqueueMapBuffer(cl.queue, short_output(), CL_TRUE, CL_MAP_READ, 0, sizeof host, 0, NULL, NULL, &status));
 }
 
+/* The twin maps the same bytes in order to fill them. */
+static void mapped_to_fill(void) {
+    cl_mem out = fresh();
+    launch("ones", out, NULL, 250);
+    cl_map_flags access = CL_MAP_READ | (bug ? 0 : CL_MAP_WRITE);
+    MADE(clEnqueueMapBuffer(cl.queue, out, CL_TRUE, access, 0, sizeof host, 0, NULL, NULL, &status));
+}
+
 /* Rows of 16 floats. The twin reads the ten columns that the last row has too. */
 static void read_rectangle(cl_bool blocking) {
     cl_mem out = fresh();
@@ -116,4 +124,4 @@ static void accumulator(void) {
 
 RUN_CASES(CASE(forgotten_upload), CASE(forgotten_mapping), CASE(forgotten_kernel), CASE(forgotten_image), CASE(blocking_read),
           CASE(later_read), CASE(mapped_read), CASE(rectangle_read), CASE(later_rectangle_read), CASE(image_read),
-          CASE(svm_map), CASE(svm_copy), CASE(accumulator))
+          CASE(mapped_to_fill), CASE(svm_map), CASE(svm_copy), CASE(accumulator))
