@@ -54,9 +54,14 @@ impl Marker {
         }
     }
 
+    /// Whether it is known to be done, without asking the driver.
+    pub fn is_passed(&self) -> bool {
+        self.number <= self.stream.markers.passed.load(SeqCst)
+    }
+
     pub fn progress(&self) -> Progress {
         let context = &self.stream.context;
-        if self.number <= self.stream.markers.passed.load(SeqCst) {
+        if self.is_passed() {
             return Progress::Done;
         } else if context.is_destroyed() {
             return Progress::Failed("its context was destroyed before the launch ended".into());

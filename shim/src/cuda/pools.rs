@@ -4,9 +4,9 @@ use super::torch;
 use crate::interpose::objects;
 use crate::launch::watches_memory;
 use crate::system::{Lock, PerProcess};
-use crate::track::allocations::{self, Allocation, Space};
+use crate::track::allocations::{Allocation, Space};
 use gputap_format::journal::Name;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 /// Pools align their tensors to this or more.
 const ALIGNMENT: u64 = 256;
@@ -23,7 +23,7 @@ pub enum Owner {
 
 #[derive(Default)]
 struct Pools {
-    owners: HashMap<Name, Owner>,
+    owners: BTreeMap<Name, Owner>,
     /// The ends of the ranges that launches and copies have written, by their starts.
     written: BTreeMap<u64, u64>,
 }
@@ -42,11 +42,12 @@ pub fn note(allocation: &Allocation) {
     let xla = [b"xla_cuda_plugin".as_slice(), b"libtensorflow"].into_iter().any(is_loaded);
     // XLA's mappings are rounded up to megabytes even without its pool.
     let is_unpooled = ["platform", "cuda_async"].into_iter().any(|kind| is_set("XLA_PYTHON_CLIENT_ALLOCATOR", kind));
+    let is_stream_ordered = allocation.space == Space::Device && allocation.context == 0;
     let owner = if (xla && (!is_unpooled || allocation.space == Space::Mapped))
         || (is_loaded(b"/cupy/cuda/memory.") && !is_set(gputap_format::settings::CUPY_POOL_OFF, "1"))
     {
         Owner::Framework
-    } else if is_loaded(b"libc10_cuda") && !is_set("PYTORCH_NO_CUDA_MEMORY_CACHING", "1") {
+    } else if !is_stream_ordered && is_loaded(b"libc10_cuda") && !is_set("PYTORCH_NO_CUDA_MEMORY_CACHING", "1") {
         Owner::MaybeTorch
     } else {
         return;
@@ -54,10 +55,9 @@ pub fn note(allocation: &Allocation) {
     POOLS.lock().owners.insert(allocation.name, owner);
 }
 
-pub fn note_torch_block(base: u64) {
-    if let Some(allocation) = allocations::at(base) {
-        POOLS.lock().owners.insert(allocation.name, Owner::Torch);
-    }
+/// PyTorch has reported a block in it.
+pub fn note_torch(allocation: &Allocation) {
+    POOLS.lock().owners.insert(allocation.name, Owner::Torch);
 }
 
 pub fn forget(allocation: &Allocation) {

@@ -182,6 +182,8 @@ pub struct Probe {
     records: Vec<u16>,
     marks: Option<Marks>,
     has_looked_before: bool,
+    /// Behind the look that reports.
+    marker: Option<Arc<Marker>>,
 }
 
 impl Probe {
@@ -199,8 +201,15 @@ impl Probe {
                 |twin| regions[twin].clone(),
             ));
         }
-        let mut probe =
-            Self { stream: stream.clone(), spans, regions, records: Vec::new(), marks: None, has_looked_before: false };
+        let mut probe = Self {
+            stream: stream.clone(),
+            spans,
+            regions,
+            records: Vec::new(),
+            marks: None,
+            has_looked_before: false,
+            marker: None,
+        };
         probe.records = probe.prober().take_records(probe.spans.len())?;
         probe.spans.iter_mut().zip(&probe.records).for_each(|(span, &record)| span.record = record);
         Some(probe).filter(|probe| !probe.spans.is_empty())
@@ -234,11 +243,8 @@ impl Probe {
         let launched = self.prober().launch(&self.stream, &self.spans, false);
         self.marks = None;
         let marker = Arc::new(Marker::record(&self.stream)?);
-        let probe = Arc::new(self);
-        // Its records must not be reused while the device may still write them.
-        let kept = probe.clone();
-        worker::after(probe.stream.lane(), Some(marker.clone().fence()), move |_| drop(kept));
-        launched.map(|()| (probe, marker))
+        self.marker = Some(marker.clone());
+        launched.map(|()| (Arc::new(self), marker))
     }
 
     fn report(&self, record: u16) -> Report {
@@ -272,7 +278,13 @@ impl Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
-        self.prober().free_records.lock().extend(&self.records);
+        let (context, records) = (self.stream.context.clone(), std::mem::take(&mut self.records));
+        let free = move |_| _ = context.prober().inspect(|prober| prober.free_records.lock().extend(records));
+        // Records must not be reused while the device may still write them.
+        match self.marker.take().filter(|marker| !marker.is_passed()) {
+            Some(marker) => worker::after(self.stream.lane(), Some(marker.fence()), free),
+            None => free(Ok(())),
+        }
     }
 }
 

@@ -70,7 +70,6 @@ fn add(job: &mut Job, address: u64, block: Option<Arc<Block>>, known: Buffer) {
     }
     let buffer = Buffer {
         arg: job.next_spare_arg(),
-        memory: allocation.name.to_string(),
         offset: start - allocation.base,
         address: Some(start),
         bytes: end - start,

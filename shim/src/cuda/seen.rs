@@ -47,7 +47,7 @@ impl Seen {
 
 /// The target with its final type and shape, and its hash where the device has made one.
 pub fn buffer(job: &Job, target: &Target, when: When, view: Option<&View>) -> Buffer {
-    let mut buffer = Buffer { when, hash: view.map(View::hash), ..target.buffer.clone() };
+    let mut buffer = Buffer { when, hash: view.map(View::hash), ..target.named_buffer() };
     if buffer.element.is_none()
         && let Some((number, source)) = view.and_then(|view| guess(&view.sample, &job.invocation.function.hints))
     {

@@ -19,7 +19,7 @@ pub type Blocks<'a> = &'a dyn Fn(u64) -> Option<Arc<Block>>;
 #[derive(Clone)]
 pub struct Target {
     pub address: u64,
-    /// Its shape and moment are still open.
+    /// Its names, shape and moment are still open: most launches never need them.
     pub buffer: Buffer,
     pub allocation: Arc<Allocation>,
     pub block: Option<Arc<Block>>,
@@ -27,6 +27,16 @@ pub struct Target {
     pub is_open_ended: bool,
     /// Our own kernel may read it.
     pub is_within_reach: bool,
+}
+
+impl Target {
+    pub fn named_buffer(&self) -> Buffer {
+        let mut buffer = Buffer { label: names::label(self.allocation.name), ..self.buffer.clone() };
+        if buffer.memory.is_empty() {
+            buffer.memory = self.allocation.name.to_string();
+        }
+        buffer
+    }
 }
 
 /// A word of the parameters that may be an address.
@@ -54,7 +64,8 @@ pub fn words(invocation: &Invocation) -> impl Iterator<Item = Word<'_>> {
 
 pub fn find(invocation: &Invocation, stream: &Stream, blocks: Blocks) -> Vec<Target> {
     let mut targets: Vec<_> = words(invocation).filter_map(|word| target(&word, invocation, stream, blocks)).collect();
-    let mut starts: Vec<_> = targets.iter().map(|target| target.address).collect();
+    let has_open_ends = targets.iter().any(|target| target.is_open_ended);
+    let mut starts: Vec<_> = targets.iter().filter(|_| has_open_ends).map(|target| target.address).collect();
     starts.sort_unstable();
     for target in &mut targets {
         if let Some(next) = starts.get(starts.partition_point(|&start| start <= target.address))
@@ -70,8 +81,10 @@ pub fn find(invocation: &Invocation, stream: &Stream, blocks: Blocks) -> Vec<Tar
 
 fn target(word: &Word, invocation: &Invocation, stream: &Stream, blocks: Blocks) -> Option<Target> {
     let address = word.value;
-    let allocation = allocations::at(address)?;
-    let (block, map) = (blocks(address), tensor_maps::find(word.rest));
+    let block = blocks(address);
+    let of_block = block.as_ref().map(|block| &block.allocation).filter(|it| address < it.end() && it.is_live());
+    let allocation = of_block.cloned().or_else(|| allocations::at(address))?;
+    let map = tensor_maps::find(word.rest);
     let owner = if block.is_some() { Owner::Torch } else { pools::owner(&allocation) };
     let (wanted, inexact, is_open_ended) = match (&block, map, owner) {
         (Some(block), ..) => (block.base + block.bytes - address, block.tensor.is_none(), false),
@@ -93,7 +106,6 @@ fn target(word: &Word, invocation: &Invocation, stream: &Stream, blocks: Blocks)
     let buffer = Buffer {
         arg: word.arg,
         arg_offset: (word.param.place.len() != 8).then_some(word.offset as u32),
-        memory: allocation.name.to_string(),
         offset: address - allocation.base,
         address: Some(address),
         bytes,
@@ -102,7 +114,6 @@ fn target(word: &Word, invocation: &Invocation, stream: &Stream, blocks: Blocks)
         type_source: typed.map(|typed| typed.1),
         read_only: declared.is_some_and(|declared| declared.is_const),
         last_write: block.as_ref().map_or(&allocation.last_write, |block| &block.last_write).lock().clone(),
-        label: names::label(allocation.name),
         ..Buffer::default()
     };
     let is_within_reach = memory::is_within_reach(&allocation, stream);

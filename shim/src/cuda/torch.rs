@@ -7,6 +7,7 @@ use crate::interpose::objects;
 use crate::launch::watches_memory;
 use crate::session::{self, session};
 use crate::system::{KeptErrno, Lock, PerProcess};
+use crate::track::allocations::{self, Allocation};
 use gputap_format::element::{ElementType, Lanes, Number};
 use gputap_format::index::LastWrite;
 use std::cell::Cell;
@@ -17,6 +18,8 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 /// What the caching allocator has handed out.
 pub struct Block {
     pub base: u64,
+    /// The one that `base` is in.
+    pub allocation: Arc<Allocation>,
     /// The tensor's, where it is known; else the block's, which is rounded up.
     pub bytes: u64,
     pub tensor: Option<Tensor>,
@@ -78,16 +81,17 @@ macro_rules! stand_in {
 stand_in!("_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE" fn report_usage(base, size, allocated, reserved, device) |real| {
     const CUDA: u8 = 1;
     if device as u8 == CUDA && is_wanted() {
-        super::pools::note_torch_block(base);
+        let allocation = (size as i64 > 0).then(|| allocations::at(base)).flatten();
+        allocation.as_deref().inspect(|allocation| super::pools::note_torch(allocation));
         let mut blocks = BLOCKS.lock();
-        if size as i64 > 0 {
+        if let Some(allocation) = allocation {
             let tensor = PENDING.take().filter(|tensor| (1..=size).contains(&tensor.bytes));
             let bytes = tensor.map_or(size, |tensor| tensor.bytes);
             // Restoring a graph's pool to a checkpoint frees blocks without a report.
             while let Some((&start, _)) = blocks.range(..base + size).next_back().filter(|(start, old)| *start + old.bytes > base) {
                 blocks.remove(&start);
             }
-            blocks.insert(base, Arc::new(Block { base, bytes, tensor, last_write: Lock::new(LastWrite::Nothing) }));
+            blocks.insert(base, Arc::new(Block { base, allocation, bytes, tensor, last_write: Lock::new(LastWrite::Nothing) }));
         } else {
             blocks.remove(&base);
         }

@@ -49,11 +49,12 @@ impl Suspect {
             check::passed_over(target.buffer.bytes);
             return None;
         };
-        let mut buffer = target.buffer.clone();
-        let written = view.changed_bytes > 0 || buffer.after_graph;
-        if !written && !view.has_any() {
-            return None;
-        }
+        let written = view.changed_bytes > 0 || target.buffer.after_graph;
+        let mut buffer = match (view.has_any(), written) {
+            (true, _) => target.named_buffer(),
+            (false, true) => target.buffer.clone(),
+            (false, false) => return None,
+        };
         let [mut nan, mut inf] = match buffer.element {
             Some(_) => view.tallies(None),
             None => {
@@ -121,7 +122,7 @@ impl Suspect {
 
 fn read(target: &Target, stream: u64) -> Option<Vec<u8>> {
     let mut bytes = vec![0; target.buffer.bytes as usize];
-    crate::track::allocations::at(target.address).filter(|now| Arc::ptr_eq(now, &target.allocation))?;
+    target.allocation.is_live().then_some(())?;
     // SAFETY: the copy ends before `bytes` is touched again, and the driver checks the source.
     let codes = unsafe {
         [

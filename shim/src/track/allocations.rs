@@ -7,6 +7,7 @@ use crate::system::{Lock, PerProcess};
 use gputap_format::{index::LastWrite, journal::Name};
 use gputap_specs::Kind;
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 /// How many freed allocations are remembered, to explain a pointer into one.
@@ -36,6 +37,7 @@ pub struct Allocation {
     pub last_write: Lock<LastWrite>,
     /// Set where the driver has allocated more on either side, for the `bounds` check.
     pub guards: OnceLock<Arc<Guards>>,
+    is_freed: AtomicBool,
 }
 
 #[derive(Default)]
@@ -61,7 +63,20 @@ fn containing(live: &BTreeMap<u64, Arc<Allocation>>, address: u64) -> Option<&Ar
 
 impl Allocation {
     pub fn new(name: Name, base: u64, size: u64, space: Space, context: u64) -> Self {
-        Self { name, base, size, space, context, last_write: Lock::default(), guards: OnceLock::new() }
+        Self {
+            name,
+            base,
+            size,
+            space,
+            context,
+            last_write: Lock::default(),
+            guards: OnceLock::new(),
+            is_freed: false.into(),
+        }
+    }
+
+    pub fn is_live(&self) -> bool {
+        !self.is_freed.load(Relaxed)
     }
 
     pub fn end(&self) -> u64 {
@@ -91,7 +106,10 @@ pub fn insert(call: &Call, base: u64, size: u64, space: Space, context: u64) -> 
     // What still stands at these addresses went in a way that we did not see.
     write(|live| {
         while let Some((&start, _)) = live.range(..allocation.end()).next_back().filter(|entry| entry.1.end() > base) {
-            live.remove(&start).inspect(|gone| usage::freed(gone.name));
+            if let Some(gone) = live.remove(&start) {
+                gone.is_freed.store(true, Relaxed);
+                usage::freed(gone.name);
+            }
         }
         live.insert(base, allocation.clone());
     });
@@ -100,6 +118,7 @@ pub fn insert(call: &Call, base: u64, size: u64, space: Space, context: u64) -> 
 
 /// Notes that `function` has freed an allocation. Its address may belong to another thread's new one by now.
 pub fn remove(allocation: &Arc<Allocation>, function: &'static str) {
+    allocation.is_freed.store(true, Relaxed);
     write(|live| {
         if live.get(&allocation.base).is_some_and(|current| Arc::ptr_eq(current, allocation)) {
             live.remove(&allocation.base);

@@ -22,6 +22,8 @@ pub struct Function {
 
 /// By the address of the code object, which we keep alive so that no other takes its place.
 static FUNCTIONS: PerProcess<HandleMap<OnceLock<Function>>> = PerProcess::new();
+/// By function and instruction. Python finds a line by decoding the function's table from its start.
+static LINES: PerProcess<HandleMap<OnceLock<(c_int, u32)>>> = PerProcess::new();
 
 macro_rules! api {
     ($(fn $name:ident($($param:ty),*) $(-> $result:ty)? $(, formerly $former:ident)?;)*) => {
@@ -51,6 +53,8 @@ api! {
     fn PyEval_RestoreThread(ThreadState);
     fn PyFrame_GetBack(PyObject) -> PyObject;
     fn PyFrame_GetCode(PyObject) -> PyObject;
+    // Before 3.11 the line stands in for the instruction, which serves as well to tell places apart.
+    fn PyFrame_GetLasti(PyObject) -> c_int, formerly PyFrame_GetLineNumber;
     fn PyFrame_GetLineNumber(PyObject) -> c_int;
     fn PyGC_Disable() -> c_int;
     fn PyGC_Enable() -> c_int;
@@ -109,7 +113,10 @@ impl Api {
                     (self.Py_IncRef)(code);
                     Function { file: self.text(code, c"co_filename"), name: self.text(code, c"co_name") }
                 });
-                frames.push(Frame { function, line: (self.PyFrame_GetLineNumber)(frame).max(0) as u32 });
+                let instruction = (self.PyFrame_GetLasti)(frame);
+                let find_line = || (instruction, (self.PyFrame_GetLineNumber)(frame).max(0) as u32);
+                let known = *LINES.get_or_default(code as u64 | (instruction as u64) << 48).get_or_init(find_line);
+                frames.push(Frame { function, line: if known.0 == instruction { known.1 } else { find_line().1 } });
                 (self.Py_DecRef)(code);
                 let outer = (self.PyFrame_GetBack)(frame);
                 (self.Py_DecRef)(std::mem::replace(&mut frame, outer));
