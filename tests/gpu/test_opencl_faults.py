@@ -38,13 +38,18 @@ def test_sync_does_not_wait_behind_a_user_event(tap):
     assert (run.stdout, run.json("findings")) == ("0\n", [])
 
 
-def test_guards_catch_stray_writes(tap):
+OFFSETS = {"past_end": 4000, "before_start": -8, "copied_guard": 400, "odd_size": 13, "sub_buffer": 2048}
+OFFSETS |= dict.fromkeys(["after_mapping", "hidden_from_host", "behind_user_event", "out_of_order", "svm"], 256)
+
+
+@pytest.mark.parametrize("case", OFFSETS)
+def test_guards_catch_a_stray_write(tap, case):
     program = build(tap, "bounds")
-    assert tap.run("--check bounds,nan,uninit", program, "past_end", "ok").json("findings") == []
-    offsets = {"past_end": 4000, "before_start": -8, "sub_buffer": 2048, "hidden_from_host": 256, "svm": 256}
-    for case, offset in offsets.items():
-        findings = tap.run("--check bounds", program, case, "bug").json("findings")
-        assert [(row["kind"], row["offset"]) for row in findings] == [("bounds", offset)], columns(findings, "message")
+    assert tap.run("--check bounds,nan,uninit", program, case, "ok").json("findings") == []
+    findings = tap.run("--check bounds", program, case, "bug").json("findings")
+    assert [(row["kind"], row["offset"]) for row in findings] == [("bounds", OFFSETS[case])], columns(
+        findings, "message"
+    )
 
 
 @pytest.mark.parametrize("case", ["queries", "commands"])
@@ -52,7 +57,8 @@ def test_guards_change_nothing(tap, case):
     program = build(tap, "bounds")
     bare = tap.bare(program, case, "ok").stdout.splitlines()
     checked = tap.run("--check bounds,uninit --log off", program, case, "ok").stdout.splitlines()
-    assert [pair for pair in zip(bare, checked) if pair[0] != pair[1]] == []
+    changed = [f"{before}\n  -> {after}" for before, after in zip(bare, checked) if before != after]
+    assert not changed, "\n".join(changed)
     assert len(bare) == len(checked)
 
 

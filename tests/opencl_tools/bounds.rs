@@ -20,6 +20,7 @@ fn a_stray_write_names_its_launch_argument_and_offset() {
         ("hidden_from_host", 1, "fill", 0, 256),
         ("behind_user_event", 1, "fill", 0, 256),
         ("out_of_order", 1, "fill", 0, 256),
+        ("after_mapping", 2, "fill", 0, 256),
         ("svm", 1, "fill", 0, 256),
     ];
     for (case, launch, kernel, arg, offset) in cases {
@@ -69,7 +70,7 @@ fn guards_and_poison_change_no_command() {
 
 #[test]
 fn a_cancelled_launch_ends_as_it_would_alone() {
-    is_unchanged("cancelled", |_| {}, "waited -14");
+    DEVICES.into_iter().for_each(|device| is_unchanged("cancelled", device, "waited -14"));
 }
 
 #[test]

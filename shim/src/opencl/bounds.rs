@@ -10,8 +10,30 @@ use crate::call::Call;
 use crate::observe::guards;
 use crate::observe::worker::{Fence, Progress};
 use opencl_sys::*;
+use std::sync::atomic::Ordering::Relaxed;
 
 const GUARD: u64 = guards::SIZE as u64;
+
+/// Writes the guards once more ahead of the first kernel that can damage them. Until then a GPU's driver may keep the
+/// larger buffer on the host, and bring it over only when the guards are read, which would mend them.
+pub fn prepare(watch: &mut Watch) {
+    if !guards::is_on() {
+        return;
+    }
+    let outers = watch.arguments.written().filter_map(|region| fresh::outer_of(&region.memory));
+    for outer in outers.filter(|outer| outer.is_parent && !outer.is_used.swap(true, Relaxed)) {
+        let (buffer, fill) = (outer.buffer.handle, outer.guards.fill());
+        for offset in [0, outer.guards.back()] {
+            // SAFETY: the buffer holds these bytes, and the driver copies the pattern.
+            let _ = watch.chain.push("clEnqueueFillBuffer", |queue, count, waits, event| unsafe {
+                driver::clEnqueueFillBuffer(queue, buffer, &fill, 1, offset, GUARD, count, waits, event)
+            });
+        }
+        if let Some(last) = watch.chain.last().cloned() {
+            watch.chain.keep(last);
+        }
+    }
+}
 
 pub fn check(call: &Call, watch: &mut Watch) {
     if !guards::is_on() {

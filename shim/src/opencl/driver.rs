@@ -31,6 +31,7 @@ crate::driver_functions! {
     fn clCreateSubBuffer(buffer: u64, flags: u64, kind: u32, region: &[u64; 2], code: *mut i32) -> u64, else 0;
     fn clCreateBuffer(context: u64, flags: u64, bytes: u64, host: *const u8, code: *mut i32) -> u64, else 0;
     fn clCreateCommandQueue(context: u64, device: u64, properties: u64, code: *mut i32) -> u64, else 0;
+    fn clCreateCommandQueueWithProperties(context: u64, device: u64, properties: *const u64, code: *mut i32) -> u64, else 0;
     fn clCreateKernel(program: u64, name: *const c_char, code: *mut i32) -> u64, else 0;
     fn clCreateProgramWithSource(context: u64, count: u32, texts: *const *const u8, lengths: *const usize,
         code: *mut i32) -> u64, else 0;
@@ -58,6 +59,8 @@ crate::driver_functions! {
     fn clWaitForEvents(count: u32, events: *const u64) -> i32, else MISSING;
     fn clFinish(queue: u64) -> i32, else MISSING;
     fn clEnqueueCopyBufferToImage(queue: u64, from: u64, image: u64, offset: u64, origin: &[u64; 3], region: &[u64; 3],
+        count: u32, waits: *const u64, event: *mut u64) -> i32, else MISSING;
+    fn clEnqueueFillBuffer(queue: u64, buffer: u64, pattern: *const u8, pattern_bytes: usize, offset: u64, bytes: u64,
         count: u32, waits: *const u64, event: *mut u64) -> i32, else MISSING;
     fn clFlush(queue: u64) -> i32, else MISSING;
     fn clEnqueueCopyBuffer(queue: u64, from: u64, to: u64, from_offset: u64, to_offset: u64, bytes: u64,

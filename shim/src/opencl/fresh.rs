@@ -21,6 +21,7 @@ use gputap_specs::Kind;
 use opencl_sys::*;
 use std::ptr::{null, null_mut};
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 const GUARD: u64 = guards::SIZE as u64;
 const HOST_MEMORY: u64 = CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR | CL_MEM_COPY_HOST_PTR;
@@ -31,7 +32,9 @@ pub struct Outer {
     pub guards: Arc<Guards>,
     pub flags: u64,
     /// The program's buffer is a sub-buffer of this one.
-    is_parent: bool,
+    pub is_parent: bool,
+    /// A kernel has had it as an output.
+    pub is_used: AtomicBool,
 }
 
 /// How a memory object differs from what the program asked for.
@@ -131,7 +134,12 @@ fn buffer(call: &mut Call, slot: usize) -> Option<bool> {
         call.replace(slot + 2, filling.address + GUARD);
         call.forward().then(|| filling.lend_to(call.value))?;
     }
-    put_on(call, host_flags, Some(Arc::new(Outer { buffer, guards, flags: outer_flags, is_parent })), None);
+    put_on(
+        call,
+        host_flags,
+        Some(Arc::new(Outer { buffer, guards, flags: outer_flags, is_parent, is_used: false.into() })),
+        None,
+    );
     Some(true)
 }
 
@@ -194,8 +202,29 @@ pub fn poison_image(memory: &Memory) {
     });
 }
 
+/// What to migrate in place of a buffer. NVIDIA's driver crashes on a sub-buffer.
+pub fn to_migrate(handle: u64) -> u64 {
+    let outer = Memory::live(handle).and_then(|memory| outer_of(&memory));
+    outer.filter(|outer| outer.is_parent).map_or(handle, |outer| outer.buffer.handle)
+}
+
+/// Each part holds a reference to the program's buffer. Some drivers do not count those of real sub-buffers.
+fn hide_references(call: &mut Call) {
+    let Some(known) = disguise(call.word(0)).filter(|known| known.parent.is_none()) else { return };
+    let Some(outer) = known.outer.as_ref().filter(|outer| outer.is_parent) else { return };
+    let is_uncounted = ask!(answer, clGetMemObjectInfo(outer.buffer.handle, CL_MEM_REFERENCE_COUNT)) == Some(1u32);
+    if call.forward() && is_uncounted {
+        let (place, parts) = (call.pointer::<u32>(3), Arc::strong_count(outer) as u32 - 1);
+        // SAFETY: the driver has just written the count there.
+        unsafe { place.write_unaligned(place.read_unaligned().saturating_sub(parts).max(1)) };
+    }
+}
+
 pub fn get_info(call: &mut Call) {
     let (handle, question, place) = (call.word(0), call.u32(1), call.pointer::<u64>(3));
+    if guards::is_on() && question == CL_MEM_REFERENCE_COUNT && !place.is_null() {
+        return hide_references(call);
+    }
     let is_disguised = [CL_MEM_FLAGS, CL_MEM_HOST_PTR, CL_MEM_OFFSET, CL_MEM_ASSOCIATED_MEMOBJECT].contains(&question);
     if !is_on() || !is_disguised || place.is_null() {
         return;

@@ -1,6 +1,7 @@
 //! `GPUTAP_TIME`: turns profiling on for every queue, hides that from the program, and notes the device's times.
 
-use super::driver::{Event, ask};
+use super::driver::{self, Event, Owned, ask};
+use super::queue::Queue;
 use super::table::{Table, is_live};
 use super::transfer;
 use crate::call::Call;
@@ -110,26 +111,20 @@ unsafe fn hide_bit(bits: *mut u64) {
 
 pub fn get_queue_info(call: &mut Call) {
     let Some(hidden) = settings().time.then(|| HIDDEN.get(call.word(0))).flatten() else { return };
-    let (room, to, size) = (call.word(2) as usize, call.pointer::<u8>(3), call.pointer::<usize>(4));
     match call.u32(1) {
         // SAFETY: the driver has just written the properties there, unless it is NULL.
-        CL_QUEUE_PROPERTIES if call.forward() => unsafe { hide_bit(to.cast()) },
+        CL_QUEUE_PROPERTIES if call.forward() => unsafe { hide_bit(call.pointer(3)) },
         CL_QUEUE_PROPERTIES_ARRAY => {
-            // The driver only says whether it knows the question.
-            (2..=4).for_each(|slot| call.replace(slot, 0));
-            let mut ours = 0usize;
-            call.replace(4, &raw mut ours as u64);
-            let bytes = size_of_val(&*hidden.properties);
-            if !call.forward() {
-                return;
-            }
-            if !to.is_null() && room < bytes {
-                return call.answer(CL_INVALID_VALUE);
-            }
-            // SAFETY: these are the writes that the driver would have made.
-            unsafe {
-                (!to.is_null()).then(|| to.copy_from(hidden.properties.as_ptr().cast(), bytes));
-                (!size.is_null()).then(|| size.write_unaligned(bytes));
+            // Drivers differ in what they keep of a list, so we ask a queue that is made with the program's own.
+            let Some(queue) = Queue::live(call.word(0)) else { return };
+            let list = if hidden.properties.is_empty() { std::ptr::null() } else { hidden.properties.as_ptr() };
+            // SAFETY: the queue keeps its context and device alive, and the list is NULL or ends in a zero.
+            let create =
+                |code| unsafe { driver::clCreateCommandQueueWithProperties(queue.context, queue.device, list, code) };
+            if let Ok(twin) = Owned::create("clCreateCommandQueueWithProperties", driver::clReleaseCommandQueue, create)
+            {
+                call.replace(0, twin.handle);
+                call.forward();
             }
         }
         _ => {}

@@ -4,14 +4,14 @@ use super::command::Command;
 use super::memory::{self, Form, Memory, Region};
 use super::queue::Queue;
 use super::turn::Turn;
-use super::{contents, events, svm_guards, uninit};
+use super::{contents, events, fresh, svm_guards, uninit};
 use crate::call::Call;
 use crate::launch::watches_memory;
 use crate::observe::guards;
 use crate::session::session;
 use crate::system::peek;
 use gputap_format::index::LastWrite;
-use opencl_sys::{CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION};
+use opencl_sys::{CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED};
 
 pub fn enqueue(call: &mut Call) {
     let blocks =
@@ -30,13 +30,7 @@ pub fn enqueue(call: &mut Call) {
     if let Some(command) = command.as_mut().filter(|_| read_back.as_ref().is_some_and(|read| !read.has_arrived)) {
         command.want_event();
     }
-    let starts: Vec<_>;
-    if guards::is_on() && verb(call) == "SVMFree" && call.word(3) == 0 {
-        starts = listed(call, 1).map(svm_guards::start).collect();
-        if !starts.is_empty() && starts.len() == call.u32(1) as usize {
-            call.replace(2, starts.as_ptr() as u64);
-        }
-    }
+    let _outer_list = guards::is_on().then(|| name_outer_memory(call));
     let accepted = match &mut command {
         Some(command) => command.forward(call),
         None => call.forward(),
@@ -57,6 +51,23 @@ pub fn enqueue(call: &mut Call) {
     if blocks {
         events::settle();
     }
+}
+
+/// Gives the driver the whole of guarded memory that is to be freed or migrated. The list must outlive the call.
+fn name_outer_memory(call: &mut Call) -> Vec<u64> {
+    let list: Vec<_> = match verb(call) {
+        "SVMFree" if call.word(3) == 0 => listed(call, 1).map(svm_guards::start).collect(),
+        "MigrateMemObjects" => {
+            // The guards have to arrive too.
+            call.replace(3, call.word(3) & !CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
+            listed(call, 1).map(fresh::to_migrate).collect()
+        }
+        _ => Vec::new(),
+    };
+    if !list.is_empty() && list.len() == call.u32(1) as usize {
+        call.replace(2, list.as_ptr() as u64);
+    }
+    list
 }
 
 /// The function's name without `clEnqueue` and a vendor's suffix.

@@ -54,7 +54,8 @@ impl Watch {
         let inputs = plan.dump_before.then(|| arguments.operands.iter().map(dump).collect());
         let may_fault = plan.dump_before && (plan.capture || settings().sync);
         let gate = (may_fault && !chain.is_held() && !events::in_callback()).then(|| Gate::new(command)).flatten();
-        let watch = Self { kernel, arguments, chain, geometry, inputs, scan, gate };
+        let mut watch = Self { kernel, arguments, chain, geometry, inputs, scan, gate };
+        super::bounds::prepare(&mut watch);
         if let Some(last) = watch.chain.last().filter(|_| !command.queue.in_order) {
             command.wait_for(last.clone());
         }

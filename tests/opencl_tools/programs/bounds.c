@@ -60,6 +60,17 @@ static void sub_buffer(void) {
     CHECK(clFinish(cl.queue));
 }
 
+/* The buffer has been to the host and back since its first launch. */
+static void after_mapping(void) {
+    cl_mem out = cl_buffer(cl, 256, NULL);
+    fill(out, 64, 0);
+    void *mapped = MADE(clEnqueueMapBuffer(cl.queue, out, CL_TRUE, CL_MAP_WRITE, 0, 256, 0, NULL, NULL, &status));
+    CHECK(clEnqueueUnmapMemObject(cl.queue, out, mapped, 0, NULL, NULL));
+    CHECK(clEnqueueWriteBuffer(cl.queue, out, CL_TRUE, 0, 256, host, 0, NULL, NULL));
+    fill(out, 64 + bug, 0);
+    CHECK(clFinish(cl.queue));
+}
+
 static void hidden_from_host(void) {
     fill(MADE(clCreateBuffer(cl.context, CL_MEM_HOST_NO_ACCESS, 256, NULL, &status)), 64 + bug, 0);
     CHECK(clFinish(cl.queue));
@@ -206,4 +217,4 @@ static void commands(void) {
 
 RUN_CASES(CASE(past_end), CASE(before_start), CASE(copied_guard), CASE(odd_size), CASE(sub_buffer), CASE(hidden_from_host),
           CASE(behind_user_event), CASE(out_of_order), CASE(svm), CASE(programs_memory), CASE(queries), CASE(commands),
-          CASE(cancelled))
+          CASE(cancelled), CASE(after_mapping))
