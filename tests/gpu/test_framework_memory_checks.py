@@ -15,3 +15,13 @@ def test_no_false_finding(tap, framework):
     assert not alarms, columns(alarms, "message", "reasons", "site")
     assert "the inside of a framework's pool cannot be guarded" in run.stderr
     assert run.rows()
+
+
+@pytest.mark.parametrize("framework", ["jax", "cupy"])
+def test_no_false_finding_with_guards_around_each_array(tap, framework):
+    run = tap.run(
+        "--check bounds,uninit --exact-extents", *python(*PROGRAMS[framework], needs=framework), env=UNTUNED_JAX
+    )
+    alarms = [finding for finding in run.json("findings") if finding["kind"] != "error"]
+    assert not alarms, columns(alarms, "message", "reasons", "site")
+    assert run.rows() and "framework's pool" not in run.stderr

@@ -5,6 +5,7 @@ use super::fills::{self, cuMemsetD8Async};
 use super::launch::Job;
 use super::marker::Marker;
 use super::pools::{self, Owner};
+use super::streams::Stream;
 use crate::call::Call;
 use crate::observe::guards::{self, Guards};
 use crate::observe::worker::Fence;
@@ -14,6 +15,7 @@ use crate::system::peek;
 use crate::track::allocations::{self, Allocation, Space};
 use gputap_specs::Kind;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 cuda_functions! { fn cuMemGetAddressRange_v2(base: *mut u64, size: *mut u64, address: u64); }
 
@@ -22,7 +24,15 @@ const OUT_OF_MEMORY: i32 = 2;
 /// Stands at the start of an exported allocation, with the size that the program asked for behind it.
 const EXPORT_MARK: [u64; 2] = [u64::from_le_bytes(*b"gputap g"), u64::from_le_bytes(*b"uard v1.")];
 
-/// Forwards `cuMemAlloc`, `cuMemAllocManaged` or `cuMemAllocPitch`. True if the memory came with room for guards.
+/// An importer could not be told of the guards in such a pool.
+static HAS_SHAREABLE_POOL: AtomicBool = AtomicBool::new(false);
+
+pub fn create_pool(call: &mut Call) {
+    let is_shareable = peek::<[u32; 2]>(call.word(1)).is_some_and(|[_, handle_types]| handle_types != 0);
+    HAS_SHAREABLE_POOL.fetch_or(is_shareable, Relaxed);
+}
+
+/// Forwards a call that allocates. True if the memory came with room for guards.
 pub fn allocate(call: &mut Call) -> bool {
     /// Every row starts where an allocation could.
     const LEAST_PITCH: u64 = 256;
@@ -33,7 +43,10 @@ pub fn allocate(call: &mut Call) -> bool {
             let rows = (2 * GUARD).div_ceil(width.max(LEAST_PITCH));
             height.checked_add(rows).filter(|_| width > 0 && height > 0).map(|height| (3, height))
         }
-        "cuMemAlloc_v2" | "cuMemAllocManaged" => guards::outer_size(call.word(1)).map(|size| (1, size)),
+        "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" if HAS_SHAREABLE_POOL.load(Relaxed) => None,
+        "cuMemAlloc_v2" | "cuMemAllocManaged" | "cuMemAllocAsync" | "cuMemAllocFromPoolAsync" => {
+            guards::outer_size(call.word(1)).map(|size| (1, size))
+        }
         _ => None,
     };
     if let Some((slot, larger)) = enlarged {
@@ -58,12 +71,13 @@ fn skip_guard(call: &Call) {
     unsafe { call.pointer::<u64>(0).write_unaligned(call.pointer::<u64>(0).read_unaligned() + GUARD) };
 }
 
-pub fn install(allocation: &Allocation) {
+/// `stream` is the one in whose order the memory was allocated, if any.
+pub fn install(allocation: &Allocation, stream: Option<&Stream>) {
     let guards = allocation.guards.get_or_init(|| Guards::new(allocation.size));
     // SAFETY: both ranges were allocated for this.
     let fill = |start, stream| unsafe { cuMemsetD8Async(start, guards.fill(), GUARD, stream) };
     if let Err(reason) =
-        fills::at_once(|stream| fill(allocation.base - GUARD, stream).max(fill(allocation.end(), stream)))
+        fills::fresh(stream, |stream| fill(allocation.base - GUARD, stream).max(fill(allocation.end(), stream)))
     {
         guards.abandon();
         session().gap("guard fill", || format!("bounds: {} has no guards: {reason}", allocation.name));
@@ -137,14 +151,18 @@ pub fn pointer_attributes(call: &mut Call) {
 }
 
 fn outer_size(allocation: &Allocation) -> Option<u64> {
-    let (_own, mut size) = (OwnCalls::enter(allocation.context), 0);
+    let (_own, mut size) = ((allocation.context != 0).then(|| OwnCalls::enter(allocation.context)), 0);
     // SAFETY: the pointers are places for the answers.
     (unsafe { cuMemGetAddressRange_v2(&mut 0, &mut size, allocation.base) } == 0).then_some(size)
 }
 
 /// `cuIpcGetMemHandle`. A handle stands for the whole allocation, so the importer has to learn of the first guard.
 pub fn export(call: &mut Call) {
-    let Some(allocation) = guarded(call.word(1)).filter(|allocation| allocation.space == Space::Device) else { return };
+    let Some(allocation) =
+        guarded(call.word(1)).filter(|allocation| allocation.space == Space::Device && allocation.context != 0)
+    else {
+        return;
+    };
     allocation.guards.get().inspect(|guards| guards.abandon());
     session().gap("IPC", || {
         format!(
@@ -192,7 +210,7 @@ pub fn check(job: &Job, number: u64, origin: &Origin) {
             (None, Space::Host) => guards::cannot_guard("pinned host memory"),
             (None, Space::Mapped) => guards::cannot_guard("memory that is mapped with cuMemMap"),
             (None, Space::Device) if allocation.context == 0 => {
-                guards::cannot_guard("memory from a stream-ordered pool")
+                guards::cannot_guard("stream-ordered memory in a process that shares a pool")
             }
             (None, Space::Device) => {}
             (None, _) => guards::cannot_guard("module variables and imported memory"),

@@ -7,7 +7,7 @@ use super::streams::Stream;
 use super::targets;
 use crate::call::{Call, Explanation};
 use crate::findings;
-use crate::launch::progress;
+use crate::launch::{Plan, progress};
 use crate::observe::worker;
 use crate::origin::Origin;
 use crate::system::{Lock, PerProcess};
@@ -78,6 +78,9 @@ pub fn wait(call: &Call, job: &Job, number: u64) {
     let mut reasons = strays(job);
     reasons.push(format!("it had {}", job.invocation.shape));
     reasons.extend((0..).zip(job.invocation.args()).map(|(index, (param, bytes))| argument(index, param, bytes)));
+    if Plan::of(kernel, number).dump_before {
+        reasons.push(format!("its inputs are saved: gputap dumps --launches {number}"));
+    }
     let open = suspects(stream.context.handle);
     // A heading and this launch.
     if open.len() > 2 {
@@ -86,7 +89,7 @@ pub fn wait(call: &Call, job: &Job, number: u64) {
     }
     let mut finding = Finding {
         kind: FindingKind::Fault,
-        message: format!("launch {number} ({}) failed with {result}", kernel.name),
+        message: format!("launch {number} ({}) faulted with {result}", kernel.name),
         reasons,
         function: Some(call.row().name.into()),
         result: Some(result.to_string()),

@@ -1,14 +1,15 @@
-//! Writes fresh memory before the program has its address, on a stream of our own.
+//! Writes fresh memory before the program has its address.
 
 use super::contexts::Context;
 use super::driver::{OwnCalls, ask, checked, cuStreamCreate, cuStreamSynchronize, cuda_functions, current_context};
+use super::streams::Stream;
 
 cuda_functions! {
     fn cuMemsetD8Async(to: u64, value: u8, count: u64, stream: u64);
     fn cuMemsetD32Async(to: u64, value: u32, count: u64, stream: u64);
 }
 
-/// Waits for what `enqueue` puts on the stream. That stream is ordered with none of the program's, so this neither
+/// Waits for what `enqueue` puts on a stream of ours. That stream is ordered with none of the program's, so this neither
 /// waits for the program's work nor touches a capture.
 pub fn at_once(enqueue: impl FnOnce(u64) -> i32) -> Result<(), String> {
     const NON_BLOCKING: u32 = 1;
@@ -20,4 +21,11 @@ pub fn at_once(enqueue: impl FnOnce(u64) -> i32) -> Result<(), String> {
     checked(enqueue(stream), "the fill")?;
     // SAFETY: the stream lives as long as its context.
     checked(unsafe { cuStreamSynchronize(stream) }, "the fill")
+}
+
+/// Memory that was allocated in a stream's order is filled in that order, and any other at once.
+pub fn fresh(stream: Option<&Stream>, enqueue: impl FnOnce(u64) -> i32) -> Result<(), String> {
+    let Some(stream) = stream else { return at_once(enqueue) };
+    let _own = OwnCalls::enter(stream.context.handle);
+    checked(enqueue(stream.handle), "the fill")
 }

@@ -31,7 +31,7 @@ fn allocate_now(call: &mut Call, space: Space, size: impl FnOnce(&Call) -> u64) 
         && let Some(allocation) = note(call, output(call, 0), size(call), space, current_context())
     {
         if is_guarded {
-            bounds::install(&allocation);
+            bounds::install(&allocation, None);
         }
         uninit::fill(&allocation, None);
     }
@@ -54,11 +54,17 @@ pub fn allocate_pitched(call: &mut Call) {
 /// Such memory outlives its context. What a capture allocates exists only while its graph runs, and is not followed.
 pub fn allocate_in_stream(call: &mut Call) {
     let stream = Stream::of(call, call.word(call.row().params.len() - 1));
-    if call.forward()
-        && let Some(stream) = stream.filter(|stream| !stream.is_captured())
-    {
-        READERS.lock().insert(output(call, 0), 1 << (stream.context.device & 63));
-        note(call, output(call, 0), call.word(1), Space::Device, 0).inspect(|new| uninit::fill(new, Some(&stream)));
+    let Some(stream) = stream.filter(|stream| !stream.is_captured()) else { return };
+    let is_guarded = bounds::allocate(call);
+    if call.code != 0 {
+        return;
+    }
+    READERS.lock().insert(output(call, 0), 1 << (stream.context.device & 63));
+    if let Some(allocation) = note(call, output(call, 0), call.word(1), Space::Device, 0) {
+        if is_guarded {
+            bounds::install(&allocation, Some(&stream));
+        }
+        uninit::fill(&allocation, Some(&stream));
     }
 }
 

@@ -73,6 +73,7 @@ pub fn hook(row: &Function) -> Option<Hook> {
         | "cuIpcCloseMemHandle" => memory::free,
         "cuMemGetAddressRange_v2" => bounds::address_range,
         "cuPointerGetAttribute" | "cuPointerGetAttributes" => bounds::pointer_attributes,
+        "cuMemPoolCreate" => bounds::create_pool,
         "cuStreamAttachMemAsync" => bounds::attach,
         "cuIpcGetMemHandle" => bounds::export,
         name if copies::is_transfer(name) => copies::transfer,

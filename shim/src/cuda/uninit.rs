@@ -1,7 +1,7 @@
 //! The `uninit` check: poisons fresh device memory, and looks for the poison in inputs and in what is read back.
 
 use super::copies::Transfer;
-use super::driver::{OwnCalls, checked};
+use super::driver::OwnCalls;
 use super::fills::{self, cuMemsetD32Async};
 use super::launch::Job;
 use super::marker::InStream;
@@ -25,14 +25,7 @@ pub fn fill(allocation: &Allocation, stream: Option<&Stream>) {
     }
     // SAFETY: the memory is this large, and the program has not seen it yet.
     let fill = |stream| unsafe { cuMemsetD32Async(allocation.base, poison::WORD, allocation.size / 4, stream) };
-    let filled = stream.map_or_else(
-        || fills::at_once(fill),
-        |stream| {
-            let _own = OwnCalls::enter(stream.context.handle);
-            checked(fill(stream.handle), "the fill")
-        },
-    );
-    if let Err(reason) = filled {
+    if let Err(reason) = fills::fresh(stream, fill) {
         session().gap("poison fill", || format!("uninit: {} holds no poison: {reason}", allocation.name));
     }
 }

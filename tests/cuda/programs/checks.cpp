@@ -118,19 +118,24 @@ BUG(unwritten_result, "--check uninit,nan") {
 BUG(bounds_of_other_kinds, "--check bounds") {
     CUdeviceptr managed, pitched, pooled;
     size_t pitch;
+    void *pinned;
+    OK(cuMemAllocHost_v2(&pinned, BYTES));
     OK(cuMemAllocManaged(&managed, BYTES, 1));
     OK(cuMemAllocPitch_v2(&pitched, &pitch, 400, 3, 4));
     OK(cuMemAllocAsync(&pooled, BYTES, nullptr));
     OK(LAUNCH(ramp, nullptr, managed, 1.1f, N + bug));
     OK(LAUNCH(add, nullptr, pitched, 1.1f, int(3 * pitch / sizeof(float)) + bug));
-    OK(LAUNCH(ramp, nullptr, pooled, 1.1f, N));
+    OK(LAUNCH(poke, nullptr, pooled, bug ? -1ll : 0ll, 1.1f));
+    OK(cuMemFreeAsync(pooled, nullptr));
+    OK(LAUNCH(ramp, nullptr, pinned, 1.1f, N));
     OK(cuCtxSynchronize());
     OK(cuMemFree_v2(managed));
     OK(cuMemFree_v2(pitched));
-    expect_on_stderr("stream-ordered pool cannot be guarded");
+    expect_on_stderr("pinned host memory cannot be guarded");
     if (!bug) return;
     expect("findings", "", "'kind': 'bounds', 'launch': 1, 'offset': 4000");
     expect("findings", "", "'kind': 'bounds', 'launch': 2, 'offset': %zu", 3 * pitch);
+    expect("findings", "", "'kind': 'bounds', 'launch': 3, 'offset': -4");
 }
 
 // What the driver refuses without guards is refused with them.

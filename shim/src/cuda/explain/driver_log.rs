@@ -57,6 +57,7 @@ fn last_messages<'a>(log: &'a str, threads: &[String], function: &str) -> Vec<&'
     };
     let mut messages: Vec<_> = lines.take_while(belongs).take(MOST_LINES).map(|line| line.1).collect();
     messages.reverse();
+    messages.dedup();
     messages
 }
 
@@ -67,7 +68,7 @@ mod tests {
     #[test]
     fn only_this_threads_messages_on_this_call_count() {
         let log = "[1:02][7][CUDA][E] older\n[1:02][7][CUDA][E] Returning 1 (CUDA_ERROR_INVALID_VALUE) from cuMemFree_v2\n\
-                   [1:03][7][CUDA][E] first\n[1:03][8][CUDA][E][cuInit] other\n[1:03][7][CUDA][E] second\n\
+                   [1:03][7][CUDA][E] first\n[1:03][8][CUDA][E][cuInit] other\n[1:03][7][CUDA][E] first\n[1:03][7][CUDA][E] second\n\
                    [1:03][7][CUDA][E] Returning 1 (CUDA_ERROR_INVALID_VALUE) from cuLaunchKernel\n";
         assert_eq!(last_messages(log, &["7".into()], "cuLaunchKernel"), ["first", "second"]);
         assert_eq!(last_messages(log, &["8".into()], "cuInit"), ["other"]);
