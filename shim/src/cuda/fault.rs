@@ -6,15 +6,10 @@ use super::launch::Job;
 use super::streams::Stream;
 use super::targets;
 use crate::call::{Call, Explanation};
-use crate::findings;
-use crate::launch::{Plan, progress};
+use crate::launch::{fault, progress};
 use crate::observe::worker;
-use crate::origin::Origin;
 use crate::system::{Lock, PerProcess};
 use crate::track::{allocations, names};
-use gputap_format::index::{Finding, FindingKind};
-use gputap_format::line::code_name;
-use gputap_specs::Api;
 use std::collections::HashMap;
 
 /// A struct can hold hundreds of pointers.
@@ -74,31 +69,10 @@ pub fn wait(call: &Call, job: &Job, number: u64) {
     if !is_fault(code) || earlier(stream.context.handle, format!("in launch {number} ({})", kernel.name)).is_some() {
         return;
     }
-    let result = code_name(Api::Cuda, code);
     let mut reasons = strays(job);
     reasons.push(format!("it had {}", job.invocation.shape));
     reasons.extend((0..).zip(job.invocation.args()).map(|(index, (param, bytes))| argument(index, param, bytes)));
-    if Plan::of(kernel, number).dump_before {
-        reasons.push(format!("its inputs are saved: gputap dumps --launches {number}"));
-    }
-    let open = suspects(stream.context.handle);
-    // A heading and this launch.
-    if open.len() > 2 {
-        reasons.push("other launches were running too, and the fault may be theirs".into());
-        reasons.extend(open);
-    }
-    let mut finding = Finding {
-        kind: FindingKind::Fault,
-        message: format!("launch {number} ({}) faulted with {result}", kernel.name),
-        reasons,
-        function: Some(call.row().name.into()),
-        result: Some(result.to_string()),
-        launch: Some(number),
-        kernel: Some(kernel.name.clone()),
-        ..Finding::default()
-    };
-    Origin::of(call).describe(&mut finding);
-    findings::raise(None, finding);
+    fault::raise(call, number, kernel, code, reasons, suspects(stream.context.handle));
     worker::settle();
 }
 

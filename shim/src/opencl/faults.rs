@@ -9,17 +9,14 @@ use super::queue::Queue;
 use super::table::is_live;
 use super::watch::Watch;
 use crate::call::{Call, Explanation};
-use crate::findings;
-use crate::launch::{Plan, progress, scalar_text};
-use crate::origin::Origin;
+use crate::launch::{fault, progress, scalar_text};
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, peek};
 use crate::track::{allocations, names};
-use gputap_format::index::{self, Arg, ArgValue, Finding, FindingKind};
+use gputap_format::index::{self, Arg, ArgValue};
 use gputap_format::journal::Name;
-use gputap_format::line::code_name;
 use gputap_format::text::printable;
-use gputap_specs::{Api, Kind};
+use gputap_specs::Kind;
 use opencl_sys::*;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -159,30 +156,7 @@ impl Suspect {
         if *CULPRITS.lock().entry(context).or_insert_with(|| culprit.clone()) != culprit {
             return;
         }
-        let result = code_name(Api::OpenCl, fault).to_string();
-        let mut reasons = self.arguments.clone();
-        // One line heads the list, and one is this launch.
-        let others = suspects(self.queue.context);
-        if others.len() > 2 {
-            reasons.push("other launches were not waited for, so the fault may be theirs:".into());
-            reasons.extend(others);
-        }
-        reasons.push(match Plan::of(self.kernel, number).dump_before {
-            true => format!("its inputs are saved: gputap dumps --launches {number}"),
-            false => format!("to save its inputs, add --dump '*' --launches {number}"),
-        });
-        let mut finding = Finding {
-            kind: FindingKind::Fault,
-            message: format!("{culprit} faulted with {result}"),
-            reasons,
-            function: Some(call.row().name.into()),
-            result: Some(result),
-            launch: Some(number),
-            kernel: Some(name.clone()),
-            ..Finding::default()
-        };
-        Origin::of(call).describe(&mut finding);
-        findings::raise(None, finding);
+        fault::raise(call, number, self.kernel, fault, self.arguments.clone(), suspects(self.queue.context));
         events::settle();
     }
 }
