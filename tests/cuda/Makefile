@@ -19,8 +19,12 @@ $(OUT)/libcuda.so.1: $(call objects,driver)
 	ln -sf libcuda.so.1 $(OUT)/libcuda.so
 
 # It is linked against the stand-in, and runs on whichever libcuda.so.1 the loader finds.
-$(OUT)/scenarios: $(call objects,programs) | $(OUT)/libcuda.so.1
+$(OUT)/scenarios: $(call objects,programs) | $(OUT)/libcuda.so.1 $(OUT)/libc10_cuda.so $(OUT)/xla_cuda_plugin.so
 	$(CXX) $(FLAGS) -o $@ $^ -L$(OUT) -lcuda -ldl
+
+$(OUT)/libc10_cuda.so $(OUT)/xla_cuda_plugin.so: framework/framework.cpp
+	@mkdir -p $(@D)
+	$(CXX) $(FLAGS) -shared -o $@ $<
 
 $(OUT)/kernels.image: programs/kernels.cu
 	$(NVCC) -fatbin -arch=$(or $(ARCH),native) -o $@ $<

@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod hashes;
 mod scenarios;
 
 use std::path::PathBuf;

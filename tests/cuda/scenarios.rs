@@ -43,13 +43,16 @@ scenarios! {
         entry_points lookups pointers types
         allocations stream_ordered_allocations virtual_memory freed_at_once contexts
         overwritten_later threads kernel_waits_for_host killed_after_wait exits_without_waiting
-        capture_modes launch_beside_capture forked_capture built_and_updated child_graph graph_with_allocation;
-    [plain, checks]: times times_in_graph programs_and_devices capture capture_of_reachable_memory capture_in_graph shared_with_child;
+        capture_modes launch_beside_capture forked_capture built_and_updated child_graph graph_with_allocation
+        reported_blocks;
+    [plain, checks]: times times_in_graph programs_and_devices capture capture_of_reachable_memory capture_in_graph shared_with_child
+        pool_extents silent_allocator odd_regions;
     [bug, fixed]:
         launch_limits memory_errors handles_and_modules broken_capture stale_handles missing_device_and_fork libraries_and_ptx
         late_fault wild_pointer freed_pointer sync_during_capture captured_fault hang
         nan_born nan_uploaded nan_in_graph nan_beside_stale_ones infinity leaks bounds unwritten_input unwritten_result
-        bounds_of_other_kinds bounds_keep_errors unwritten_async_result written_unseen unwritten_rows;
+        bounds_of_other_kinds bounds_keep_errors unwritten_async_result written_unseen unwritten_rows
+        nan_in_pool nan_beside_upload;
 }
 
 /// So a scenario that fails under gputap is gputap's fault.

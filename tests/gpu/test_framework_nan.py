@@ -41,6 +41,14 @@ def test_pytorch(tap, case, kernel, element):
         assert any("torch_nan.py" in frame for frame in finding.get("python", [])), finding
 
 
+def test_the_end_of_a_large_tensor(tap, element):
+    run = tap.run("--check nan", *python("torch_nan.py", "large", element, needs="torch"))
+    [finding] = run.json("findings")
+    # PyTorch splits the work where offsets outgrow 32 bits, and counts from each part's start.
+    elements = (3 << 30) // {"f32": 4, "bf16": 2}[element]
+    assert "sqrt" in finding["kernel"] and (finding["element"] + 4096 - PLANTED) in (elements, elements // 2), finding
+
+
 def test_jax(tap, element):
     run = tap.run("--check nan", *python("jax_nan.py", element, needs="jax"), env=UNTUNED_JAX)
     # XLA names a kernel after its last operation, which in bf16 is the way back from f32.

@@ -36,3 +36,13 @@ def test_scenario(tap, program, name, variant):
     (tap.path / "run.log").write_text(checked.stderr)
     if checked.status != 0:
         pytest.fail(checked.stderr[:5000], pytrace=False)
+
+
+def test_the_device_hashes_as_the_host_does(tap, program):
+    def hashes(flags):
+        rows = tap.run(flags, program, "odd_regions", "plain").json("dumps", "--hashes")
+        return [row["hash"] for row in rows]
+
+    # A dump of new content is hashed as it is written.
+    on_device, on_host = hashes("--hash"), hashes("--dump '*'")
+    assert on_device == on_host and len(set(on_host)) == 24

@@ -140,8 +140,8 @@ impl Transfer {
     }
 
     /// Notes that `function` writes the destination.
-    pub fn note(&self, function: &str) {
-        targets::note_copy(self.to, if self.is_linear { self.bytes } else { 0 }, function);
+    pub fn note(&self, function: &str, stream: &Stream) {
+        targets::note_copy(self.to, if self.is_linear { self.bytes } else { 0 }, function, stream);
     }
 
     /// Without `Async`, such a copy returns only when it is done.
@@ -170,7 +170,7 @@ pub fn transfer(call: &mut Call) {
     awaited.into_iter().for_each(waits::conclude);
     call.copied(bytes);
     if watches_memory() {
-        transfers.iter().for_each(|transfer| transfer.note(call.row().name));
+        transfers.iter().for_each(|transfer| transfer.note(call.row().name, &stream));
     }
     for read in transfers.iter().filter(|it| poison::is_on() && it.bytes > 0 && it.ends_on_host()) {
         uninit::read_back(call, read, is_wait, &stream);

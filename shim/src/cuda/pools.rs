@@ -6,10 +6,13 @@ use crate::launch::watches_memory;
 use crate::system::{Lock, PerProcess};
 use crate::track::allocations::{Allocation, Space};
 use gputap_format::journal::Name;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
+use std::ops::Range;
 
 /// Pools align their tensors to this or more.
 const ALIGNMENT: u64 = 256;
+/// How many copies are remembered, and how many launches after one it may still be running.
+const RECENT: usize = 256;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Owner {
@@ -24,8 +27,23 @@ pub enum Owner {
 #[derive(Default)]
 struct Pools {
     owners: BTreeMap<Name, Owner>,
-    /// The ends of the ranges that launches and copies have written, by their starts.
-    written: BTreeMap<u64, u64>,
+    /// The ranges that launches and copies have written, by their starts.
+    written: BTreeMap<u64, Ends>,
+    /// The latest copies into pools, newest first.
+    copies: VecDeque<Copied>,
+}
+
+/// A shorter write to the same start may be a smaller tensor, or the same one with values that did not change.
+#[derive(Clone, Copy)]
+struct Ends {
+    latest: u64,
+    farthest: u64,
+}
+
+struct Copied {
+    range: Range<u64>,
+    stream: Name,
+    next_launch: u64,
 }
 
 static POOLS: PerProcess<Lock<Pools>> = PerProcess::new();
@@ -84,6 +102,11 @@ pub fn reach(threads: u64) -> u64 {
 }
 
 impl Pools {
+    fn write(&mut self, start: u64, ends: Ends) {
+        self.forget_between(start, ends.latest);
+        self.written.insert(start, ends);
+    }
+
     fn forget_between(&mut self, start: u64, end: u64) {
         while let Some((&inside, _)) = self.written.range(start..end).next() {
             self.written.remove(&inside);
@@ -91,23 +114,43 @@ impl Pools {
     }
 }
 
-/// A copy has filled exactly this range.
-pub fn filled(start: u64, bytes: u64) {
+/// A copy fills exactly this range.
+pub fn copied(start: u64, bytes: u64, stream: Name) {
     let mut pools = POOLS.lock();
-    pools.forget_between(start, start + bytes);
-    pools.written.insert(start, start + bytes);
+    pools.write(start, Ends { latest: start + bytes, farthest: start + bytes });
+    let copies = &mut pools.copies;
+    copies.truncate(RECENT - 1);
+    copies.push_front(Copied { range: start..start + bytes, stream, next_launch: crate::launch::next_number() });
 }
 
-/// A launch has changed bytes up to this far from `start`. It may have written more with the values that they had.
+/// Whether `address` is in a neighbour of the tensor at `start` that another stream may have been filling during a launch.
+pub fn is_in_concurrent_copy(start: u64, address: u64, stream: Name, launch: u64) -> bool {
+    let is_neighbour = |copy: &Copied| copy.range.start > start && copy.range.contains(&address);
+    let is_concurrent = |copy: &Copied| copy.stream != stream && copy.next_launch + RECENT as u64 > launch;
+    POOLS.lock().copies.iter().any(|copy| is_neighbour(copy) && is_concurrent(copy))
+}
+
+/// A launch has changed bytes up to this far from `start`, counted in whole blocks of 16.
 pub fn changed(start: u64, bytes: u64) {
-    if bytes > 0 && extent(start).is_none_or(|known| known < bytes.saturating_sub(15)) {
-        filled(start, (start + bytes).next_multiple_of(ALIGNMENT) - start);
+    if bytes > 0 {
+        let (mut pools, end) = (POOLS.lock(), start + bytes);
+        let known = pools.written.get(&start).map(|ends| ends.farthest).filter(|&known| known + 15 >= end);
+        let farthest = known.unwrap_or(end.next_multiple_of(ALIGNMENT));
+        pools.write(start, Ends { latest: end.min(farthest), farthest });
     }
 }
 
-/// The bytes from `address` to the end of the range that was last written there.
-pub fn extent(address: u64) -> Option<u64> {
-    let pools = POOLS.lock();
-    let end = *pools.written.range(..=address).next_back()?.1;
+fn distance(address: u64, end: fn(&Ends) -> u64) -> Option<u64> {
+    let end = end(POOLS.lock().written.range(..=address).next_back()?.1);
     (end > address).then(|| end - address)
+}
+
+/// The bytes from `address` that probably are one tensor.
+pub fn extent(address: u64) -> Option<u64> {
+    distance(address, |ends| ends.farthest)
+}
+
+/// The bytes from `address` that surely are.
+pub fn sure_extent(address: u64) -> Option<u64> {
+    distance(address, |ends| ends.latest)
 }

@@ -144,12 +144,14 @@ pub fn note_writes(targets: &[Target], launch: u64) {
 }
 
 /// Notes that `function` writes `bytes` from `address` on.
-pub fn note_copy(address: u64, bytes: u64, function: &str) {
+pub fn note_copy(address: u64, bytes: u64, function: &str, stream: &Stream) {
     let Some(allocation) = allocations::at(address) else { return };
     allocation.written(LastWrite::Call(function.into()));
     match super::torch::block_at(address) {
         Some(block) => *block.last_write.lock() = LastWrite::Call(function.into()),
-        None if bytes > 0 && pools::owner(&allocation) == Owner::Framework => pools::filled(address, bytes),
+        None if bytes > 0 && pools::owner(&allocation) == Owner::Framework => {
+            pools::copied(address, bytes, stream.name)
+        }
         None => {}
     }
 }

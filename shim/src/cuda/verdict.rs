@@ -67,9 +67,17 @@ impl Suspect {
             }
         };
         if target.is_open_ended {
-            pools::changed(target.address, view.changed_end);
+            let is_foreign = |offset| {
+                pools::is_in_concurrent_copy(target.address, target.address + offset, self.job.stream.name, self.number)
+            };
+            for tally in [&mut nan, &mut inf].into_iter().filter(|tally| tally.fresh > 0 && is_foreign(tally.first)) {
+                *tally = Tally::default();
+            }
+            if view.changed_end > 0 && !is_foreign(view.changed_end - 1) {
+                pools::changed(target.address, view.changed_end);
+            }
             // What lies past the tensor is its neighbours' business.
-            if let Some(extent) = pools::extent(target.address) {
+            if let Some(extent) = pools::sure_extent(target.address) {
                 let is_beside = |tally: &&mut Tally| tally.fresh == 0 && tally.first >= extent;
                 [&mut nan, &mut inf].into_iter().filter(is_beside).for_each(|tally| tally.before = 0);
                 buffer.inexact = false;

@@ -61,6 +61,14 @@ __global__ void delay(int milliseconds) {
         }
 }
 
+__global__ void slow_poke(float *data, float value, int milliseconds) {
+    FOR_EACH(i, 1) {
+        for (unsigned long long end = nanoseconds() + milliseconds * 1000000ull; nanoseconds() < end;) {
+        }
+        data[0] = value;
+    }
+}
+
 // Waits for the host as a collective waits for its peer. It sets flags[1] if it gave up, so that no GPU is left
 // hanging.
 __global__ void await_host(volatile int *flags, int milliseconds) {

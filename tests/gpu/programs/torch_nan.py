@@ -38,6 +38,14 @@ def backward():
     return weight.grad
 
 
+def large():
+    """Too large for the marks of one launch, so its end is judged by counts. The check must find the far element."""
+    hidden = torch.ones((3 << 30) // dtype.itemsize, dtype=dtype, device="cuda")
+    far = hidden.numel() - 4096
+    hidden[far + ELEMENT] = -1
+    return between_markers(hidden.sqrt_)[far:]
+
+
 def cublas():
     """Infinity times 0, in row 0 and column ELEMENT."""
     left = positive(2048, 256, planted=float("inf"), at=5)

@@ -183,7 +183,7 @@ fn unrolled(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, name: Name) 
         };
         match job(work, stream, name) {
             Some(job) => numbers.extend(job.run(call, submit)),
-            None if submit(call) => unroll::note_writes(work, call.row().name),
+            None if submit(call) => unroll::note_writes(work, call.row().name, stream),
             None => {}
         }
         if call.code != 0 {
@@ -199,7 +199,7 @@ fn whole(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, name: Name) -> 
     }
     let follow = |work: &&Work| {
         if watches_memory() {
-            unroll::note_writes(work, call.row().name);
+            unroll::note_writes(work, call.row().name, stream);
         }
         Some(job(work, stream, name)?.follow(call, true))
     };

@@ -39,13 +39,14 @@ pub fn obstacle(work: &Work, stream: &Stream) -> Option<String> {
     Some(reason.into())
 }
 
-pub fn note_writes(work: &Work, function: &str) {
+pub fn note_writes(work: &Work, function: &str, stream: &Stream) {
     match work {
-        Work::Copy(copy) => copy.transfer().note(function),
+        Work::Copy(copy) => copy.transfer().note(function, stream),
         Work::Fill(fill) => targets::note_copy(
             fill.address,
             if fill.height > 1 { 0 } else { fill.width * u64::from(fill.element_size) },
             function,
+            stream,
         ),
         _ => {}
     }

@@ -1,0 +1,107 @@
+// Memory as frameworks use it: many tensors in one allocation, with stale bytes between them.
+#include "scenario.h"
+#include <dlfcn.h>
+#include <math.h>
+#include <unistd.h>
+
+constexpr size_t POOL = 1 << 20, TENSOR = 1024, TENSOR_BYTES = TENSOR * sizeof(float);
+constexpr unsigned MADE_NAN = 0x7fffffff;
+
+// Its file name makes gputap take later allocations for pools.
+static void *load_framework(const char *name) {
+    char path[64];
+    snprintf(path, sizeof path, "$ORIGIN/%s", name);
+    void *library = dlopen(path, RTLD_NOW);
+    ASSERT(library);
+    return library;
+}
+
+static CUdeviceptr pool_of(unsigned stale) {
+    CUdeviceptr pool = floats(POOL / sizeof(float));
+    OK(cuMemsetD32_v2(pool, stale, POOL / sizeof(float)));
+    return pool;
+}
+
+DUMPS(reported_blocks) {
+    auto report = reinterpret_cast<void (*)(CUdeviceptr, long)>(dlsym(load_framework("libc10_cuda.so"), "report_block"));
+    CUdeviceptr pool = pool_of(MADE_NAN), in = pool + 512, out = pool + 65536;
+    CUstream stream = new_stream(0);
+    report(in, TENSOR_BYTES), report(out, TENSOR_BYTES);
+    OK(LAUNCH(ramp, stream, in, 1.f, int(TENSOR)));
+    expect_dump(1, "ramp", 0, "after", 1, 1, TENSOR);
+
+    // A graph keeps the extents that its tensors had in the capture.
+    CUgraph graph;
+    CUgraphExec exec;
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+    OK(LAUNCH(scale, stream, in, out, 2.f, int(TENSOR)));
+    report(out, -TENSOR_BYTES), report(out, 512);
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphInstantiateWithFlags(&exec, graph, 0));
+    OK(cuGraphLaunch(exec, stream));
+    expect_dump(2, "scale", 1, "after", 2, 2, TENSOR);
+    assert_ramp(out, 2, 2, TENSOR);
+}
+
+static void write_into_pool() {
+    CUdeviceptr pool = pool_of(0), in = pool + 256, out = pool + 65536;
+    OK(LAUNCH(untyped, nullptr, in, int(TENSOR)));
+    OK(LAUNCH(scale, nullptr, in, out, 2.f, int(TENSOR)));
+    expect_dump(1, "untyped", 0, "after", 0, 1, TENSOR);
+    expect_dump(2, "scale", 0, "after", 0, 1, TENSOR);
+    expect_dump(2, "scale", 1, "after", 0, 2, TENSOR);
+    expect("dumps", "", "'launch': 1, 'type': 'f32', 'type_source': 'content', 'exact': false");
+    OK(cuCtxSynchronize());
+}
+
+WITH(pool_extents, "--dump *") {
+    load_framework("xla_cuda_plugin.so");
+    write_into_pool();
+}
+
+WITH(silent_allocator, "--dump *") {
+    load_framework("libc10_cuda.so");
+    write_into_pool();
+    expect_on_stderr("does not report its blocks");
+}
+
+BUG(nan_in_pool, "--check nan") {
+    load_framework("xla_cuda_plugin.so");
+    CUdeviceptr pool = pool_of(MADE_NAN), top = pool, bottom = pool + 8192, out = pool + 16384;
+    OK(LAUNCH(ramp, nullptr, top, -617.f, int(TENSOR)));
+    OK(LAUNCH(ramp, nullptr, bottom, bug ? -617.f : 1.f, int(TENSOR)));
+    OK(LAUNCH(untyped, nullptr, out, int(TENSOR)));
+    OK(LAUNCH(divide, nullptr, top, bottom, out, int(TENSOR)));
+    OK(cuCtxSynchronize());
+    if (bug) expect("findings", "", "'kind': 'nan', 'launch': 4, 'arg': 2, 'element': 617, 'origin': 'born'");
+}
+
+// Another stream fills the next tensor with NaNs while the kernel runs.
+BUG(nan_beside_upload, "--check nan") {
+    load_framework("xla_cuda_plugin.so");
+    CUdeviceptr pool = pool_of(0);
+    CUstream compute = new_stream(), upload = new_stream();
+    CUfunction slow_poke;
+    OK(cuModuleGetFunction(&slow_poke, module, "_Z9slow_pokePffi"));
+    OK(cuCtxSynchronize());
+    OK(LAUNCH(slow_poke, compute, pool, bug ? NAN : 1.f, 300));
+    usleep(100000);
+    OK(cuMemsetD32Async(pool + 4096, MADE_NAN, TENSOR, upload));
+    OK(cuCtxSynchronize());
+    if (bug) expect("findings", "", "'kind': 'nan', 'launch': 1, 'element': 0");
+}
+
+// Regions of odd starts and lengths, whose hashes other tests compare with the host's.
+WITH(odd_regions, "--hash") {
+    static unsigned char bytes[1 << 20];
+    const unsigned sizes[] = {17, 64, 4099, 16384, 65536 + 20, 1 << 20}, starts[] = {0, 1, 4, 16};
+    for (unsigned size : sizes) {
+        CUdeviceptr data;
+        for (unsigned at = 0; at < size; at++) bytes[at] = at * 7 + at / 251 + size;
+        OK(cuMemAlloc_v2(&data, size));
+        OK(cuMemcpyHtoD_v2(data, bytes, size));
+        for (unsigned start : starts) OK(LAUNCH(untyped, nullptr, data + start, 0));
+    }
+    OK(cuCtxSynchronize());
+    expect_launches(24);
+}
