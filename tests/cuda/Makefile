@@ -40,3 +40,6 @@ $(OUT)/%.c.o: %.c $(HEADERS)
 $(OUT)/%.cpp.o: %.cpp $(HEADERS)
 	@mkdir -p $(@D)
 	$(CXX) $(FLAGS) -std=c++17 -fno-exceptions -fno-optimize-sibling-calls -c -o $@ $<
+
+# It reads gigabytes in the stress tests.
+$(OUT)/driver/probe_kernel.cpp.o: FLAGS += -O3

@@ -213,11 +213,11 @@ fn exact_extents_sets_the_frameworks_switches_and_says_so() {
     };
     assert_eq!(python(&[]).succeeds().stdout, "own site\nNone None\n");
     let output = python(&["--exact-extents"]).succeeds();
-    assert_eq!(output.stdout, "own site\nallocator None\nplatform 1\n");
+    assert_eq!(output.stdout, "own site\nallocator None\ncuda_async 1\n");
     output.says("set XLA_PYTHON_CLIENT_ALLOCATOR=cuda_async").says("set PYTORCH_NO_CUDA_MEMORY_CACHING=1").says("CuPy");
     python(&["--exact-extents"])
         .env("PYTORCH_NO_CUDA_MEMORY_CACHING", "0")
         .succeeds()
-        .prints("platform 0")
+        .prints("cuda_async 0")
         .says("left");
 }

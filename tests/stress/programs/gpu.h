@@ -15,6 +15,19 @@ int cuLaunchKernel(void *, unsigned, unsigned, unsigned, unsigned, unsigned, uns
 
 #define CHECK(call) ({ int status = (call); if (status) fprintf(stderr, "%s gave %d\n", #call, status), exit(99); })
 
+/* add(float *data, float amount, int count), for one block of 32 threads. */
+static const char PTX[] = ".version 7.0\n.target sm_52\n.address_size 64\n"
+    ".visible .entry _Z3addPffi(.param .u64 data, .param .f32 amount, .param .u32 count) {\n"
+    "    .reg .u32 %at, %count; .reg .u64 %data, %place; .reg .f32 %amount, %value; .reg .pred %done;\n"
+    "    ld.param.u64 %data, [data]; ld.param.f32 %amount, [amount]; ld.param.u32 %count, [count];\n"
+    "    mov.u32 %at, %tid.x;\n"
+    "next:\n"
+    "    setp.ge.u32 %done, %at, %count; @%done ret;\n"
+    "    mad.wide.u32 %place, %at, 4, %data;\n"
+    "    ld.f32 %value, [%place]; add.f32 %value, %value, %amount; st.f32 [%place], %value;\n"
+    "    add.u32 %at, %at, 32; bra next;\n"
+    "}\n";
+
 static void *context, *kernel;
 typedef struct { void *stream; uint64_t memory; int active; } Lane;
 
@@ -27,7 +40,7 @@ static inline void gpu_open(void) {
     CHECK(cuInit(0));
     CHECK(cuDevicePrimaryCtxRetain(&context, 0));
     CHECK(cuCtxSetCurrent(context));
-    CHECK(cuModuleLoadData(&module, ".version 7.0\n.target sm_52\n"));
+    CHECK(cuModuleLoadData(&module, PTX));
     CHECK(cuModuleGetFunction(&kernel, module, "_Z3addPffi"));
 }
 
