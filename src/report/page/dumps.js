@@ -87,7 +87,8 @@ async function dumpsView() {
   }
   const cells = (entry) => [
     h("span.dim.number", `${run.process_count > 1 ? `${entry.process}:` : ""}${entry.launch}`),
-    h("span", entry.kernel, h("span.dim", ` ${entry.name ?? entry.arg}${entry.when === "before" ? " before" : ""}`)),
+    h("span", { title: entry.kernel }, entry.kernel),
+    h("span.dim", entry.name ?? `arg ${entry.arg}`, entry.when === "before" && " before"),
     h("span", flags(entry).slice(0, 2).map(badge)),
   ];
   const list = longList("dumps", { label: "Dumps", cells, choose });

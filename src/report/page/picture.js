@@ -57,7 +57,8 @@ async function picture(content) {
       const [x, y] = corner(cell);
       context.fillStyle = context.strokeStyle = cssColor(pane.color(cell));
       if (scale < 1) context.fillRect(x, y, 1, 1);
-      if (marked.length > MOST_RINGS) continue;
+      const hasNeighbour = (step) => scale > 3 && marked.includes(cell + step);
+      if (marked.length > MOST_RINGS || [-1, 1, -width, width].some(hasNeighbour)) continue;
       context.lineWidth = 2;
       context.beginPath();
       context.arc(x + scale / 2, y + scale / 2, 11, 0, 2 * Math.PI);
@@ -176,7 +177,8 @@ async function picture(content) {
     factor === 1 &&
       content.height === 1 &&
       h("label", "row ", h("input", { type: "number", value: width, onchange: fold })),
-    h("span.key", h("i.nan"), "NaN", h("i.inf"), "infinity"),
+    content.sides.some(({ statistics }) => statistics.nan + statistics.inf > 0) &&
+      h("span.key", h("i.nan"), "NaN", h("i.inf"), "infinity"),
   );
   const picked = samples.places ? "a NaN, an infinity or the largest difference where there is one" : "the first";
   const shrunk = factor > 1 && note(`Shrunk: a pixel shows one of ${factor} × ${factor} elements, ${picked}.`);

@@ -60,19 +60,35 @@ function plot(label, points, { current, log, pick }) {
     context.fillRect(x(cursor) - 0.5, top - 6, 1, height - top - bottom + 6);
 
     const [line, band, pitch] = [new Path2D(), new Path2D(), step()];
-    const [alarms, wide] = [{ nan: color("nan"), bad: color("bad") }, clamp(pitch * 0.8, 1, 24)];
-    points.forEach((point, at) => {
-      const centre = left + (at + 0.5) * pitch;
-      if (point.alarm) {
-        context.fillStyle = alarms[point.alarm];
-        context.fillRect(centre - wide / 2, 2, Math.max(wide, 2), 6);
+    const [alarms, wide] = [{ nan: color("nan"), bad: color("bad") }, clamp(pitch * 0.8, 1.5, 24)];
+    // The points that share a pixel are drawn as one.
+    for (let at = 0, count = Math.ceil(1 / pitch), isJoined = false; at < points.length; at += count) {
+      const [group, centre] = [points.slice(at, at + count), left + (at + count / 2) * pitch];
+      const [alarm, known] = [group.find((it) => it.alarm)?.alarm, group.filter((it) => it.middle != null)];
+      const extreme = (pickOne, field) => y(pickOne(...known.map((point) => point[field] ?? point.middle)));
+      if (alarm) {
+        context.fillStyle = alarms[alarm];
+        context.fillRect(centre - wide / 2, 2, wide, 6);
       }
-      if (point.middle == null) return;
-      if (points[at - 1]?.middle == null) line.moveTo(centre - 2, y(point.middle));
-      line.lineTo(centre, y(point.middle));
-      if (pitch > 8) (line.roundRect(centre - 1, y(point.middle) - 1, 2, 2, 1), line.moveTo(centre, y(point.middle)));
-      if (point.low != null) band.rect(centre - wide / 2, y(point.high), wide, y(point.low) - y(point.high));
-    });
+      if (known.length) {
+        const [first, second] = [extreme(Math.min, "middle"), extreme(Math.max, "middle")];
+        if (!isJoined) line.moveTo(centre - 2, first);
+        line.lineTo(centre, first);
+        line.lineTo(centre, second);
+        if (pitch > 8) {
+          line.roundRect(centre - 1, first - 1, 2, 2, 1);
+          line.moveTo(centre, first);
+        }
+        band.rect(
+          centre - wide / 2,
+          extreme(Math.max, "high"),
+          wide,
+          extreme(Math.min, "low") - extreme(Math.max, "high"),
+        );
+      }
+      isJoined = known.length > 0;
+    }
+    context.lineJoin = "round";
     context.fillStyle = context.strokeStyle = color("accent");
     context.lineWidth = 2;
     context.stroke(line);

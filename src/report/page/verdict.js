@@ -49,7 +49,7 @@ function findingCard(finding, hasLinks) {
 function headline() {
   const parts = [
     run.finding_count > 0 && counted(run.finding_count, "finding"),
-    summary.nan?.found && "a NaN in the dumps",
+    summary.nan?.found && !run.findings.some(({ kind }) => kind === "nan") && "a NaN in the dumps",
     summary.against?.same === false && `a difference from ${otherRun.name}`,
   ].filter(Boolean);
   const text = new Intl.ListFormat("en-GB").format(parts) || "no findings";
@@ -93,7 +93,7 @@ function verdictView() {
     ),
     cards((kind) => !isLesser(kind)),
     nan?.found &&
-      verdictCard("nan", "first NaN", nan.lines[0], h("div.runs", explanation(nan.lines), evidence(nan.dump))),
+      verdictCard("nan", "first NaN", nan.lines[0], h("div.explained", explanation(nan.lines), evidence(nan.dump))),
     against && differenceCard(explanation(against.lines), h("p", link("difference", "Both runs side by side"))),
     cards(isLesser),
     list("What was looked at", [...(nan && !nan.found ? nan.lines : []), ...run.remarks]),
