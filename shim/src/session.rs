@@ -20,7 +20,7 @@ pub struct Session {
     pub rank: Option<u32>,
     pub log: Log,
     pub recording: Option<Recording>,
-    /// By function id: `INTRODUCED`, `IN_LOG` and `QUIET`.
+    /// By function id: `INTRODUCED`, `IN_LOG` and `SILENT`.
     functions: Box<[AtomicU8]>,
     introducing: Lock<()>,
     said: Lock<HashSet<&'static str>>,
@@ -28,7 +28,7 @@ pub struct Session {
 
 const INTRODUCED: u8 = 1;
 const IN_LOG: u8 = 2;
-const QUIET: u8 = 4;
+const SILENT: u8 = 4;
 
 #[inline]
 pub fn session() -> &'static Session {
@@ -77,10 +77,10 @@ impl Session {
         }
     }
 
-    /// Whether the function has been introduced, and nothing is written about its calls that succeed.
+    /// Whether the function has been introduced, and its calls that succeed are not logged.
     #[inline]
-    pub fn is_quiet(&self, id: u32) -> bool {
-        self.functions[id as usize].load(Ordering::Relaxed) & QUIET != 0
+    pub fn is_silent(&self, id: u32) -> bool {
+        self.functions[id as usize].load(Ordering::Relaxed) & SILENT != 0
     }
 
     #[cold]
@@ -92,9 +92,11 @@ impl Session {
         let state = &self.functions[id as usize];
         if state.load(Ordering::Acquire) == 0 {
             self.index(&[Event::Function(index::Function::describe(id, row))]);
-            let quiet = self.recording.is_none() && !(in_log && self.settings.log >= LogLevel::Calls);
-            state
-                .store(INTRODUCED | if in_log { IN_LOG } else { 0 } | if quiet { QUIET } else { 0 }, Ordering::Release);
+            let silent = !(in_log && self.settings.log >= LogLevel::Calls);
+            state.store(
+                INTRODUCED | if in_log { IN_LOG } else { 0 } | if silent { SILENT } else { 0 },
+                Ordering::Release,
+            );
         }
         in_log
     }

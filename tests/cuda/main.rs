@@ -4,6 +4,7 @@
 mod support;
 
 mod hashes;
+mod queries;
 mod scenarios;
 
 use std::path::PathBuf;

@@ -171,6 +171,13 @@ pub fn ticks() -> u64 {
     unsafe { _rdtsc() }
 }
 
+/// Starts to bring memory into the cache. Any address will do.
+#[inline]
+pub fn prefetch(address: usize) {
+    // SAFETY: the instruction cannot fault.
+    unsafe { _mm_prefetch::<_MM_HINT_T0>(address as _) }
+}
+
 /// Sums the mixed blocks of as much of `bytes` as vector code can take, and says how many bytes that was.
 pub(crate) fn sum_hash_blocks(first: u64, bytes: &[u8], seed: [u32; 4], multipliers: [u32; 2]) -> ([u32; 4], usize) {
     if !is_x86_feature_detected!("avx2") {

@@ -1,6 +1,6 @@
 //! The path of every call: journal it, forward it, journal its result, log it.
 
-use super::{Call, describe::describe, failure};
+use super::{Call, Query, describe::describe, failure};
 use crate::interpose::{self, Binding};
 use crate::launch::kernels;
 use crate::record::journal::{Writer, with_writer};
@@ -16,34 +16,69 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 /// # Safety
 /// Only the entry code calls this, with the frame that it has just filled.
 pub unsafe extern "C-unwind" fn dispatch(entry: u32, frame: &mut Frame) -> u64 {
-    // Most calls are of no interest unless they fail.
+    // Most calls need no hook, names or line. They have two short ways.
     if let Some(binding) = interpose::bound(entry as usize)
         && binding.is_plain
         && binding.hook.is_none()
         && let Some(session) = crate::session::existing()
-        && session.is_quiet(binding.id)
+        && session.is_silent(binding.id)
+        && (session.recording.is_none() || binding.query.is_some())
         && !interpose::is_echo(binding.id, frame.words[0])
     {
-        // SAFETY: the caller's promise, and this is the function that was called, with its arguments.
-        let value = interpose::forwarding(binding.id, frame.words[0], || unsafe {
-            frame.load(binding.row.words.into());
-            processor::forward(binding.real, &frame.words, binding.row.words.into())
-        });
-        if value as i32 != 0 {
-            conclude_quiet(session, binding, frame, value as i32);
-        }
-        return value;
+        // SAFETY: the caller's promise.
+        unsafe { frame.load(binding.row.words.into()) };
+        return match &binding.query {
+            Some(query) if session.recording.is_some() => record_query(session, binding, query, frame),
+            _ => pass_on(session, binding, frame),
+        };
     }
     // SAFETY: the caller's promise.
     unsafe { attend(entry, frame) }
 }
 
+/// Forwards a call, and concludes it only if it fails.
+#[inline(always)]
+fn pass_on(session: &Session, binding: &'static Binding, frame: &Frame) -> u64 {
+    // SAFETY: this is the function that was called, with its arguments.
+    let forward = || unsafe { processor::forward(binding.real, &frame.words, binding.row.words.into()) };
+    let value = interpose::forwarding(binding.id, frame.words[0], forward);
+    if value as i32 != 0 {
+        conclude_late(session, binding, frame, value as i32);
+    }
+    value
+}
+
+#[inline(always)]
+fn record_query(session: &Session, binding: &'static Binding, query: &Query, frame: &Frame) -> u64 {
+    let words = frame.words[..binding.row.words.into()].iter().map(|word| word.to_le_bytes());
+    guarded(|| with_writer(|writer| writer.enter(binding.id, words)));
+    let value = pass_on(session, binding, frame);
+    if value as i32 == 0 {
+        guarded(|| {
+            // SAFETY: the call has succeeded.
+            let exchange = unsafe { query.exchange(binding.id, frame) };
+            let leave = |details: &[u8]| {
+                with_writer(|writer| {
+                    let time_ns = writer.clock.now_ns();
+                    writer.leave(0, time_ns, details);
+                })
+            };
+            if !exchange.recall(leave) {
+                conclude_late(session, binding, frame, 0);
+                with_writer(|writer| exchange.remember(&writer.details.0));
+            }
+        });
+    }
+    value
+}
+
 #[cold]
-fn conclude_quiet(session: &Session, binding: &'static Binding, frame: &Frame, code: i32) {
+fn conclude_late(session: &Session, binding: &'static Binding, frame: &Frame, code: i32) {
     let mut call = Call::new(binding, frame, KeptErrno::new());
     call.answer(code);
-    if call.outcome().is_error(binding.row.api, binding.row.name) {
-        guarded(|| conclude(session, &call, session.introduce(binding.id, binding.row), true));
+    let failed = call.outcome().is_error(binding.row.api, binding.row.name);
+    if failed || session.recording.is_some() {
+        guarded(|| conclude(session, &call, session.introduce(binding.id, binding.row), failed));
     }
 }
 

@@ -4,9 +4,11 @@ mod describe;
 mod dispatch;
 mod failure;
 mod memory;
+mod query;
 
 pub use dispatch::dispatch;
 pub use failure::Explanation;
+pub use query::Query;
 
 use crate::interpose::{Binding, forwarding};
 use crate::system::KeptErrno;

@@ -19,7 +19,7 @@ pub fn is_echo(id: u32, first_word: u64) -> bool {
     forwarded == id && (word == ANY || word as u32 == first_word as u32)
 }
 
-#[inline]
+#[inline(always)]
 pub fn forwarding<T>(id: u32, first_word: u64, call: impl FnOnce() -> T) -> T {
     FORWARDING.with(|place| {
         let outer = place.replace((id, first_word));

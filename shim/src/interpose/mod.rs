@@ -9,7 +9,7 @@ pub mod objects;
 
 pub use driver::{OwnFunction, forwarding, is_echo, real};
 
-use crate::call::{Hook, dispatch};
+use crate::call::{Hook, Query, dispatch};
 use gputap_format::processor::SPARE_ENTRY_BYTES;
 use gputap_format::{define_common_entry, define_entry, define_spare_entries};
 use gputap_specs::{Api, FIRST_FLOAT_SLOT, FUNCTION_COUNT, FUNCTIONS, Function, Lifetime, Returns, Scalar, Shape};
@@ -47,6 +47,7 @@ pub struct Binding {
     pub yields_handles: bool,
     /// It returns its code, and neither makes, counts nor yields an object.
     pub is_plain: bool,
+    pub query: Option<Query>,
 }
 
 /// Written once each, and without a lock, so that a fork can never find one held.
@@ -63,7 +64,15 @@ fn bind(entry: usize, row: &'static Function, id: usize, real: usize) -> &'stati
     let hook = if row.api == Api::Cuda { crate::cuda::hook(row) } else { crate::opencl::hook(row) };
     let yields_handles = row.params.iter().any(|param| matches!(param.shape, Shape::Out(Scalar::Handle(_), _)));
     let is_plain = !yields_handles && row.lifetime == Lifetime::Finds && row.returns == Returns::Code;
-    let binding = Box::leak(Box::new(Binding { row, id: id as u32, real, hook, yields_handles, is_plain }));
+    let binding = Box::leak(Box::new(Binding {
+        row,
+        id: id as u32,
+        real,
+        hook,
+        yields_handles,
+        is_plain,
+        query: Query::of(row),
+    }));
     objects::depend_on(real);
     let _ = BINDINGS[entry].compare_exchange(std::ptr::null_mut(), binding, Ordering::AcqRel, Ordering::Acquire);
     bound(entry).unwrap_or(binding)

@@ -69,6 +69,8 @@ impl Chunk {
                 let record = mapping.as_ptr().add(self.used);
                 fill(std::slice::from_raw_parts_mut(record.add(RECORD_HEAD), body_bytes));
                 AtomicU32::from_ptr(record.cast()).store(head.to_le(), Ordering::Release);
+                // The program's own work pushes the fresh chunk out of the cache.
+                gputap_format::processor::prefetch(record as usize + 256);
             },
             None => self.write(head, body_bytes, fill)?,
         }
@@ -78,6 +80,7 @@ impl Chunk {
 
     #[cold]
     fn write(&self, head: u32, body_bytes: usize, fill: impl FnOnce(&mut [u8])) -> io::Result<()> {
+        let _errno = crate::system::KeptErrno::new();
         let mut body = vec![0; body_bytes];
         fill(&mut body);
         without_write_signals(|| {

@@ -2,7 +2,7 @@
 
 use super::chunk::Chunk;
 use crate::session::session;
-use crate::system::{Clock, Lock, PerProcess, forks, now_ns};
+use crate::system::{Clock, KeptErrno, Lock, PerProcess, forks, now_ns};
 use gputap_format::journal::{
     CALL_PREFIX, ChunkHeader, Details, ENTER, LARGEST_RECORD, LEAVE, Note, Record, record_size, start_call,
 };
@@ -91,6 +91,7 @@ pub fn note(note: Note) {
 impl Writer {
     #[cold]
     fn new(thread: u32) -> Box<Self> {
+        let _errno = KeptErrno::new();
         static KEY: OnceLock<Option<libc::pthread_key_t>> = OnceLock::new();
         let key = KEY.get_or_init(|| {
             let mut key = 0;
@@ -136,6 +137,7 @@ impl Writer {
 
     #[cold]
     fn next_chunk(&mut self, body_bytes: usize) {
+        let _errno = KeptErrno::new();
         let Some(recording) = &session().recording else { return };
         let limit = session().settings.journal_limit;
         if record_size(body_bytes) > LARGEST_RECORD {
@@ -172,6 +174,7 @@ impl Writer {
 
     #[cold]
     fn fail(&mut self, error: &io::Error) {
+        let _errno = KeptErrno::new();
         self.chunk.iter_mut().for_each(Chunk::end_with_loss);
         self.close_chunk();
         self.retry_ns = now_ns() + RETRY_NS;

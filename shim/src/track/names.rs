@@ -80,6 +80,12 @@ pub fn next(kind: Kind) -> Name {
     Name { kind, serial: NAMES.serials[kind as usize].fetch_add(1, Relaxed).wrapping_add(1) }
 }
 
+/// How many names of this kind there are so far.
+#[inline]
+pub fn given(kind: Kind) -> u32 {
+    NAMES.serials[kind as usize].load(Relaxed)
+}
+
 fn assign(kind: Kind, handle: u64, references: u32) -> &'static Identity {
     let identity = NAMES.identities.get_or_default(key(kind, handle));
     identity.references.store(references, Relaxed);
