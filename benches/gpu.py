@@ -130,10 +130,10 @@ class Trainer:
 
 def training(bench: Bench) -> None:
     rows = [row for row in TRAINING if row == "bare" or row in bench.options.rows]
-    # The peers are far from any target, so one run of each will do.
-    turns = [
-        (row, turn) for turn in range(bench.options.rounds) for row in rows if turn == 0 or TRAINING[row][1] == "plain"
-    ]
+    # The peers are far from any target, so one run of each will do. The others go back and forth, against drift.
+    turns = [(row, 0) for row in rows if TRAINING[row][1] != "plain"]
+    for turn in range(bench.options.rounds):
+        turns += [(row, turn) for row in (rows[::-1] if turn % 2 else rows) if TRAINING[row][1] == "plain"]
     trainers = [Trainer(bench, row, turn) for row, turn in turns]
     results: dict[str, list[Result]] = {row: [] for row in rows}
     try:

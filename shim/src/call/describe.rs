@@ -4,7 +4,7 @@ use super::Call;
 use super::memory::{Memory, number};
 use crate::track::{allocations, names};
 use gputap_format::journal::{Details, enum_name, flag_names};
-use gputap_specs::{Answer, Count, Field, Kind, Returns, Scalar, Shape};
+use gputap_specs::{Answer, Count, Field, Function, Kind, Returns, SLOTS, Scalar, Shape};
 
 /// Longer lists, texts and values are cut, and end in `...`.
 const MOST_ITEMS: usize = 64;
@@ -12,11 +12,45 @@ const MOST_TEXT: usize = 4096;
 const MOST_SOURCE: usize = 120;
 const MOST_BYTES: usize = 256;
 
+/// What every recorded call needs of its function's parameters. Those fill many cache lines, which a framework's own work
+/// evicts between two launches.
+pub struct Outline {
+    count: u8,
+    slots: [u8; SLOTS],
+    /// A bit for each parameter whose word does not say all.
+    detailed: u32,
+}
+
+impl Outline {
+    pub fn of(row: &Function) -> Self {
+        let mut outline = Self { count: row.params.len() as u8, slots: [0; SLOTS], detailed: 0 };
+        for (index, param) in row.params.iter().enumerate() {
+            let is_detailed = match param.shape {
+                Shape::Value(scalar) => matches!(scalar, Scalar::Handle(_) | Scalar::Address),
+                shape => !matches!(shape, Shape::ErrorCode),
+            };
+            outline.slots[index] = param.slot;
+            outline.detailed |= u32::from(is_detailed) << index;
+        }
+        outline
+    }
+
+    /// In the order of the parameters.
+    #[inline]
+    pub(super) fn slots(&self) -> &[u8] {
+        &self.slots[..self.count.into()]
+    }
+}
+
 #[inline]
 pub(super) fn describe(call: &Call, out: &mut Details) {
     let memory = Memory::of(call);
     out.0.clear();
-    for (index, param) in call.row().params.iter().enumerate() {
+    let mut detailed = call.binding.outline.detailed;
+    while detailed != 0 {
+        let index = detailed.trailing_zeros() as usize;
+        detailed &= detailed - 1;
+        let param = &call.row().params[index];
         let word = call.word(param.slot.into());
         match param.shape {
             Shape::Value(Scalar::Handle(kind)) => {
@@ -25,7 +59,6 @@ pub(super) fn describe(call: &Call, out: &mut Details) {
                 }
             }
             Shape::Value(Scalar::Address) => scalar(out.param(index), Scalar::Address, word),
-            Shape::Value(_) | Shape::ErrorCode => {}
             _ if word == 0 => {}
             shape => {
                 let start = out.0.len();

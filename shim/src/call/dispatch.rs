@@ -132,7 +132,7 @@ fn guarded(work: impl FnOnce()) {
 /// The call's raw arguments in the order of its parameters.
 #[inline(always)]
 fn words(binding: &Binding, frame: &Frame) -> impl ExactSizeIterator<Item = [u8; 8]> {
-    binding.row.params.iter().map(|param| frame.words[usize::from(param.slot)].to_le_bytes())
+    binding.outline.slots().iter().map(|&slot| frame.words[usize::from(slot)].to_le_bytes())
 }
 
 #[inline]

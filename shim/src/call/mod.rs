@@ -6,6 +6,7 @@ mod failure;
 mod memory;
 mod query;
 
+pub use describe::Outline;
 pub use dispatch::dispatch;
 pub use failure::Explanation;
 pub use query::Query;

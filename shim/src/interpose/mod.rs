@@ -9,7 +9,7 @@ pub mod objects;
 
 pub use driver::{OwnFunction, forwarding, is_echo, real};
 
-use crate::call::{Hook, Query, dispatch};
+use crate::call::{Hook, Outline, Query, dispatch};
 use gputap_format::processor::SPARE_ENTRY_BYTES;
 use gputap_format::{define_common_entry, define_entry, define_spare_entries};
 use gputap_specs::{Api, FIRST_FLOAT_SLOT, FUNCTION_COUNT, FUNCTIONS, Function, Lifetime, Returns, Scalar, Shape};
@@ -48,6 +48,7 @@ pub struct Binding {
     /// It returns its code, and neither makes, counts nor yields an object.
     pub is_plain: bool,
     pub query: Option<Query>,
+    pub outline: Outline,
 }
 
 /// Written once each, and without a lock, so that a fork can never find one held.
@@ -72,6 +73,7 @@ fn bind(entry: usize, row: &'static Function, id: usize, real: usize) -> &'stati
         yields_handles,
         is_plain,
         query: Query::of(row),
+        outline: Outline::of(row),
     }));
     objects::depend_on(real);
     let _ = BINDINGS[entry].compare_exchange(std::ptr::null_mut(), binding, Ordering::AcqRel, Ordering::Acquire);

@@ -54,7 +54,7 @@ impl Origin {
         Site::choose(&self.native, self.python_frames())
     }
 
-    fn python_frames(&self) -> &[python::Frame] {
+    fn python_frames(&self) -> &[&'static python::Frame] {
         self.python.as_ref().map_or(&[], |stack| stack.frames())
     }
 }

@@ -23,7 +23,7 @@ pub struct Site {
 }
 
 impl Site {
-    pub fn choose(native: &[&'static Code], python: &[python::Frame]) -> Self {
+    pub fn choose(native: &[&'static Code], python: &[&'static python::Frame]) -> Self {
         let mut nearest: Option<(&Code, &Source)> = None;
         let (mut own, mut stub) = (None, None);
         'frames: for code in native.iter().filter(|code| code.has_role(Role::Program)) {
@@ -116,8 +116,8 @@ fn is_stub_of(stub: &str, function: &str) -> bool {
 }
 
 /// Generated code, whose file is named `<like this>`, is nobody's own. Where all is installed, the innermost frame serves.
-fn own_python_frame(frames: &[python::Frame]) -> Option<&python::Frame> {
-    let is_foreign = |file: &str| file.starts_with('<') || is_python_package(file);
-    let typed_in = |frame: &&python::Frame| ["<string>", "<stdin>"].contains(&frame.file());
-    frames.iter().find(|frame| !is_foreign(frame.file())).or_else(|| frames.iter().rfind(typed_in)).or(frames.first())
+fn own_python_frame(frames: &[&'static python::Frame]) -> Option<&'static python::Frame> {
+    let own = frames.iter().find(|frame| !frame.file().starts_with('<') && !is_python_package(frame.file()));
+    let typed_in = || frames.iter().rfind(|frame| ["<string>", "<stdin>"].contains(&frame.file()));
+    own.or_else(typed_in).or(frames.first()).copied()
 }

@@ -7,16 +7,21 @@ use crate::system::{PerProcess, live_stack, peek};
 use crate::track::HandleMap;
 use addr2line::gimli::{self, CfaRule, Operation, RegisterRule, UnwindSection};
 use gputap_format::processor::{Caller, DWARF_FRAME_POINTER, DWARF_STACK_POINTER, RETURN_ADDRESS_BELOW_FRAME};
+use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 
 const DEEPEST: usize = 200;
 
-/// A return address.
+/// A return address. What a walk reads comes first, to share a cache line.
+#[repr(C)]
 pub struct Code {
     /// `None` for code that was generated at run time.
     pub library: Option<&'static Library>,
     pub address: usize,
+    /// `None` where the walk ends.
     step: Option<Step>,
+    /// The caller that it had last time, which spares the next walk a look-up far outside the cache.
+    last_outer: AtomicPtr<Code>,
     sources: OnceLock<Vec<Source>>,
 }
 
@@ -47,17 +52,24 @@ pub fn capture(mut caller: Caller) -> Arc<[&'static Code]> {
         }
         peek(address as u64)
     };
-    let mut frames = Vec::with_capacity(64);
-    while frames.len() < DEEPEST {
-        let code = known.get_or_default(caller.address as u64).get_or_init(|| Code::at(caller.address));
-        frames.push(code);
-        let outer = code.step.filter(|_| !code.has_role(Role::Python)).and_then(|step| step.take(caller, read));
-        match outer {
-            Some(outer) if outer.address != 0 && outer.stack_pointer > caller.stack_pointer => caller = outer,
-            _ => break,
-        }
+    let find = |address: usize| known.get_or_default(address as u64).get_or_init(|| Code::at(address));
+    let mut code = find(caller.address);
+    let (mut frames, mut depth) = ([code; DEEPEST], 1);
+    while depth < DEEPEST
+        && let Some(outer) = code.step.and_then(|step| step.take(caller, read))
+        && outer.address != 0
+        && outer.stack_pointer > caller.stack_pointer
+    {
+        // SAFETY: the pointer is null or a `&'static Code`.
+        let last = unsafe { code.last_outer.load(Ordering::Acquire).as_ref() };
+        code = last.filter(|last| last.address == outer.address).unwrap_or_else(|| {
+            let found = find(outer.address);
+            code.last_outer.store(std::ptr::from_ref(found).cast_mut(), Ordering::Release);
+            found
+        });
+        (frames[depth], depth, caller) = (code, depth + 1, outer);
     }
-    frames.into()
+    frames[..depth].into()
 }
 
 impl Code {
@@ -66,12 +78,9 @@ impl Code {
         // The call is the instruction before, and may be the last of its function.
         let call = address.wrapping_sub(1);
         let found = objects::containing(call, |object| (Library::of(object), Step::find(object, call)));
-        Self {
-            library: found.map(|found| found.0),
-            address,
-            step: found.and_then(|found| found.1),
-            sources: OnceLock::new(),
-        }
+        let step = found.filter(|(library, _)| library.role != Role::Python).and_then(|(_, step)| step);
+        let (last_outer, sources) = Default::default();
+        Self { library: found.map(|(library, _)| library), address, step, last_outer, sources }
     }
 
     pub fn has_role(&self, role: Role) -> bool {

@@ -15,15 +15,9 @@ type PyObject = *mut c_void;
 #[repr(transparent)]
 pub struct ThreadState(usize);
 
-pub struct Function {
-    pub file: String,
-    pub name: String,
-}
-
-/// By the address of the code object, which we keep alive so that no other takes its place.
-static FUNCTIONS: PerProcess<HandleMap<OnceLock<Function>>> = PerProcess::new();
-/// By function and instruction. Python finds a line by decoding the function's table from its start.
-static LINES: PerProcess<HandleMap<OnceLock<(c_int, u32)>>> = PerProcess::new();
+/// By the address of the code object, which we keep alive so that no other takes its place, and the instruction. Python
+/// finds a line by decoding the table of the whole function.
+static FRAMES: PerProcess<HandleMap<OnceLock<Frame>>> = PerProcess::new();
 
 macro_rules! api {
     ($(fn $name:ident($($param:ty),*) $(-> $result:ty)? $(, formerly $former:ident)?;)*) => {
@@ -98,7 +92,7 @@ impl Api {
 
     /// # Safety
     /// The calling thread holds the lock, and `thread` exists.
-    pub unsafe fn frames(&self, thread: ThreadState) -> Vec<Frame> {
+    pub unsafe fn frames(&self, thread: ThreadState) -> Vec<&'static Frame> {
         let mut frames = Vec::with_capacity(DEEPEST / 2);
         let [mut kind, mut value, mut traceback] = [std::ptr::null_mut(); 3];
         // SAFETY: the caller's promise. Each new reference is dropped once, and `Py_DecRef` accepts null.
@@ -109,14 +103,12 @@ impl Api {
             let mut frame = (self.PyThreadState_GetFrame)(thread);
             while !frame.is_null() && frames.len() < DEEPEST {
                 let code = (self.PyFrame_GetCode)(frame);
-                let function = FUNCTIONS.get_or_default(code as u64).get_or_init(|| {
+                let position = (self.PyFrame_GetLasti)(frame) as u64;
+                frames.push(FRAMES.get_or_default((code as u64 >> 3 << 20) ^ position).get_or_init(|| {
                     (self.Py_IncRef)(code);
-                    Function { file: self.text(code, c"co_filename"), name: self.text(code, c"co_name") }
-                });
-                let instruction = (self.PyFrame_GetLasti)(frame);
-                let find_line = || (instruction, (self.PyFrame_GetLineNumber)(frame).max(0) as u32);
-                let known = *LINES.get_or_default(code as u64 | (instruction as u64) << 48).get_or_init(find_line);
-                frames.push(Frame { function, line: if known.0 == instruction { known.1 } else { find_line().1 } });
+                    let line = (self.PyFrame_GetLineNumber)(frame).max(0) as u32;
+                    Frame { file: self.text(code, c"co_filename"), function: self.text(code, c"co_name"), line }
+                }));
                 (self.Py_DecRef)(code);
                 let outer = (self.PyFrame_GetBack)(frame);
                 (self.Py_DecRef)(std::mem::replace(&mut frame, outer));
@@ -127,7 +119,6 @@ impl Api {
                 (self.PyGC_Enable)();
             }
         }
-        frames.shrink_to_fit();
         frames
     }
 

@@ -11,7 +11,7 @@ use super::stack::Code;
 use crate::interpose::objects;
 use crate::session::session;
 use crate::system::unsignalled;
-use api::{Api, Function, ThreadState};
+use api::{Api, ThreadState};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -23,17 +23,18 @@ const PATIENCE: Duration = Duration::from_millis(500);
 const MOST_TIMEOUTS: u32 = 3;
 
 pub struct Frame {
-    function: &'static Function,
+    file: String,
+    function: String,
     line: u32,
 }
 
 impl Frame {
     pub fn file(&self) -> &str {
-        &self.function.file
+        &self.file
     }
 
     pub fn source(&self) -> Source {
-        Source { function: Some(self.function.name.clone()), line: Some((self.file().into(), self.line)) }
+        Source { function: Some(self.function.clone()), line: Some((self.file().into(), self.line)) }
     }
 }
 
@@ -41,7 +42,7 @@ pub struct Stack {
     api: &'static Api,
     /// Valid while `frames` is unset: the thread does not run Python before it is set.
     thread: ThreadState,
-    frames: OnceLock<Vec<Frame>>,
+    frames: OnceLock<Vec<&'static Frame>>,
 }
 
 /// A stack that is to be read when its thread has the lock back.
@@ -91,7 +92,7 @@ impl Stack {
     }
 
     /// Innermost first.
-    pub fn frames(self: &Arc<Self>) -> &[Frame] {
+    pub fn frames(self: &Arc<Self>) -> &[&'static Frame] {
         static TIMEOUTS: AtomicU32 = AtomicU32::new(0);
         let worth_asking = self.frames.get().is_none() && self.api.is_alive() && TIMEOUTS.load(Relaxed) < MOST_TIMEOUTS;
         if worth_asking && !self.read_elsewhere() {
@@ -103,7 +104,7 @@ impl Stack {
         self.give_up()
     }
 
-    fn give_up(&self) -> &[Frame] {
+    fn give_up(&self) -> &[&'static Frame] {
         self.frames.get_or_init(Vec::new)
     }
 
