@@ -66,7 +66,13 @@ pub fn scalars(launch: &Launch) -> impl Iterator<Item = (String, String)> {
 }
 
 fn is_plain(arg: &Arg, bytes: &[u8]) -> bool {
-    declared_type(arg, bytes).is_some() || (bytes.len() <= LARGEST_SCALAR && !is_address(bytes))
+    declared_type(arg, bytes).is_some()
+        || (bytes.len() <= LARGEST_SCALAR && !is_address(bytes) && !is_empty_struct(bytes))
+}
+
+/// In C++ it takes one byte, which holds anything. Other arguments of that size are mostly flags.
+fn is_empty_struct(bytes: &[u8]) -> bool {
+    matches!(bytes, [2..=u8::MAX])
 }
 
 /// The type, if it is one of C's or OpenCL's numbers and has this size.
@@ -178,7 +184,7 @@ pub fn struct_changes(a: &Launch, b: &Launch) -> Vec<(Word, Change)> {
             let moves = |bytes: &[u8], pointers: &[u32]| {
                 pointers.contains(&(start as u32)) || bytes.get(start..start + 8).is_some_and(is_address)
             };
-            if !(moves(a, in_a) && moves(b, in_b)) {
+            if a.len() > 1 && !(moves(a, in_a) && moves(b, in_b)) {
                 let what = arg_title(&format!("{index}+{offset}"), arg.name.as_deref());
                 changes.push(((index, offset), Change { what, a: untyped_text(ours), b: untyped_text(theirs) }));
             }

@@ -100,6 +100,7 @@ pub fn compare(a: &Dump, b: &Dump, tolerance: Tolerance) -> Result<Comparison> {
 pub fn compare_but_for(a: &Dump, b: &Dump, tolerance: Tolerance, excuses: Excuses) -> Result<Comparison> {
     ensure!(a.bytes() == b.bytes(), "{} has {} bytes, but {} has {}", a.name, a.bytes(), b.name, b.bytes());
     let (size, lanes) = (a.element.number.size(), a.element.used_lanes());
+    let is_plain_f32 = a.element == Number::F32.into();
     let task = |elements| {
         let (mut total, mut judge, mut excused) = (Comparison::default(), Judge::new(a, tolerance), Vec::new());
         let mut step = |first, a: &[u8], b: &[u8], leftovers: Option<[&[u8]; 2]>| {
@@ -116,6 +117,12 @@ pub fn compare_but_for(a: &Dump, b: &Dump, tolerance: Tolerance, excuses: Excuse
             total = total.merge(with_wide_vectors(
                 #[inline(always)]
                 || {
+                    if is_plain_f32
+                        && let Some(close) =
+                            close_f32(a, b, tolerance).filter(|it| it.count == 0 || total.first.is_some())
+                    {
+                        return close;
+                    }
                     let errors = judge.block(a, b);
                     let matches = Matches::of_flags(&judge.differs, lanes, first);
                     Comparison { count: matches.count, first: matches.first, ..errors }
@@ -130,6 +137,26 @@ pub fn compare_but_for(a: &Dump, b: &Dump, tolerance: Tolerance, excuses: Excuse
         Ok(total)
     };
     Ok(Comparison { elements: a.elements(), ..in_parallel(a, task, Comparison::merge)? })
+}
+
+/// The usual case in twice as many lanes: finite values within a factor of 2, whose difference is exact as an `f32`.
+/// `None` for any other block. It does not find the first element.
+#[inline(always)]
+fn close_f32(a: &[u8], b: &[u8], Tolerance { atol, rtol, ulp }: Tolerance) -> Option<Comparison> {
+    const FACTOR_OF_2: u32 = 1 << 23;
+    let ulp = ulp.min(u32::MAX.into()) as u32;
+    let (mut largest, mut max_abs, mut max_rel, mut max_ulp, mut count) = (0u32, 0u32, 0u32, 0u32, 0u32);
+    for (&a, &b) in a.as_chunks().0.iter().zip(b.as_chunks().0) {
+        let (a, b) = (f32::from_ne_bytes(a), f32::from_ne_bytes(b));
+        let (steps, larger) = (a.to_bits().abs_diff(b.to_bits()), a.abs().to_bits().max(b.abs().to_bits()));
+        let (error, scale) = ((a - b).abs(), f32::from_bits(larger.max(1)));
+        (largest, max_ulp) = (largest.max(larger), max_ulp.max(steps));
+        (max_abs, max_rel) = (max_abs.max(error.to_bits()), max_rel.max((error / scale).to_bits()));
+        count += u32::from((steps > ulp) & (f64::from(error) > atol + rtol * f64::from(scale)));
+    }
+    let [max_abs, max_rel] = [max_abs, max_rel].map(|bits| f64::from(f32::from_bits(bits)));
+    let close = Comparison { count: count.into(), max_abs, max_rel, max_ulp: max_ulp.into(), ..Comparison::default() };
+    (largest < f32::INFINITY.to_bits() && max_ulp <= FACTOR_OF_2).then_some(close)
 }
 
 fn equalize_leftovers(size: usize, a: &[u8], b: &mut [u8], [old_a, old_b]: [&[u8]; 2]) {

@@ -7,6 +7,7 @@ use gputap_format::dump::Header;
 use gputap_format::element::{ElementType, Lanes, Number};
 use gputap_format::index::{Buffer, Image, TypeSource};
 use gputap_format::text::counted;
+use memmap2::{Mmap, MmapOptions};
 use std::fs::File;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
@@ -231,6 +232,18 @@ impl Dump {
 
     pub fn is_guess(&self) -> bool {
         self.type_source.is_some_and(TypeSource::is_guess)
+    }
+
+    /// These bytes, if one file holds them all and can be mapped.
+    pub(super) fn map(&self, mut offset: u64, length: u64) -> Option<Mmap> {
+        let Source::Files(parts) = &self.source else { return None };
+        let part = parts.iter().find(|part| offset.checked_sub(part.bytes).map(|rest| offset = rest).is_none())?;
+        // A file that has been cut meanwhile is left to `read_at`, which gives an error where a mapping gives a signal.
+        if offset + length > part.bytes || part.file.metadata().ok()?.len() < part.start + part.bytes {
+            return None;
+        }
+        // SAFETY: dumps never change once they have their name, and any bytes are valid here.
+        unsafe { MmapOptions::new().offset(part.start + offset).len(length as usize).map(&part.file) }.ok()
     }
 
     /// Fills `out` with the data from byte `offset` on.

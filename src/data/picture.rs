@@ -183,28 +183,14 @@ impl<'a> Painter<'a> {
         let Shape { width, height, .. } = self.dump.shape;
         let fits = [width, height].iter().all(|side| (1..=LONGEST_PNG_SIDE).contains(side));
         ensure!(fits, "a picture's sides take 1 to {LONGEST_PNG_SIDE} pixels, not {width} x {height}; see --shape");
-        let mut writer = png_writer(out, width as u32, height as u32)?;
+        let mut encoder = png::Encoder::new(out, width as u32, height as u32);
+        encoder.set_color(png::ColorType::Rgb);
+        let mut writer = encoder.write_header()?;
         let mut stream = writer.stream_writer()?;
         self.paint(|pixels| Ok(stream.write_all(&pixels.iter().flat_map(|pixel| pixel.color).collect::<Vec<_>>())?))?;
         stream.finish()?;
         Ok(writer.finish()?)
     }
-}
-
-impl Thumbnail {
-    pub fn to_png(&self) -> Result<Vec<u8>> {
-        let mut bytes = Vec::new();
-        let mut writer = png_writer(&mut bytes, self.width as u32, self.height as u32)?;
-        writer.write_image_data(self.pixels.as_flattened())?;
-        writer.finish()?;
-        Ok(bytes)
-    }
-}
-
-fn png_writer<W: Write>(out: W, width: u32, height: u32) -> Result<png::Writer<W>> {
-    let mut encoder = png::Encoder::new(out, width, height);
-    encoder.set_color(png::ColorType::Rgb);
-    Ok(encoder.write_header()?)
 }
 
 /// The lanes that hold red, green and blue.

@@ -1,13 +1,14 @@
-//! Passes over dumps in small blocks. Reading beats mapping here: the copy lands in the cache, memory stays flat, and a
-//! file that shrinks meanwhile is an error and not a signal.
+//! Passes over dumps in small blocks, through a window that moves, so that memory stays flat.
 
 use super::{Dump, Progress};
 use anyhow::Result;
 use gputap_format::element::ElementType;
 use std::ops::Range;
 
-/// What one system call reads.
-const READ_BYTES: u64 = 128 << 10;
+/// What is mapped or read at a time.
+const WINDOW_BYTES: u64 = 4 << 20;
+/// From this size on, mapping takes about half the time of reading.
+const WORTH_MAPPING: u64 = 256 << 10;
 /// What one thread takes at a time.
 const TASK_BYTES: u64 = 8 << 20;
 /// As `f64`, a block's values stay in the first cache.
@@ -24,18 +25,22 @@ pub(super) fn blocks<const N: usize>(
     let (size, used) = (element.size() as u64, element.used_lanes() * element.number.size());
     let per_block = BLOCK_VALUES / element.used_lanes();
     let mut buffers = [const { Vec::new() }; N];
-    for first in elements.clone().step_by((READ_BYTES / size) as usize) {
-        let count = (READ_BYTES / size).min(elements.end - first) as usize;
-        for (buffer, dump) in buffers.iter_mut().zip(dumps) {
-            buffer.resize(count * size as usize, 0);
-            dump.read_at(first * size, buffer)?;
+    for first in elements.clone().step_by((WINDOW_BYTES / size) as usize) {
+        let count = (WINDOW_BYTES / size).min(elements.end - first) as usize;
+        let (offset, length) = (first * size, count as u64 * size);
+        let maps =
+            dumps.map(|dump| (length >= WORTH_MAPPING && used as u64 == size).then(|| dump.map(offset, length))?);
+        for ((buffer, dump), _) in buffers.iter_mut().zip(dumps).zip(&maps).filter(|(_, map)| map.is_none()) {
+            buffer.resize(length as usize, 0);
+            dump.read_at(offset, buffer)?;
             remove_padding(element, buffer);
         }
+        let windows: [&[u8]; N] = std::array::from_fn(|dump| maps[dump].as_deref().unwrap_or(&buffers[dump]));
         for at in (0..count).step_by(per_block) {
             let bytes = at * used..count.min(at + per_block) * used;
-            step(first + at as u64, std::array::from_fn(|dump| &buffers[dump][bytes.clone()]))?;
+            step(first + at as u64, windows.map(|window| &window[bytes.clone()]))?;
         }
-        Progress::advance(count as u64 * size);
+        Progress::advance(length);
     }
     Ok(())
 }

@@ -111,7 +111,7 @@ def check_diff(name, type_name, stored, lanes):
         found = gputap("diff", "a", "b", *flags, status=int(differs.any()))
         first = int(differs.argmax()) if differs.any() else None
         assert (found["count"], found["element"], found["max_abs"]) == (differs.sum(), first, error[both].max()), found
-        assert math.isclose(found["max_rel"], (error / larger)[both & (a != b)].max()), found
+        assert math.isclose(found["max_rel"], (error / larger)[both & (a != b)].max(), rel_tol=1e-6), found
 
 
 def check(name, height, width, suffix="", stored_lanes=1, lanes=1):
@@ -143,3 +143,17 @@ for name in [*TABLES, "f16"]:
     write("a", every)
     check_show(name, name, decoded(name, every))
     check_export(name, decoded(name, every), with_csv=True)
+
+# Rounding noise in all of a buffer takes a path of its own.
+a = rng.standard_normal((1, 3_000_001), np.float32)
+b = (a.view(np.int32) + rng.integers(-50, 51, a.shape, np.int32)).view(np.float32)
+write("a", a)
+write("b", b)
+steps, error = abs(a.view(np.int32) - b.view(np.int32))[0], abs(a.astype(np.float64) - b)[0]
+larger = np.maximum(abs(a), abs(b))[0].astype(np.float64)
+for atol, rtol, ulp in [(0, 0, 0), (1e-5, 0, 0), (1e-7, 3e-6, 0), (0, 0, 49)]:
+    differs = (error > atol + rtol * larger) & (steps > ulp)
+    found = gputap("diff", "a", "b", "--type=f32", "--atol", atol, "--rtol", rtol, "--ulp", ulp, "--json", status=1)
+    expected = {"count": differs.sum(), "element": differs.argmax(), "max_abs": error.max(), "max_ulp": 50}
+    assert {key: found[key] for key in expected} == expected, (found, expected)
+    assert math.isclose(found["max_rel"], (error / larger).max(), rel_tol=1e-6), found

@@ -111,6 +111,30 @@ fn damaged_dumps_are_passed_over_and_a_newer_run_is_refused() {
     }
 }
 
+#[test]
+fn a_dump_in_several_files_reads_as_one() {
+    let scratch = Scratch::new();
+    let process = record(&scratch, "run", 1);
+    // Long enough to be mapped, with a border in the middle of a window.
+    let mut values = vec![1.0; 2_500_000];
+    values[2_400_000] = f32::NAN;
+    for (name, part) in [("first", &values[..1_200_000]), ("second", &values[1_200_000..])] {
+        write_dump(&scratch, process.join(name).to_str().unwrap(), [part.len() as u32, 1, 4], &crate::bytes_of(part));
+    }
+    let launch = json!({"event": "launch", "number": 3});
+    let buffer = json!({
+        "event": "buffer", "launch": 3, "bytes": 10_000_000, "type": "f32", "type_source": "rule", "parts": ["first", "second"],
+    });
+    let index = process.join("index.jsonl");
+    fs::write(&index, format!("{}{launch}\n{buffer}\n", fs::read_to_string(&index).unwrap())).unwrap();
+    answers(
+        &scratch,
+        "show run --launch 3",
+        0,
+        json!({"width": 2_500_000, "first_nan": 2_400_000, "nan": 1, "mean": 1}),
+    );
+}
+
 fn leaves<'a>(value: &'a mut Value, found: &mut Vec<&'a mut Value>) {
     match value {
         Value::Object(fields) => fields.values_mut().for_each(|field| leaves(field, found)),

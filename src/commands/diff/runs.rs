@@ -16,6 +16,7 @@ use std::path::PathBuf;
 const LISTED: usize = 10;
 /// Longer values are cut; JSON has them whole.
 const WIDEST_VALUE: usize = 100;
+const WIDEST_KERNEL: usize = 48;
 
 /// Whether they are the same.
 pub fn compare(args: &Args) -> Result<bool> {
@@ -156,7 +157,7 @@ impl<W: Write> Text<'_, W> {
             (first.after_graph, "it was taken after the whole graph, so a later node may have made the difference"),
             (
                 parting.may_be_unwritten && is_partial,
-                "it was new: if the kernel leaves some of it unwritten, record with --dump-when both",
+                "it was new memory; --dump-when both would rule out elements that the kernel never wrote",
             ),
         ];
         notes.iter().filter(|note| note.0).try_for_each(|(_, note)| writeln!(self.out, "  {note}"))?;
@@ -209,7 +210,10 @@ impl<W: Write> Text<'_, W> {
                     errors.max_ulp.to_string(),
                 ]
             });
-            let kernel: String = printable(&later.kernel).chars().take(40).collect();
+            let mut kernel = printable(&later.kernel).into_owned();
+            if let Some((end, _)) = kernel.char_indices().nth(WIDEST_KERNEL) {
+                kernel.replace_range(end.., "...");
+            }
             [later.launch.to_string(), kernel, later.place.arg_text()].into_iter().chain(figures).collect()
         });
         let head = ["launch", "kernel", "arg", "elements", "absolute", "relative", "ULP"];
