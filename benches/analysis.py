@@ -10,7 +10,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -20,7 +20,7 @@ LEAST_SPEEDUP = 2
 MOST_MEMORY = 256 * MIB
 TOLERANCE = 1e-5
 
-Array = npt.NDArray[np.float32]
+Array: TypeAlias =  npt.NDArray[np.float32]
 Answer = dict[str, Any]
 
 

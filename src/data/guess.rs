@@ -20,7 +20,7 @@ impl Dump {
             2 => (&[Number::Bf16, Number::F16], Number::I16),
             4 => (&[Number::F32], Number::I32),
             8 => (&[Number::F64, Number::F32], Number::I64),
-            _ if size % 4 == 0 => (&[Number::F32], Number::I32),
+            _ if size.is_multiple_of(4) => (&[Number::F32], Number::I32),
             _ => (&[], Number::U8),
         };
         let number = floats.iter().copied().find(|&number| looks_like(number, &sample)).unwrap_or(otherwise);

@@ -115,3 +115,16 @@ fn all_ranks_are_searched() {
     answers(&scratch, "nan run --process rank0", 0, json!({"examined": 2}));
     gputap(&scratch, "nan run").exits(1).prints("launch 2 (divide) of process 2 (rank 1");
 }
+
+#[test]
+fn cuda_runs_read_alike_also_inside_a_graph() {
+    let (scratch, driver) = (Scratch::new(), crate::support::stand_in_driver());
+    for run in ["bug", "fixed"] {
+        let mut command = scratch.run(&["--dump", "*", "-o", run], driver.join("scenarios"));
+        command.args(["nan_in_graph", run]).env("LD_LIBRARY_PATH", driver).succeeds();
+    }
+    // The divisor reaches 0 in the graph's second round, and the next node overwrites the NaN.
+    answers(&scratch, "nan bug", 1, json!({"launch": 4, "arg": 2, "element": 617, "origin": "born", "spread": []}));
+    answers(&scratch, "nan fixed", 0, json!({"examined": 15}));
+    answers(&scratch, "diff bug fixed", 1, json!({"launch": 1, "arg": 2, "inputs_equal": false, "changes": []}));
+}

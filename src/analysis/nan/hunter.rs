@@ -7,7 +7,7 @@ use crate::analysis::{Place, Tally, arguments, sequence};
 use crate::data::{Dump, Identity, Invalid, Matches, find_invalid};
 use crate::run::Process;
 use anyhow::Result;
-use gputap_format::index::{Buffer, Finding, FindingKind, LastWrite, When};
+use gputap_format::index::{Api, Buffer, Finding, FindingKind, LastWrite, When};
 use rayon::prelude::*;
 
 /// PyTorch fills new tensors with NaN in its deterministic mode, and masks with infinities.
@@ -124,6 +124,8 @@ impl<'a> Hunter<'a> {
         let Suspect { used: guilty, buffer, dump, matches } = suspect;
         let element = matches.first.unwrap_or_default();
         let (x, y) = dump.shape.position(element).unzip();
+        let block = if info.api == Api::Cuda { &info.local[..] } else { &[] };
+        let threads = info.global.iter().chain(block).fold(1, |product, side| side.saturating_mul(product));
         let mut hit = Hit {
             launch: info.number,
             kernel: process.kernel_name(info.kernel).into(),
@@ -141,6 +143,7 @@ impl<'a> Hunter<'a> {
                 guessed: dump.is_guess(),
                 exact: !buffer.inexact,
                 after_graph: buffer.after_graph,
+                may_be_unwritten: matches!(guilty.prior, Prior::Fresh) && guilty.before.is_none() && element >= threads,
                 count: matches.count,
                 value: dump.element_at(element)?,
             }),

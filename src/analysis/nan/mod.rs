@@ -78,6 +78,8 @@ pub struct Seen {
     pub guessed: bool,
     pub exact: bool,
     pub after_graph: bool,
+    /// Nothing had written the buffer, no dump shows what it held, and the element is past the launch's last thread.
+    pub may_be_unwritten: bool,
     pub count: u64,
     pub value: Element,
 }

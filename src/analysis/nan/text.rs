@@ -44,6 +44,15 @@ impl<W: Write> Text<'_, W> {
                 self.write_advice(first)?;
             }
         }
+        for process in self.run.processes.iter().filter(|_| hunt.hits.is_empty()) {
+            if let Some(coverage) = process.coverage {
+                writeln!(
+                    self.out,
+                    "For --check in process {}, {coverage}; `gputap findings` has its result.",
+                    process.number
+                )?;
+            }
+        }
         if hunt.stale > 0 {
             let buffers = counted(hunt.stale, "buffer");
             writeln!(
@@ -83,6 +92,10 @@ impl<W: Write> Text<'_, W> {
             (seen.when == When::Before, "this is from before the launch"),
             (seen.when == When::After && seen.role == Role::Read, "the launch did not change this buffer"),
             (!seen.exact, "the buffer's end is an estimate, so the element may be a neighbour's; see --exact-extents"),
+            (
+                seen.may_be_unwritten,
+                "it was new memory; --dump-when both would show whether the kernel wrote that element",
+            ),
             (seen.after_graph, "the dump was taken after the whole graph, so a later node may have written it"),
         ];
         Ok(notes.iter().filter(|note| note.0).try_for_each(|(_, note)| writeln!(self.out, "  {note}"))?)

@@ -152,11 +152,12 @@ impl<W: Write> Text<'_, W> {
             None => writeln!(self.out, "  its hashes differ, and no tolerance applies to hashes")?,
         }
         let is_partial = first.comparison.is_some_and(|it| it.count < it.elements);
+        let has_cause = parting.inputs_equal == Some(false) || !parting.changes.is_empty();
         let notes = [
             (!first.exact, "its end is an estimate, so the difference may be a neighbour's; see --exact-extents"),
             (first.after_graph, "it was taken after the whole graph, so a later node may have made the difference"),
             (
-                parting.may_be_unwritten && is_partial,
+                parting.may_be_unwritten && is_partial && !has_cause,
                 "it was new memory; --dump-when both would rule out elements that the kernel never wrote",
             ),
         ];
@@ -181,7 +182,7 @@ impl<W: Write> Text<'_, W> {
         });
         let lines: Vec<_> = lines.collect();
         match parting.inputs_equal {
-            Some(true) if parting.inputs.is_empty() => writeln!(self.out, "It has no inputs.")?,
+            Some(true) if parting.inputs.is_empty() => writeln!(self.out, "It has no input buffers.")?,
             Some(true) => writeln!(self.out, "Its inputs were still equal.")?,
             Some(false) => self.list("Its inputs were not equal:", lines)?,
             None if lines.is_empty() => {
