@@ -123,7 +123,14 @@ def test_nvidia_opencl(tap, nvidia_opencl, case):
     assert "NVIDIA" in row["device"] and "matches bit for bit" in reproduce(run)
 
 
-@pytest.mark.parametrize("case", ["arguments", "aliased", "images", "list"])
+def test_overlapping_sub_buffers_behave_as_they_did_in_the_program(tap, nvidia_opencl):
+    # OpenCL leaves writes to them undefined, so the program's own check, which holds on a CPU, may fail here.
+    program = tap.cc(ROOT / "tests/replay/programs/launches.c", "-lOpenCL")
+    status = tap.bare(program, "aliased", status=None).status
+    assert_identical(replay(tap.run(CAPTURE, program, "aliased", status=status)))
+
+
+@pytest.mark.parametrize("case", ["arguments", "images", "list"])
 def test_a_launch_from_pocl_replays_on_nvidia(tap, nvidia_opencl, case):
     pocl = Path("/etc/OpenCL/vendors/pocl.icd")
     if not pocl.exists():
