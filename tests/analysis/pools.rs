@@ -201,6 +201,20 @@ fn a_workspace_among_tensors_is_passed_over_where_it_differs() {
 }
 
 #[test]
+fn a_field_that_points_to_unrelated_buffers_counts_only_if_no_output_is_equal() {
+    for (output, status, expected) in
+        [(1.0, 0, json!({"examined": 1, "passed_over": 1})), (2.0, 1, json!({"launch": 1}))]
+    {
+        let scratch = Scratch::new();
+        for (((run, base), stray), output) in BASES.into_iter().zip([&[5.0][..], &[6.0, 7.0]]).zip([1.0, output]) {
+            let field = Buffer { arg_offset: Some(400), inexact: false, ..fresh(512) };
+            Pool::new(&scratch, run, base).launch("apply", [Block(fresh(0), &[], &[output]), Block(field, &[], stray)]);
+        }
+        answers(&scratch, "diff a b", status, expected);
+    }
+}
+
+#[test]
 fn the_nans_that_pytorch_puts_in_new_tensors_are_left_over() {
     let scratch = Scratch::new();
     Pool::new(&scratch, "run", BASES[0].1)

@@ -11,13 +11,15 @@ use crate::run::Process;
 use anyhow::Result;
 use gputap_format::index::{Buffer, LastWrite, TypeSource, When};
 use rayon::prelude::*;
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 /// The most words of structs that are listed as changed.
 const MOST_WORDS: usize = 16;
 
 const WORKSPACE: &str = "workspaces that differ; they keep leftovers and addresses";
+
+const UNUSED_FIELD: &str = "behind fields of structs that point to unrelated buffers, as unused ones do";
 
 struct Side<'a> {
     process: &'a Process,
@@ -111,7 +113,8 @@ pub fn compare<'a>(
         addresses,
         known: Default::default(),
     };
-    let matches: Vec<_> = steps.par_iter().map(|&steps| match_buffers(&comparer, steps)).collect();
+    let numbers = pairs.iter().map(|&(a, b)| (sides[0].launches[a].0, sides[1].launches[b].0)).collect();
+    let matches: Vec<_> = steps.par_iter().map(|&steps| match_buffers(&comparer, steps, &numbers)).collect();
     let pair = Pair {
         sides: processes,
         setup: setup::changes(processes[0], processes[1]),
@@ -177,7 +180,12 @@ fn addresses(steps: &[[&Step; 2]]) -> Addresses {
     Addresses(bases.collect())
 }
 
-fn match_buffers<'s, 'a>(comparer: &Comparer, steps: [&'s Step<'a>; 2]) -> Vec<Match<'s, 'a>> {
+/// `numbers` gives B's launch for each of A's.
+fn match_buffers<'s, 'a>(
+    comparer: &Comparer,
+    steps: [&'s Step<'a>; 2],
+    numbers: &HashMap<u64, u64>,
+) -> Vec<Match<'s, 'a>> {
     let judge = |uses: [&'s Use<'a>; 2]| {
         let [a, b] = uses;
         let (ours, theirs) = a.after.zip(b.after).or(a.before.zip(b.before)).unwrap_or((a.latest, b.latest));
@@ -199,7 +207,27 @@ fn match_buffers<'s, 'a>(comparer: &Comparer, steps: [&'s Step<'a>; 2]) -> Vec<M
         };
         Match { uses, buffers: [ours, theirs], verdict }
     };
-    partners(steps).map(judge).collect()
+    let mut matches: Vec<_> = partners(steps).map(judge).collect();
+    // A struct's unused fields hold what the stack held, which may be any live address. They explain no equal output.
+    let is_stray =
+        |found: &Match| matches!(found.verdict, Verdict::Differs(_)) && is_stray_field(found.buffers, numbers);
+    if matches.iter().any(|found| matches!(found.verdict, Verdict::Equal(_)) && found.role() != Role::Read) {
+        for found in matches.iter_mut().filter(|found| is_stray(found)) {
+            found.verdict = Verdict::NotCompared(UNUSED_FIELD.into());
+        }
+    }
+    matches
+}
+
+/// Whether a pointer in a struct leads to buffers that are evidently not each other's counterparts.
+fn is_stray_field([a, b]: [&Buffer; 2], numbers: &HashMap<u64, u64>) -> bool {
+    let has_other_writer = match (&a.last_write, &b.last_write) {
+        (LastWrite::Launch(ours), LastWrite::Launch(theirs)) => numbers
+            .get(ours)
+            .is_some_and(|partner| partner != theirs && numbers.values().any(|paired| paired == theirs)),
+        _ => false,
+    };
+    a.arg_offset.is_some() && (has_other_writer || (a.bytes != b.bytes && !a.inexact && !b.inexact))
 }
 
 struct Walk<'a, 'c> {
