@@ -39,7 +39,8 @@ def test_sync_does_not_wait_behind_a_user_event(tap):
 
 
 OFFSETS = {"past_end": 4000, "before_start": -8, "copied_guard": 400, "odd_size": 13, "sub_buffer": 2048}
-OFFSETS |= dict.fromkeys(["after_mapping", "hidden_from_host", "behind_user_event", "out_of_order", "svm"], 256)
+OFFSETS |= dict.fromkeys(["after_mapping", "after_migration", "hidden_from_host", "behind_user_event"], 256)
+OFFSETS |= {"out_of_order": 256, "svm": 256}
 
 
 @pytest.mark.parametrize("case", OFFSETS)
@@ -56,10 +57,11 @@ def test_guards_catch_a_stray_write(tap, case):
 def test_guards_change_nothing(tap, case):
     program = build(tap, "bounds")
     bare = tap.bare(program, case, "ok").stdout.splitlines()
-    checked = tap.run("--check bounds,uninit --log off", program, case, "ok").stdout.splitlines()
+    run = tap.run("--check bounds,uninit --log off", program, case, "ok", status=None)
+    checked = run.stdout.splitlines()
     changed = [f"{before}\n  -> {after}" for before, after in zip(bare, checked) if before != after]
     assert not changed, "\n".join(changed)
-    assert len(bare) == len(checked)
+    assert (run.status, len(checked)) == (0, len(bare))
 
 
 def test_poison_reaches_a_read_back(tap):

@@ -21,6 +21,7 @@ fn a_stray_write_names_its_launch_argument_and_offset() {
         ("behind_user_event", 1, "fill", 0, 256),
         ("out_of_order", 1, "fill", 0, 256),
         ("after_mapping", 2, "fill", 0, 256),
+        ("after_migration", 1, "fill", 0, 256),
         ("svm", 1, "fill", 0, 256),
     ];
     for (case, launch, kernel, arg, offset) in cases {

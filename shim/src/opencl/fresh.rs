@@ -202,10 +202,11 @@ pub fn poison_image(memory: &Memory) {
     });
 }
 
-/// What to migrate in place of a buffer. NVIDIA's driver crashes on a sub-buffer.
-pub fn to_migrate(handle: u64) -> u64 {
-    let outer = Memory::live(handle).and_then(|memory| outer_of(&memory));
-    outer.filter(|outer| outer.is_parent).map_or(handle, |outer| outer.buffer.handle)
+/// What to migrate in place of a guarded sub-buffer. NVIDIA's driver crashes on that and on its parent, and a migration
+/// is only a hint: the bytes move when they are needed.
+pub fn decoy(handle: u64) -> Option<Owned> {
+    let memory = Memory::live(handle)?;
+    outer_of(&memory).filter(|outer| outer.is_parent).and_then(|_| Owned::scratch(memory.context, 4).ok())
 }
 
 /// Each part holds a reference to the program's buffer. Some drivers do not count those of real sub-buffers.

@@ -1,6 +1,7 @@
 //! Every command that is not a launch: copies, fills, maps, markers.
 
 use super::command::Command;
+use super::driver::Owned;
 use super::memory::{self, Form, Memory, Region};
 use super::queue::Queue;
 use super::turn::Turn;
@@ -11,7 +12,7 @@ use crate::observe::guards;
 use crate::session::session;
 use crate::system::peek;
 use gputap_format::index::LastWrite;
-use opencl_sys::{CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED};
+use opencl_sys::{CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION};
 
 pub fn enqueue(call: &mut Call) {
     let blocks =
@@ -30,7 +31,7 @@ pub fn enqueue(call: &mut Call) {
     if let Some(command) = command.as_mut().filter(|_| read_back.as_ref().is_some_and(|read| !read.has_arrived)) {
         command.want_event();
     }
-    let _outer_list = guards::is_on().then(|| name_outer_memory(call));
+    let _replacements = guards::is_on().then(|| replace_guarded(call));
     let accepted = match &mut command {
         Some(command) => command.forward(call),
         None => call.forward(),
@@ -53,21 +54,24 @@ pub fn enqueue(call: &mut Call) {
     }
 }
 
-/// Gives the driver the whole of guarded memory that is to be freed or migrated. The list must outlive the call.
-fn name_outer_memory(call: &mut Call) -> Vec<u64> {
+/// Replaces guarded memory in a list that is to be freed or migrated. What it returns must outlive the call.
+fn replace_guarded(call: &mut Call) -> (Vec<u64>, Vec<Owned>) {
+    let mut decoys = Vec::new();
+    let migrated = |handle| {
+        let Some(decoy) = fresh::decoy(handle) else { return handle };
+        let handle = decoy.handle;
+        decoys.push(decoy);
+        handle
+    };
     let list: Vec<_> = match verb(call) {
         "SVMFree" if call.word(3) == 0 => listed(call, 1).map(svm_guards::start).collect(),
-        "MigrateMemObjects" => {
-            // The guards have to arrive too.
-            call.replace(3, call.word(3) & !CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED);
-            listed(call, 1).map(fresh::to_migrate).collect()
-        }
+        "MigrateMemObjects" => listed(call, 1).map(migrated).collect(),
         _ => Vec::new(),
     };
     if !list.is_empty() && list.len() == call.u32(1) as usize {
         call.replace(2, list.as_ptr() as u64);
     }
-    list
+    (list, decoys)
 }
 
 /// The function's name without `clEnqueue` and a vendor's suffix.

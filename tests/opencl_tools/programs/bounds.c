@@ -71,6 +71,13 @@ static void after_mapping(void) {
     CHECK(clFinish(cl.queue));
 }
 
+static void after_migration(void) {
+    cl_mem out = cl_buffer(cl, 256, NULL);
+    CHECK(clEnqueueMigrateMemObjects(cl.queue, 1, &out, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED, 0, NULL, NULL));
+    fill(out, 64 + bug, 0);
+    CHECK(clFinish(cl.queue));
+}
+
 static void hidden_from_host(void) {
     fill(MADE(clCreateBuffer(cl.context, CL_MEM_HOST_NO_ACCESS, 256, NULL, &status)), 64 + bug, 0);
     CHECK(clFinish(cl.queue));
@@ -195,7 +202,6 @@ static void commands(void) {
     TRY(clEnqueueCopyBufferRect(queue, a, b, zero, low, bytes, 64, 0, 64, 0, 0, NULL, NULL), b);
     TRY(clEnqueueWriteBufferRect(queue, b, CL_TRUE, inside, zero, bytes, 64, 0, 0, 0, host + 7, 0, NULL, NULL), b);
     TRY(clEnqueueFillBuffer(queue, b, host + 9, 8, 512, 64, 0, NULL, NULL), b);
-    TRY(clEnqueueMigrateMemObjects(queue, 1, &b, CL_MIGRATE_MEM_OBJECT_HOST, 0, NULL, NULL), b);
     void *arguments[] = {b};
     TRY(clEnqueueNativeKernel(queue, native_kernel, arguments, 8, 1, &b, (const void *[]){arguments}, 0, NULL, NULL), b);
 
@@ -213,8 +219,9 @@ static void commands(void) {
     describe("view", view, b);
     TRY(clEnqueueWriteImage(queue, view, CL_TRUE, zero, (size_t[]){4, 1, 1}, 0, 0, host + 50, 0, NULL, NULL), b);
     TRY(clEnqueueReadImage(queue, view, CL_TRUE, zero, (size_t[]){256, 1, 1}, 0, 0, host, 0, NULL, NULL), cl_buffer(cl, 1024, host));
+    TRY(clEnqueueMigrateMemObjects(queue, 1, &b, CL_MIGRATE_MEM_OBJECT_HOST, 0, NULL, NULL), b);
 }
 
 RUN_CASES(CASE(past_end), CASE(before_start), CASE(copied_guard), CASE(odd_size), CASE(sub_buffer), CASE(hidden_from_host),
           CASE(behind_user_event), CASE(out_of_order), CASE(svm), CASE(programs_memory), CASE(queries), CASE(commands),
-          CASE(cancelled), CASE(after_mapping))
+          CASE(cancelled), CASE(after_mapping), CASE(after_migration))
