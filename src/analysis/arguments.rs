@@ -88,9 +88,14 @@ fn declared_type(arg: &Arg, bytes: &[u8]) -> Option<ElementType> {
     Some(ElementType { number, lanes }).filter(|element| element.size() == bytes.len())
 }
 
-/// Linux puts heaps, stacks and mappings here, and CUDA its memory. They move from run to run.
+/// Addresses move from run to run. Linux puts heaps, stacks and mappings high, and CUDA its memory. The heap of a program
+/// that is not position-independent, as Python often is, lies low, where only the alignment tells it from a size.
 fn is_address(bytes: &[u8]) -> bool {
-    bytes.try_into().is_ok_and(|word| (0x5500_0000_0000..0x8000_0000_0000).contains(&u64::from_ne_bytes(word)))
+    bytes.try_into().map(u64::from_ne_bytes).is_ok_and(|word| match word {
+        0x5500_0000_0000..0x8000_0000_0000 => true,
+        0x40_0000..0x4100_0000 => (4..12).contains(&word.trailing_zeros()),
+        _ => false,
+    })
 }
 
 fn value_text(arg: &Arg) -> String {

@@ -1,6 +1,6 @@
 //! What a process's index tells about each buffer of each launch: what it held beforehand, and whether the launch wrote it.
 
-use super::layers::{Layers, Piece, extent};
+use super::layers::{Layers, Piece, extent, overlap};
 use crate::data::{Dump, Patch};
 use crate::run::{Launch, Process};
 use gputap_format::index::{Api, ArgValue, Buffer, LastWrite, When};
@@ -34,6 +34,8 @@ pub struct Use<'a> {
     pub latest: &'a Buffer,
     pub prior: Prior<'a>,
     pub role: Role,
+    /// An earlier launch's record of these bytes has the same hash.
+    pub is_repeat: bool,
     /// What lay in this memory before it was put to its present use, as far as dumps show.
     leftovers: Arc<[Piece<'a>]>,
 }
@@ -132,7 +134,10 @@ impl<'a> Allocation<'a> {
         let latest = after.or(before).unwrap_or(&records[records.len() - 1]);
         let only_read = latest.read_only && !latest.after_graph && !is_aliased(launch, latest);
         let last_write = &records[0].last_write;
-        let previous = self.latest.get(&(latest.offset, latest.bytes)).copied().filter(|previous| {
+        let last_seen = self.latest.get(&(latest.offset, latest.bytes)).copied();
+        let is_repeat = *last_write != LastWrite::Nothing
+            && last_seen.is_some_and(|seen| seen.hash.is_some() && seen.hash == latest.hash);
+        let previous = last_seen.filter(|previous| {
             !latest.after_graph && matches!(*last_write, LastWrite::Launch(writer) if writer <= previous.launch)
         });
         let prior = match before.or(after.filter(|_| only_read)).or(previous) {
@@ -149,7 +154,7 @@ impl<'a> Allocation<'a> {
             _ => Role::Unknown,
         };
         let leftovers = self.leftovers(launch.info.api, latest, last_write, if fills { after } else { before });
-        Use { before, after, latest, prior, role, leftovers }
+        Use { before, after, latest, prior, role, is_repeat, leftovers }
     }
 
     fn leftovers(
@@ -181,7 +186,5 @@ impl<'a> Allocation<'a> {
 
 /// Whether the launch can write these bytes through another argument.
 fn is_aliased(launch: &Launch, buffer: &Buffer) -> bool {
-    let ours = extent(buffer);
-    let mut writable = launch.buffers.iter().filter(|other| !other.read_only && other.owner() == buffer.owner());
-    writable.any(|other| other.offset < ours.end && ours.start < extent(other).end)
+    launch.buffers.iter().any(|other| !other.read_only && overlap(buffer, other))
 }

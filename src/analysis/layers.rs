@@ -19,6 +19,10 @@ pub fn extent(buffer: &Buffer) -> Range<u64> {
     buffer.offset..buffer.offset.saturating_add(buffer.bytes)
 }
 
+pub fn overlap(a: &Buffer, b: &Buffer) -> bool {
+    a.owner() == b.owner() && a.offset < extent(b).end && b.offset < extent(a).end
+}
+
 /// Pieces that do not overlap, by their start.
 #[derive(Default)]
 pub struct Layers<'a>(BTreeMap<u64, Piece<'a>>);

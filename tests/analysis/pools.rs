@@ -175,7 +175,7 @@ fn of_a_struct_only_the_field_that_matters_is_named() {
             .launch_with("step", &[padding, host, 5 + side], [Block(fresh(512), &[], &[side as f32])]);
     }
     let changes = json!([{"what": "argument 0+24", "a": "0x00000005 (5?)", "b": "0x00000006 (6?)"}]);
-    answers(&scratch, "diff a b", 1, json!({"launch": 2, "changes": changes}));
+    answers(&scratch, "diff a b", 1, json!({"launch": 2, "changes": [], "struct_changes": changes}));
 }
 
 #[test]
@@ -226,6 +226,26 @@ fn the_nans_that_pytorch_puts_in_new_tensors_are_left_over() {
         );
     let from = json!([{"arg": 0, "element": 1, "certain": false}]);
     answers(&scratch, "nan run", 1, json!({"launch": 3, "arg": 1, "origin": "unknown", "inherited_from": from}));
+}
+
+#[test]
+fn old_pointers_in_the_unused_fields_of_a_struct_do_not_part_two_runs() {
+    let scratch = Scratch::new();
+    let field = |offset, last_write| Buffer { arg_offset: Some(0), ..at(offset, last_write) };
+    for (run, base) in BASES {
+        // In A they lead to the tensor at 0, which launch 3 changes, and in B to the one at 512.
+        let stray = |in_a: &'static [f32]| match run {
+            "a" => Block(field(0, LastWrite::Launch(1)), &[], in_a),
+            _ => Block(field(512, LastWrite::Launch(1)), &[], &[2.0]),
+        };
+        let result: &[f32] = if run == "a" { &[4.0] } else { &[5.0] };
+        Pool::new(&scratch, run, base)
+            .launch("makes", [Block(fresh(0), &[], &[1.0]), Block(fresh(512), &[], &[2.0])])
+            .launch("other", [stray(&[1.0])])
+            .launch("updates", [Block(field(0, LastWrite::Launch(1)), &[], &[3.0]), stray(&[3.0])])
+            .launch("guilty", [Block(field(0, LastWrite::Launch(3)), &[], result)]);
+    }
+    answers(&scratch, "diff a b", 1, json!({"launch": 4, "earlier_input": null, "examined": 4, "passed_over": 2}));
 }
 
 #[test]

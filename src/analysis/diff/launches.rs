@@ -1,21 +1,18 @@
-//! Walks through the launches of two processes side by side.
+//! Pairs the launches and buffers of two processes, and compares each pair.
 
 use super::align::{Marks, align};
 use super::buffers::{Comparer, Verdict};
-use super::{Change, Detail, Difference, Input, Options, Pair, Parting, State, setup};
-use crate::analysis::arguments::{self, Word};
-use crate::analysis::history::{self, Prior, Role, Step, Use};
-use crate::analysis::{Place, Tally, sequence};
+use super::walk::{Match, Walk};
+use super::{Options, Pair, setup};
+use crate::analysis::history::{self, Step, Use};
+use crate::analysis::{Tally, arguments, sequence};
 use crate::data::{Addresses, Comparison};
 use crate::run::Process;
 use anyhow::Result;
-use gputap_format::index::{Buffer, LastWrite, TypeSource, When};
+use gputap_format::index::TypeSource;
 use rayon::prelude::*;
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
-
-/// The most words of structs that are listed as changed.
-const MOST_WORDS: usize = 16;
 
 const WORKSPACE: &str = "workspaces that differ; they keep leftovers and addresses";
 
@@ -60,23 +57,6 @@ impl<'a> Side<'a> {
             [hashes.map(|hashes| digest((shape, hashes))), shape, step.map(|_| kernel), Some(kernel)]
         };
         (0..self.launches.len()).map(marks).collect()
-    }
-}
-
-/// One argument on both sides, with the records that are compared.
-struct Match<'s, 'a> {
-    uses: [&'s Use<'a>; 2],
-    buffers: [&'a Buffer; 2],
-    verdict: Verdict,
-}
-
-impl Match<'_, '_> {
-    /// An output on either side is an output.
-    fn role(&self) -> Role {
-        if self.buffers[0].when == When::Before {
-            return Role::Read;
-        }
-        self.uses[0].role.min(self.uses[1].role)
     }
 }
 
@@ -126,20 +106,21 @@ pub fn compare<'a>(
         tolerated: Comparison::default(),
         stale: 0,
     };
-    let mut walk = Walk { comparer: &comparer, pair, input: None, noise: HashSet::new() };
+    let mut walk = Walk::new(&comparer, pair);
     for (&steps, mut matches) in steps.iter().zip(matches) {
         let arguments = steps.map(|step| step.uses.len() as u64 + step.missing());
         tally.pass_over(
             arguments[0].max(arguments[1]).saturating_sub(matches.len() as u64),
             "not recorded on both sides",
         );
+        walk.step(steps, &mut matches)?;
         for found in &matches {
             match &found.verdict {
                 Verdict::NotCompared(reason) => tally.pass_over(1, reason),
                 _ => tally.examined += 1,
             }
         }
-        walk.step(steps, &mut matches)?;
+
         walk.pair.buffers.extend(matches.into_iter().map(|found| (found.buffers, found.verdict)));
     }
     Ok(walk.finish())
@@ -228,127 +209,4 @@ fn is_stray_field([a, b]: [&Buffer; 2], numbers: &HashMap<u64, u64>) -> bool {
         _ => false,
     };
     a.arg_offset.is_some() && (has_other_writer || (a.bytes != b.bytes && !a.inexact && !b.inexact))
-}
-
-struct Walk<'a, 'c> {
-    comparer: &'c Comparer<'c>,
-    pair: Pair<'a>,
-    /// The first input that differed. It is the answer if no output ever does.
-    input: Option<Parting>,
-    /// Words of each kernel's structs that have differed without effect: padding, most likely.
-    noise: HashSet<(u32, Word)>,
-}
-
-impl<'a> Walk<'a, '_> {
-    fn step(&mut self, steps: [&Step; 2], matches: &mut [Match]) -> Result<()> {
-        let differs = |found: &&Match| matches!(found.verdict, Verdict::Differs(_));
-        if self.pair.parting.is_some() {
-            let outputs = matches.iter().filter(differs).filter(|found| found.role() != Role::Read);
-            let worst = outputs.map(|found| self.difference(steps, found)).min_by_key(|found| {
-                (found.role, found.comparison.map(|it| (it.not_finite == 0, !it.max_abs.to_bits())))
-            });
-            self.pair.parting.iter_mut().zip(worst).for_each(|(parting, worst)| parting.growth.push(worst));
-            return Ok(());
-        }
-        for found in &mut *matches {
-            if let Verdict::Differs(_) = found.verdict {
-                found.verdict = self.comparer.compare_live(found.buffers, found.uses);
-                self.pair.stale += u64::from(matches!(found.verdict, Verdict::Equal(_)));
-            }
-            if let Verdict::Equal(Some(errors)) = found.verdict {
-                self.pair.tolerated = self.pair.tolerated.merge(errors);
-            }
-        }
-        let [a, b] = steps.map(|step| &step.launch.info);
-        match matches.iter().filter(differs).min_by_key(|found| found.role()) {
-            Some(found) if found.role() != Role::Read => self.pair.parting = Some(self.parting(steps, matches, found)?),
-            Some(found) if self.input.is_none() => self.input = Some(self.parting(steps, matches, found)?),
-            Some(_) => {}
-            None => {
-                self.noise.extend(arguments::struct_changes(a, b).into_iter().map(|(word, _)| (a.kernel, word)));
-                if self.pair.harmless_changes.is_none() {
-                    let (kernel, changes) = (self.pair.sides[0].kernel_name(a.kernel), arguments::changes(a, b));
-                    self.pair.harmless_changes = (!changes.is_empty()).then_some((a.number, kernel, changes));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn finish(mut self) -> Pair<'a> {
-        match self.pair.parting {
-            Some(_) => self.pair.harmless_input = self.input.map(|input| input.first),
-            None => self.pair.parting = self.input,
-        }
-        self.pair
-    }
-
-    fn difference(&self, steps: [&Step; 2], found: &Match) -> Difference {
-        let (process, [a, b]) = (self.pair.sides[0], found.buffers);
-        Difference {
-            launch: a.launch,
-            launch_b: b.launch,
-            kernel: process.kernel_name(steps[0].launch.info.kernel).into(),
-            place: Place::of(process, a),
-            when: a.when,
-            role: found.role(),
-            bytes: a.bytes,
-            bytes_b: b.bytes,
-            exact: !a.inexact && !b.inexact,
-            after_graph: a.after_graph,
-            comparison: if let Verdict::Differs(comparison) = found.verdict { comparison } else { None },
-        }
-    }
-
-    fn parting(&self, steps: [&Step; 2], matches: &[Match], found: &Match) -> Result<Parting> {
-        let first = self.difference(steps, found);
-        let detail = first.comparison.map(|it| Detail::of(self.comparer.open(found.buffers)?, it.first)).transpose()?;
-        let inputs: Vec<_> = matches.iter().filter_map(|found| self.input(found)).collect();
-        let has = |state| inputs.iter().any(|input| input.state == state);
-        let is_complete = steps.iter().all(|step| step.uses.len() == matches.len() && step.missing() == 0);
-        let inputs_equal =
-            if has(State::Differs) { Some(false) } else { (is_complete && !has(State::Unknown)).then_some(true) };
-        let [a, b] = steps.map(|step| &step.launch.info);
-        let words =
-            arguments::struct_changes(a, b).into_iter().filter(|(word, _)| !self.noise.contains(&(a.kernel, *word)));
-        let mut changes: Vec<Change> = arguments::changes(a, b);
-        changes.extend(words.map(|(_, change)| change).take(MOST_WORDS));
-        let may_be_unwritten =
-            found.uses.iter().any(|used| matches!(used.prior, Prior::Fresh) && used.before.is_none());
-        Ok(Parting { first, detail, inputs_equal, inputs, changes, may_be_unwritten, growth: Vec::new() })
-    }
-
-    /// `None` for memory that nothing had written.
-    fn input(&self, found: &Match) -> Option<Input> {
-        let before = match found.uses.map(|used| used.prior) {
-            [Prior::Fresh, Prior::Fresh] => return None,
-            [Prior::Known(a), Prior::Known(b)] => Some(self.comparer.compare_live([a, b], found.uses)),
-            _ => None,
-        };
-        let state = match (before, &found.verdict) {
-            (Some(Verdict::Differs(_)), _) if self.comparer.is_workspace(found.buffers[0]) => State::Unknown,
-            (Some(_), Verdict::Differs(_)) if found.role() == Role::Read => State::Differs,
-            (Some(Verdict::Equal(_)), _) if found.buffers[0].inexact => self.estimated_input(found),
-            (Some(Verdict::Equal(_)), _) => State::Equal,
-            (Some(Verdict::Differs(_)), _) => State::Differs,
-            (_, Verdict::Equal(_)) => State::EqualAfterwards,
-            _ => State::Unknown,
-        };
-        let written_by = match &found.uses[0].before.unwrap_or(found.buffers[0]).last_write {
-            LastWrite::Launch(number) => Some(format!("launch {number}")),
-            LastWrite::Call(function) => Some(function.clone()),
-            LastWrite::Nothing | LastWrite::Unknown => None,
-        };
-        Some(Input { place: Place::of(self.pair.sides[0], found.buffers[0]), state, written_by })
-    }
-
-    /// A difference in an estimated extent may be the argument's or a neighbour's.
-    fn estimated_input(&self, found: &Match) -> State {
-        match found.uses.map(|used| used.prior) {
-            [Prior::Known(a), Prior::Known(b)] if matches!(self.comparer.compare([a, b]), Verdict::Equal(_)) => {
-                State::Equal
-            }
-            _ => State::Unknown,
-        }
-    }
 }

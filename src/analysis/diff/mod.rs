@@ -4,6 +4,7 @@ mod align;
 mod buffers;
 mod launches;
 mod setup;
+mod walk;
 
 pub use super::arguments::Change;
 pub use buffers::Verdict;
@@ -84,6 +85,8 @@ pub struct Parting {
     pub inputs: Vec<Input>,
     /// Work sizes and arguments.
     pub changes: Vec<Change>,
+    /// Words of structs, which may be padding.
+    pub struct_changes: Vec<Change>,
     /// Nothing had written the buffer, and no dump shows what it held, so it may differ where the kernel left it alone.
     #[serde(skip)]
     pub may_be_unwritten: bool,

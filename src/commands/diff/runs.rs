@@ -167,6 +167,7 @@ impl<W: Write> Text<'_, W> {
             [] => writeln!(self.out, "Its work sizes and scalar arguments are equal.")?,
             changes => self.list("It was launched differently:", changes.iter().map(change).collect())?,
         }
+        self.list("Its structs differ, perhaps only in padding:", parting.struct_changes.iter().map(change).collect())?;
         self.write_growth(&parting.growth)
     }
 
