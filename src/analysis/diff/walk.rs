@@ -21,7 +21,7 @@ pub struct Match<'s, 'a> {
 
 impl Match<'_, '_> {
     /// An output on either side is an output.
-    fn role(&self) -> Role {
+    pub fn role(&self) -> Role {
         if self.buffers[0].when == When::Before {
             return Role::Read;
         }
