@@ -67,7 +67,8 @@ class Bench:
             process.returncode = os.waitstatus_to_exitcode(status)
             stdout.seek(0)
             stderr.seek(0)
-            result = Result(stdout.read(), stderr.read(), seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+            processor_seconds = usage.ru_utime + usage.ru_stime
+            result = Result(stdout.read(), stderr.read(), seconds, processor_seconds, usage.ru_maxrss * 1024)
         if process.returncode != 0:
             raise RuntimeError(f"{' '.join(words)} ended with {process.returncode}:\n{result.stderr[-1500:]}")
         return result

@@ -160,6 +160,8 @@ if __name__ == "__main__":
         metavar=("LIBRARY", "NAME=VALUE"),
         help="another preloadable tracer to run beside, with its variables; may be given several times",
     )
-    parser.add_argument("--cpu-time", action="store_true", help="time calls and starts by processor time, on a busy machine")
+    parser.add_argument(
+        "--cpu-time", action="store_true", help="time calls and starts by processor time, on a busy machine"
+    )
     options = parser.parse_args()
     measure(options, {name: parts[name] for name in options.rows})
