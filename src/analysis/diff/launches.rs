@@ -4,19 +4,17 @@ use super::align::{Marks, align};
 use super::buffers::{Comparer, Verdict};
 use super::walk::{Match, Walk};
 use super::{Options, Pair, setup};
-use crate::analysis::history::{self, Role, Step, Use};
+use crate::analysis::history::{self, Step, Use};
 use crate::analysis::{Tally, arguments, sequence};
 use crate::data::{Addresses, Comparison};
 use crate::run::Process;
 use anyhow::Result;
-use gputap_format::index::{Buffer, LastWrite, TypeSource};
+use gputap_format::index::TypeSource;
 use rayon::prelude::*;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
 
 const WORKSPACE: &str = "workspaces that differ; they keep leftovers and addresses";
-
-const UNUSED_FIELD: &str = "behind fields of structs that point to unrelated buffers, as unused ones do";
 
 struct Side<'a> {
     process: &'a Process,
@@ -93,8 +91,7 @@ pub fn compare<'a>(
         addresses,
         known: Default::default(),
     };
-    let numbers = pairs.iter().map(|&(a, b)| (sides[0].launches[a].0, sides[1].launches[b].0)).collect();
-    let matches: Vec<_> = steps.par_iter().map(|&steps| match_buffers(&comparer, steps, &numbers)).collect();
+    let matches: Vec<_> = steps.par_iter().map(|&steps| match_buffers(&comparer, steps)).collect();
     let pair = Pair {
         sides: processes,
         setup: setup::changes(processes[0], processes[1]),
@@ -161,12 +158,7 @@ fn addresses(steps: &[[&Step; 2]]) -> Addresses {
     Addresses(bases.collect())
 }
 
-/// `numbers` gives B's launch for each of A's.
-fn match_buffers<'s, 'a>(
-    comparer: &Comparer,
-    steps: [&'s Step<'a>; 2],
-    numbers: &HashMap<u64, u64>,
-) -> Vec<Match<'s, 'a>> {
+fn match_buffers<'s, 'a>(comparer: &Comparer, steps: [&'s Step<'a>; 2]) -> Vec<Match<'s, 'a>> {
     let judge = |uses: [&'s Use<'a>; 2]| {
         let [a, b] = uses;
         let (ours, theirs) = a.after.zip(b.after).or(a.before.zip(b.before)).unwrap_or((a.latest, b.latest));
@@ -188,25 +180,5 @@ fn match_buffers<'s, 'a>(
         };
         Match { uses, buffers: [ours, theirs], verdict }
     };
-    let mut matches: Vec<_> = partners(steps).map(judge).collect();
-    // A struct's unused fields hold what the stack held, which may be any live address. They explain no equal output.
-    let is_stray =
-        |found: &Match| matches!(found.verdict, Verdict::Differs(_)) && is_stray_field(found.buffers, numbers);
-    if matches.iter().any(|found| matches!(found.verdict, Verdict::Equal(_)) && found.role() != Role::Read) {
-        for found in matches.iter_mut().filter(|found| is_stray(found)) {
-            found.verdict = Verdict::NotCompared(UNUSED_FIELD.into());
-        }
-    }
-    matches
-}
-
-/// Whether a pointer in a struct leads to buffers that are evidently not each other's counterparts.
-fn is_stray_field([a, b]: [&Buffer; 2], numbers: &HashMap<u64, u64>) -> bool {
-    let has_other_writer = match (&a.last_write, &b.last_write) {
-        (LastWrite::Launch(ours), LastWrite::Launch(theirs)) => numbers
-            .get(ours)
-            .is_some_and(|partner| partner != theirs && numbers.values().any(|paired| paired == theirs)),
-        _ => false,
-    };
-    a.arg_offset.is_some() && (has_other_writer || (a.bytes != b.bytes && !a.inexact && !b.inexact))
+    partners(steps).map(judge).collect()
 }

@@ -21,7 +21,7 @@ pub struct Match<'s, 'a> {
 
 impl Match<'_, '_> {
     /// An output on either side is an output.
-    pub fn role(&self) -> Role {
+    fn role(&self) -> Role {
         if self.buffers[0].when == When::Before {
             return Role::Read;
         }
@@ -92,11 +92,11 @@ impl<'a, 'c> Walk<'a, 'c> {
             found.uses[side].is_repeat || equal().any(|other| overlap(other.buffers[side], found.buffers[side]))
         };
         let [a, b] = steps.map(|step| &step.launch.info);
-        // Tensors of different sizes, in launches that are otherwise alike.
-        let is_unrelated = self.comparer.knows_tensors
+        let is_otherwise_alike = equal().any(|other| other.role() != Role::Read)
+            || (self.comparer.knows_tensors && ((0..2).any(is_accounted_for) || equal().next().is_some()));
+        let is_unrelated = is_otherwise_alike
             && found.buffers[0].bytes != found.buffers[1].bytes
-            && (&a.global, &a.local) == (&b.global, &b.local)
-            && ((0..2).any(is_accounted_for) || equal().next().is_some());
+            && (&a.global, &a.local) == (&b.global, &b.local);
         found.buffers[0].arg_offset.is_some() && ((0..2).all(is_accounted_for) || is_unrelated)
     }
 
