@@ -103,7 +103,9 @@ fn a_crashed_run_is_read_as_far_as_it_goes() {
 
 #[test]
 fn the_check_at_run_time_answers_without_dumps() {
-    hunt("--check nan", BORN, 1, json!({"launch": 2, "kernel": "divide", "arg": 2, "element": 37, "origin": "born"}));
+    // The check cannot see a NaN that replaces one, and new buffers on PoCL often hold some.
+    let steps = format!("c=0 {BORN}");
+    hunt("--check nan", &steps, 1, json!({"launch": 2, "kernel": "divide", "arg": 2, "element": 37, "origin": "born"}));
 }
 
 #[test]
