@@ -1,7 +1,7 @@
 // Hashes buffers and scans them for NaNs and infinities, all buffers of a launch at once. It follows hash.h.
 // With CONTIGUOUS, for CPUs, a work-item takes one run of blocks; otherwise neighbours take neighbouring blocks.
 
-enum { HASH = 1, SCAN = 2, REMEMBER = 4, COMPARE = 8 };
+enum { HASH = 1, SCAN = 2, REMEMBER = 4, COMPARE = 8, UNWRITTEN = 16 };
 
 typedef struct {
     uint count, fresh, first;
@@ -94,6 +94,18 @@ static uint gather(ulong tops) {
     return (tops >> 7) * 0x0102040810204080ul >> 56;
 }
 
+// The marks of the numbers that are NaNs as arithmetic makes them. Garbage, such as an integer -1, has other bits.
+static uint computed_nans(ulong word, uint number_size, ulong nan_carry) {
+    ulong sign = 1ul << (number_size * 8 - 1), infinity = sign - 1 - (nan_carry & (sign - 1));
+    ulong quiet = infinity | (infinity & -infinity) >> 1;
+    uint marks = 0;
+    for (uint byte = 0; byte < 8; byte += number_size) {
+        ulong number = word >> byte * 8 & (sign | (sign - 1));
+        if ((number & ~sign) == quiet || number == sign - 1) marks |= 1 << (byte + number_size - 1);
+    }
+    return marks;
+}
+
 static void count(Tally *tally, uint found, uint known, uint word, uint number_size) {
     uint fresh = found & ~known;
     tally->count += popcount(found);
@@ -105,6 +117,7 @@ static void scan_blocks(global const uchar *data, global const Task *task, globa
     uint bytes = task->bytes, flags = task->flags, number_size = task->number_size;
     ulong signs = task->signs, nan_carry = task->nan_carry, bad_carry = task->bad_carry;
     // A number's top byte marks a NaN and the one below an infinity. A number of one byte has one mark for both.
+    // Both marks stand for garbage in memory that was never written, which must not hide a NaN computed in its place.
     uint inf_shift = number_size > 1;
     Share share = share_of((bytes + 15) / 16);
     if (is_clean(data, bytes, signs, bad_carry)) {
@@ -113,16 +126,19 @@ static void scan_blocks(global const uchar *data, global const Task *task, globa
         return;
     }
     for (uint block = share.first; block < share.end; block += share.step) {
-        ulong2 words = as_ulong2(load_block(data, bytes, block)) & ~signs;
+        ulong2 words = as_ulong2(load_block(data, bytes, block));
         for (uint word = block * 2; word < block * 2 + 2; word++) {
-            ulong value = word % 2 ? words.y : words.x, bad = (value + bad_carry) & task->used[word % 4];
+            ulong bits = word % 2 ? words.y : words.x, value = bits & ~signs;
+            ulong bad = (value + bad_carry) & task->used[word % 4];
             uint mark = 0;
             if (bad) {
                 uint nans = gather((value + nan_carry) & bad), infs = gather(bad) ^ nans;
                 uint known = flags & COMPARE ? marks[word] : 0;
-                count(&tallies[0], nans, known, word, number_size);
-                count(&tallies[1], infs, known << inf_shift, word, number_size);
-                mark = nans | infs >> inf_shift;
+                uint computed = flags & UNWRITTEN && inf_shift ? computed_nans(bits, number_size, nan_carry) : 0xff;
+                uint garbage = inf_shift ? known & known << 1 : 0;
+                count(&tallies[0], nans, known & ~(garbage & computed), word, number_size);
+                count(&tallies[1], infs, known << inf_shift & ~garbage, word, number_size);
+                mark = nans | (infs | (nans & ~computed)) >> inf_shift;
             }
             if (flags & REMEMBER) marks[word] = mark;
         }

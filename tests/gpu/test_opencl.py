@@ -88,7 +88,7 @@ def test_the_hash_is_the_same_on_the_host_on_pocl_and_on_nvidia(tap, situation):
 
 
 @pytest.mark.parametrize(
-    "situation", ["born", "overwritten", "inherited", "among_stale", "clean", "image", "unaligned"]
+    "situation", ["born", "overwritten", "inherited", "among_stale", "among_garbage", "clean", "image", "unaligned"]
 )
 def test_the_first_nan(tap, situation):
     run = tap.run("--check nan,inf", build(tap, "invalid"), situation)

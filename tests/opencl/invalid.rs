@@ -39,6 +39,13 @@ fn summary(scratch: &Scratch) -> Value {
 }
 
 #[test]
+fn garbage_in_fresh_memory_does_not_hide_it() {
+    let (scratch, _) = finds_what_is_expected(&[], "among_garbage");
+    let output = scratch.json(&["dumps", "run"]).into_iter().find(|row| row["arg"] == 1).unwrap();
+    assert_eq!(scratch.dump("run", &output).i32s()[100..], [-1; 900], "there was no garbage");
+}
+
+#[test]
 fn only_the_guilty_launchs_buffers_are_kept() {
     let (scratch, output) = finds_what_is_expected(&[], "born");
     output.says("its buffers are kept");

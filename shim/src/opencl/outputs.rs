@@ -86,7 +86,14 @@ impl Outputs {
                 false => (operand.buffer.bytes, self.plan.hash),
             };
             let hash = Pointer::to(&operand.region).filter(|_| is_wanted && bytes > 0);
-            let plain = hash.map(|pointer| Question { pointer, bytes, hash: true, scan: None, marks: Marks::None });
+            let plain = hash.map(|pointer| Question {
+                pointer,
+                bytes,
+                hash: true,
+                scan: None,
+                marks: Marks::None,
+                was_unwritten: false,
+            });
             let question = self.scan.as_ref().and_then(|(scan, _)| scan.question(chain, index, operand)).or(plain);
             positions.push(question.as_ref().map(|_| questions.len()));
             hashed.push(hash.is_some());

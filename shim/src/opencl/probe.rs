@@ -32,6 +32,7 @@ const HASH: u32 = 1;
 const SCAN: u32 = 2;
 const REMEMBER: u32 = 4;
 const COMPARE: u32 = 8;
+const UNWRITTEN: u32 = 16;
 
 /// See kernels/probe.cl.
 #[repr(C)]
@@ -75,6 +76,8 @@ pub struct Question {
     /// Scan it as this float type.
     pub scan: Option<ElementType>,
     pub marks: Marks,
+    /// Nothing had written it before the launch.
+    pub was_unwritten: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -264,7 +267,7 @@ impl Task {
             ..Self::default()
         };
         if let Some(element) = question.scan {
-            task.flags |= SCAN | marking;
+            task.flags |= SCAN | marking | if question.was_unwritten { UNWRITTEN } else { 0 };
             task.describe(element);
         }
         task

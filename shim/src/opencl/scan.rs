@@ -8,7 +8,7 @@ use super::{events, read};
 use crate::observe::check::{self, Scanned, Tally};
 use crate::observe::worker;
 use crate::system::PerProcess;
-use gputap_format::element::ElementType;
+use gputap_format::{element::ElementType, index::LastWrite};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -86,6 +86,11 @@ fn pointer(chain: &mut Chain, operand: &Operand) -> Option<Pointer> {
     })
 }
 
+fn question(operand: &Operand, pointer: Pointer, element: ElementType, marks: Marks) -> Question {
+    let (bytes, was_unwritten) = (operand.buffer.bytes, operand.buffer.last_write == LastWrite::Nothing);
+    Question { pointer, bytes, hash: false, scan: Some(element), marks, was_unwritten }
+}
+
 impl Scan {
     /// Call it before the launch changes the versions of its memory.
     pub fn before(chain: &mut Chain, operands: &[Operand]) -> Self {
@@ -116,7 +121,7 @@ impl Scan {
             }
             let marks = subject.marks.map_or(Marks::None, Marks::Remember);
             subject.asked_before = Some(questions.len());
-            questions.push(Question { pointer, bytes: buffer.bytes, hash: false, scan: Some(element), marks });
+            questions.push(question(operand, pointer, element, marks));
             Some(subject)
         };
         let mut subjects: Vec<_> = operands.iter().map(subject).collect();
@@ -151,8 +156,7 @@ impl Scan {
     pub fn question(&self, chain: &mut Chain, index: usize, operand: &Operand) -> Option<Question> {
         let subject = self.subjects[index].as_ref().filter(|_| !operand.buffer.read_only)?;
         let marks = subject.marks.filter(|_| self.inputs.is_some()).map_or(Marks::None, Marks::Compare);
-        let (pointer, bytes) = (pointer(chain, operand)?, operand.buffer.bytes);
-        Some(Question { pointer, bytes, hash: false, scan: Some(subject.element), marks })
+        Some(question(operand, pointer(chain, operand)?, subject.element, marks))
     }
 
     /// `outputs` has the answer, if there is one, for each operand.

@@ -1,5 +1,6 @@
 /* NaNs and infinities, and what must not be taken for their birth. Each situation prints the finding that it expects. */
 #include "expect.h"
+#include <malloc.h>
 #include <math.h>
 
 enum { COUNT = 100003 };
@@ -76,6 +77,13 @@ static void among_stale(void) {
     finding("nan", 3, 1, 9, 1, "born");
 }
 
+/* On a CPU the fresh output is all ones, which are NaNs too. The launch computes one in the place of another. */
+static void among_garbage(void) {
+    mallopt(M_PERTURB, 0x100);
+    run("root", floats(4, 37, -1), cl_buffer(cl, 4000, NULL), 0, 100);
+    finding("nan", 1, 1, 37, 1, "born");
+}
+
 /* Old NaNs that stay or go, an infinite mask that is only read, and integers that look like NaNs. */
 static void clean(void) {
     cl_mem out = floats(NAN, 0, NAN), in = floats(4, COUNT - 1, -INFINITY);
@@ -135,6 +143,7 @@ static int choose(char **argv) {
     SITUATION(overwritten);
     SITUATION(inherited);
     SITUATION(among_stale);
+    SITUATION(among_garbage);
     SITUATION(clean);
     SITUATION(huge);
     SITUATION(image);
