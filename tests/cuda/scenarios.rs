@@ -44,9 +44,10 @@ scenarios! {
         allocations stream_ordered_allocations virtual_memory freed_at_once contexts
         overwritten_later threads kernel_waits_for_host killed_after_wait exits_without_waiting
         capture_modes launch_beside_capture forked_capture built_and_updated child_graph graph_with_allocation
+        allocation_outlives_graph whole_graph_waits_for_host graph_in_other_context branch_changed_after_update
         reported_blocks;
     [plain, checks]: times times_in_graph programs_and_devices capture capture_of_reachable_memory capture_in_graph shared_with_child
-        pool_extents silent_allocator odd_regions;
+        graph_owns_object pool_extents silent_allocator odd_regions;
     [bug, fixed]:
         launch_limits memory_errors handles_and_modules broken_capture stale_handles missing_device_and_fork libraries_and_ptx
         late_fault wild_pointer freed_pointer sync_during_capture captured_fault hang

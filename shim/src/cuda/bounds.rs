@@ -1,7 +1,7 @@
 //! The `bounds` check. The driver allocates a guard on either side, and the program only ever hears of the part between.
 
-use super::driver::{OwnCalls, checked, cuMemcpyAsync, cuda_functions};
-use super::fills::{self, cuMemsetD8Async};
+use super::driver::{OwnCalls, checked, cuMemGetAddressRange_v2, cuMemcpyAsync, cuMemsetD8Async};
+use super::fills;
 use super::launch::Job;
 use super::marker::Marker;
 use super::pools::{self, Owner};
@@ -16,8 +16,6 @@ use crate::track::allocations::{self, Allocation, Space};
 use gputap_specs::Kind;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-cuda_functions! { fn cuMemGetAddressRange_v2(base: *mut u64, size: *mut u64, address: u64); }
 
 const GUARD: u64 = guards::SIZE as u64;
 const OUT_OF_MEMORY: i32 = 2;
@@ -210,7 +208,10 @@ pub fn check(job: &Job, number: u64, origin: &Origin) {
             (None, Space::Host) => guards::cannot_guard("pinned host memory"),
             (None, Space::Mapped) => guards::cannot_guard("memory that is mapped with cuMemMap"),
             (None, Space::Device) if allocation.context == 0 => {
-                guards::cannot_guard("stream-ordered memory in a process that shares a pool")
+                guards::cannot_guard(match HAS_SHAREABLE_POOL.load(Relaxed) {
+                    true => "stream-ordered memory in a process that shares a pool",
+                    false => "memory that a graph allocates",
+                })
             }
             (None, Space::Device) => {}
             (None, _) => guards::cannot_guard("module variables and imported memory"),

@@ -1,17 +1,22 @@
 //! What we keep for each context, and what goes when one is destroyed.
 
-use super::driver::{ask, cuCtxGetDevice, cuMemHostRegister_v2};
+use super::driver::{ask, cuCtxGetDevice, cuMemHostRegister_v2, cuda_functions};
 use super::probe::Prober;
 use super::{driver, functions};
 use crate::call::Call;
-use crate::observe::{staging, worker};
-use crate::session::session;
-use crate::system::{Lock, PerProcess};
+use crate::observe::{guards, poison, staging, worker};
+use crate::session::{session, settings};
+use crate::system::{Lock, PerProcess, peek};
 use crate::track::{allocations, devices};
 use gputap_format::index::Api;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
+
+cuda_functions! {
+    fn cuDevicePrimaryCtxGetState(device: u32, flags: *mut u32, is_active: *mut i32);
+    fn cuCtxFromGreenCtx(context: *mut u64, green: u64);
+}
 
 pub struct Context {
     pub handle: u64,
@@ -48,6 +53,18 @@ impl Context {
         let (spare_events, clock, fill_stream, destroyed, prober) = Default::default();
         let context = Self { handle, device, spare_events, clock, fill_stream, destroyed, prober };
         CONTEXTS.by_handle.lock().entry(handle).or_insert_with(|| context.into()).clone()
+    }
+
+    pub fn is_known(handle: u64) -> bool {
+        CONTEXTS.by_handle.lock().contains_key(&handle)
+    }
+
+    /// Does what may wait for the device. Call it before a launch, since after one a kernel may be waiting for the program.
+    pub fn prepare(&self) {
+        if settings().dump.is_some() || settings().capture.is_some() || guards::is_on() || poison::is_on() {
+            self.pin_staging();
+        }
+        self.prober();
     }
 
     pub fn is_destroyed(&self) -> bool {
@@ -91,7 +108,14 @@ pub fn create(call: &mut Call) {
 }
 
 pub fn destroy(call: &mut Call) {
-    end(call, call.word(0));
+    end(call, call.word(0), || true);
+}
+
+/// What was allocated in a green context belongs to the primary one, and stays.
+pub fn destroy_green(call: &mut Call) {
+    // SAFETY: the handle can be read, and the pointer is a place for the answer.
+    let convert = |_: u64| ask(|context| unsafe { cuCtxFromGreenCtx(context, call.word(0)) });
+    peek(call.word(0)).and_then(convert).inspect(|&context| retire(context));
 }
 
 pub fn retain_primary(call: &mut Call) {
@@ -110,24 +134,33 @@ pub fn release_primary(call: &mut Call) {
         *references = references.checked_sub(1)?;
         (*references == 0).then_some(*context)
     });
-    released.inspect(|&context| end(call, context));
+    // The driver holds references that we do not see, for a green context for one.
+    let device = call.u32(0);
+    // SAFETY: the pointers are places for the answers.
+    let is_gone = || ask(|is_active| unsafe { cuDevicePrimaryCtxGetState(device, &mut 0, is_active) }) != Some(1);
+    released.inspect(|&context| end(call, context, is_gone));
 }
 
 pub fn reset_primary(call: &mut Call) {
     let primary = CONTEXTS.primaries.lock().get(&call.u32(0)).copied();
-    primary.inspect(|primary| end(call, primary.0));
+    primary.inspect(|primary| end(call, primary.0, || true));
 }
 
-/// Forwards a call that destroys the context with all its memory, modules and events.
-fn end(call: &mut Call, handle: u64) {
+/// Finishes our work in a context, and stops using what we made there.
+fn retire(handle: u64) {
     worker::drain();
     if let Some(context) = CONTEXTS.by_handle.lock().remove(&handle) {
         context.destroyed.store(true, Relaxed);
     }
     // A poll that began before that must end before its event does.
     worker::flush();
+}
+
+/// Forwards a call that destroys the context with all its memory, modules and events, if `is_gone` says so afterwards.
+fn end(call: &mut Call, handle: u64, is_gone: impl FnOnce() -> bool) {
+    retire(handle);
     let owned = allocations::select(|allocation| allocation.context == handle && handle != 0);
-    if call.forward() {
+    if call.forward() && is_gone() {
         owned.iter().for_each(|allocation| allocations::remove(allocation, call.row().name));
         let _ = CONTEXTS.pinning.compare_exchange(handle, 0, Relaxed, Relaxed);
         functions::forget_all();

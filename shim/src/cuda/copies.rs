@@ -10,6 +10,9 @@ use crate::system::peek;
 use crate::track::allocations::{self, Space};
 use gputap_format::journal::Work;
 
+/// A bad count must not cost time or memory.
+const MOST_IN_BATCH: u64 = 1 << 16;
+
 /// One copy or fill. An address is 0 where that side is an array, or there is none.
 #[derive(Clone, Copy)]
 pub struct Transfer {
@@ -106,7 +109,7 @@ impl Transfer {
             let listed = |at| {
                 Some(Self { to: item(0, at)?, from: item(1, at)?, bytes: item(2, at)?, is_linear: true, rows: None })
             };
-            return (0..call.word(3)).map_while(listed).collect();
+            return (0..call.word(3).min(MOST_IN_BATCH)).map_while(listed).collect();
         } else if name.starts_with("cuMemcpy2D") {
             let flat = |from, to, [width, height]: [u64; 2]| Copy3D {
                 from: Side::flat(from),
@@ -146,7 +149,9 @@ impl Transfer {
 
     /// Without `Async`, such a copy returns only when it is done.
     pub fn ends_on_host(&self) -> bool {
-        self.to != 0 && allocations::at(self.to).is_none_or(|allocation| allocation.space == Space::Host)
+        self.bytes > 0
+            && self.to != 0
+            && allocations::at(self.to).is_none_or(|allocation| allocation.space == Space::Host)
     }
 }
 
@@ -172,7 +177,7 @@ pub fn transfer(call: &mut Call) {
     if watches_memory() {
         transfers.iter().for_each(|transfer| transfer.note(call.row().name, &stream));
     }
-    for read in transfers.iter().filter(|it| poison::is_on() && it.bytes > 0 && it.ends_on_host()) {
+    for read in transfers.iter().filter(|it| poison::is_on() && it.ends_on_host()) {
         uninit::read_back(call, read, is_wait, &stream);
     }
 }

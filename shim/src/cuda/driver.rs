@@ -7,6 +7,8 @@ use std::ffi::{c_char, c_void};
 pub const NOT_READY: i32 = 600;
 /// What a function answers that this driver lacks.
 pub const NOT_SUPPORTED: i32 = 801;
+/// The flag of a stream that is not ordered with the legacy stream.
+pub const NON_BLOCKING: u32 = 1;
 
 macro_rules! cuda_functions {
     ($(fn $name:ident($($params:tt)*);)*) => {
@@ -35,6 +37,9 @@ cuda_functions! {
     fn cuMemHostAlloc(address: *mut u64, bytes: usize, flags: u32);
     fn cuMemHostRegister_v2(address: u64, bytes: usize, flags: u32);
     fn cuMemHostGetDevicePointer_v2(address: *mut u64, host: u64, flags: u32);
+    fn cuMemGetAddressRange_v2(base: *mut u64, size: *mut u64, address: u64);
+    fn cuMemsetD8Async(to: u64, value: u8, count: u64, stream: u64);
+    fn cuMemsetD32Async(to: u64, value: u32, count: u64, stream: u64);
     fn cuMemcpyAsync(to: u64, from: u64, bytes: u64, stream: u64);
     fn cuModuleLoadData(module: *mut u64, image: *const c_char);
     fn cuModuleGetFunction(function: *mut u64, module: u64, name: *const c_char);
@@ -98,6 +103,12 @@ pub struct Attribute {
     pub id: u32,
     pub padding: u32,
     pub value: [u8; 64],
+}
+
+impl Attribute {
+    pub const COOPERATIVE: u32 = 2;
+    pub const CLUSTER_SIZE: u32 = 4;
+    pub const UPDATED_BY_DEVICE: u32 = 13;
 }
 
 /// Turns the result of one of our own calls into the reason why something was skipped.

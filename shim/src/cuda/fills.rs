@@ -1,18 +1,12 @@
 //! Writes fresh memory before the program has its address.
 
 use super::contexts::Context;
-use super::driver::{OwnCalls, ask, checked, cuStreamCreate, cuStreamSynchronize, cuda_functions, current_context};
+use super::driver::{NON_BLOCKING, OwnCalls, ask, checked, cuStreamCreate, cuStreamSynchronize, current_context};
 use super::streams::Stream;
-
-cuda_functions! {
-    fn cuMemsetD8Async(to: u64, value: u8, count: u64, stream: u64);
-    fn cuMemsetD32Async(to: u64, value: u32, count: u64, stream: u64);
-}
 
 /// Waits for what `enqueue` puts on a stream of ours. That stream is ordered with none of the program's, so this neither
 /// waits for the program's work nor touches a capture.
 pub fn at_once(enqueue: impl FnOnce(u64) -> i32) -> Result<(), String> {
-    const NON_BLOCKING: u32 = 1;
     let context = Context::of(Some(current_context()).filter(|&handle| handle != 0).ok_or("there is no context")?);
     let _own = OwnCalls::enter(context.handle);
     // SAFETY: the pointer is a place for the answer.

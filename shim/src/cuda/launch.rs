@@ -12,7 +12,7 @@ use crate::call::Call;
 use crate::launch::{self, watches_memory};
 use crate::observe::{Argument, guards, poison};
 use crate::origin::Origin;
-use crate::session::settings;
+use crate::session::{session, settings};
 use crate::system::peek;
 use gputap_format::journal::{Name, Work};
 use std::sync::Arc;
@@ -52,13 +52,13 @@ impl Request {
     }
 
     pub fn invocation(&self, function: Arc<Function>) -> Invocation {
-        const COOPERATIVE: u32 = 2;
         let mut invocation = Invocation::new(function, self.config.shape, self.params, self.extra);
-        if invocation.bytes.is_some() {
+        // Only a replay needs the attributes.
+        if invocation.bytes.is_some() && settings().capture.is_some() {
             invocation.read_attributes(self.config.attributes, self.config.attribute_count);
             let yes = std::array::from_fn(|at| u8::from(at == 0));
             invocation.attributes.extend(self.is_cooperative.then_some(Attribute {
-                id: COOPERATIVE,
+                id: Attribute::COOPERATIVE,
                 padding: 0,
                 value: yes,
             }));
@@ -71,9 +71,12 @@ pub fn kernel(call: &mut Call) {
     let Some(request) = Request::of(call) else { return };
     let (stream, function) = (Stream::of(call, request.config.stream), Function::if_safe(request.function));
     call.kernel = function.as_ref().map(|function| function.kernel.id);
-    let Some(stream) = stream else { return };
+    let Some(stream) = stream else { return forward_unseen(call) };
     // A handle that is new to us is looked at only when the driver has taken it.
     let is_late = function.is_none();
+    if is_late {
+        prepare(&stream);
+    }
     let Some(function) = function.or_else(|| call.forward().then(|| Function::of(request.function))) else { return };
     call.kernel = Some(function.kernel.id);
     let invocation = Arc::new(request.invocation(function));
@@ -84,6 +87,24 @@ pub fn kernel(call: &mut Call) {
     call.launch = if is_late { Some(job.follow(call, false)) } else { job.run(call, Call::forward) };
 }
 
+/// Before a launch that is looked at only afterwards.
+pub fn prepare(stream: &Stream) {
+    if watches_memory() && !stream.is_captured() {
+        let _own = OwnCalls::enter(stream.context.handle);
+        stream.context.prepare();
+    }
+}
+
+/// For a launch whose stream or graph we do not know. The driver will most likely refuse it.
+pub fn forward_unseen(call: &mut Call) {
+    if call.forward() {
+        let name = call.row().name;
+        session().gap("unseen launch", || {
+            format!("{name} took a handle that gputap does not know; such launches are not counted")
+        });
+    }
+}
+
 /// A launch that is about to run.
 pub struct Job {
     pub invocation: Arc<Invocation>,
@@ -92,12 +113,14 @@ pub struct Job {
     pub graph: Option<Name>,
     /// The memory that its parameters point to. Empty unless some setting looks at memory.
     pub targets: Vec<Target>,
+    /// What would be targets, had its graph not freed them by the time that we can look.
+    pub freed: Vec<Target>,
 }
 
 impl Job {
     pub fn new(invocation: Arc<Invocation>, stream: Arc<Stream>, graph: Option<Name>, blocks: targets::Blocks) -> Self {
         let targets = if watches_memory() { targets::find(&invocation, &stream, blocks) } else { Vec::new() };
-        Self { invocation, stream, graph, targets }
+        Self { invocation, stream, graph, targets, freed: Vec::new() }
     }
 
     /// `submit` hands the launch to the driver. Returns its number if the driver took it.
@@ -120,6 +143,10 @@ impl Job {
         *self.invocation.function.last_good.lock() = Some((number, self.invocation.shape));
         targets::note_writes(&self.targets, number);
         if let Some(watch) = watch {
+            if self.invocation.bytes.is_none() {
+                let name = &self.invocation.function.kernel.name;
+                session().gap("parameters", || format!("the parameters of launch {number} ({name}) cannot be read, so its buffers, and those of launches like it, are not seen"));
+            }
             self.check(call, number, watch.after_graph);
             watch.after(call, self, number);
         }

@@ -2,6 +2,7 @@
 
 use crate::call::Call;
 use crate::interpose::{self, objects};
+use crate::session::session;
 use crate::system::peek_text;
 use gputap_specs::Api;
 
@@ -18,6 +19,10 @@ pub fn get_proc_address(call: &mut Call) {
     if let Some(name) = objects::containing(real, |object| object.function_name(real, is_a_form)).flatten() {
         // SAFETY: as above.
         unsafe { place.write_unaligned(interpose::wrap(Api::Cuda, &name, real)) };
+    } else if real != 0 && matches!(&*asked, b"cuLaunchKernel" | b"cuLaunchKernelEx" | b"cuGraphLaunch") {
+        session().gap("look-up", || {
+            "cuGetProcAddress answers with functions that are no exports, so launches are not seen".into()
+        });
     } else if real != 0 {
         tracing::debug!(asked = %String::from_utf8_lossy(&asked), "the answer is no export, so its calls are not seen");
     }

@@ -3,7 +3,7 @@
 use super::driver::{self, NOT_READY, OwnCalls, checked, cuEventCreate, cuEventQuery, cuEventRecord};
 use super::streams::Stream;
 use crate::observe::Source;
-use crate::observe::worker::{Fence, Progress};
+use crate::observe::worker::{self, Fence, Progress};
 use crate::system::{Lock, peek_bytes};
 use crate::track::allocations::{self, Space};
 use std::sync::Arc;
@@ -57,6 +57,17 @@ impl Marker {
     /// Whether it is known to be done, without asking the driver.
     pub fn is_passed(&self) -> bool {
         self.number <= self.stream.markers.passed.load(SeqCst)
+    }
+
+    /// Whether there may still be something to wait for.
+    pub fn is_pending(&self) -> bool {
+        !self.is_passed() && !self.stream.context.is_destroyed()
+    }
+
+    /// Waits for it, and for all our other work, as long as they make progress.
+    pub fn drain(self: Arc<Self>) {
+        worker::after(self.stream.lane(), Some(self.fence()), drop);
+        worker::drain();
     }
 
     pub fn progress(&self) -> Progress {

@@ -1,6 +1,6 @@
 //! Follows allocations of every kind.
 
-use super::driver::{OwnCalls, ask, cuMemHostGetDevicePointer_v2, current_context};
+use super::driver::{OwnCalls, ask, cuMemGetAddressRange_v2, cuMemHostGetDevicePointer_v2, current_context};
 use super::streams::Stream;
 use super::{bounds, pools, uninit};
 use crate::call::Call;
@@ -51,7 +51,7 @@ pub fn allocate_pitched(call: &mut Call) {
     allocate_now(call, Space::Device, |call| output(call, 1) * call.word(3));
 }
 
-/// Such memory outlives its context. What a capture allocates exists only while its graph runs, and is not followed.
+/// Such memory outlives its context. What a capture allocates comes to be when its graph is launched.
 pub fn allocate_in_stream(call: &mut Call) {
     let stream = Stream::of(call, call.word(call.row().params.len() - 1));
     let Some(stream) = stream.filter(|stream| !stream.is_captured()) else { return };
@@ -66,6 +66,22 @@ pub fn allocate_in_stream(call: &mut Call) {
         }
         uninit::fill(&allocation, Some(&stream));
     }
+}
+
+/// A graph that has just been launched allocates this.
+pub fn allocated_by_graph(call: &Call, base: u64, size: u64, device: i32) {
+    // A graph can be told to free what its last launch left.
+    freed_by_graph(call, base);
+    READERS.lock().insert(base, 1 << (device & 63));
+    allocations::insert(call, base, size, Space::Device, 0);
+}
+
+pub fn freed_by_graph(call: &Call, base: u64) {
+    starting_at(base).inspect(|allocation| allocations::remove(allocation, call.row().name));
+}
+
+fn starting_at(base: u64) -> Option<Arc<Allocation>> {
+    allocations::at(base).filter(|found| found.base == base)
 }
 
 pub fn register(call: &mut Call) {
@@ -108,17 +124,18 @@ fn mappings(start: u64, size: u64) -> Vec<Arc<Allocation>> {
 pub fn borrow(call: &mut Call) {
     let space = if call.row().base == "cuLibraryGetManaged" { Space::Shared } else { Space::Borrowed };
     if call.forward() && allocations::at(output(call, 0)).is_none() {
-        note(call, output(call, 0), output(call, 1), space, current_context());
-        BORROWED.lock().entry(call.word(2)).or_default().push(output(call, 0));
+        let lent = note(call, output(call, 0), output(call, 1), space, current_context());
+        BORROWED.lock().entry(call.word(2)).or_default().extend(lent);
     }
 }
 
-/// Addresses by the module, library or resource that they go with.
-static BORROWED: PerProcess<Lock<HashMap<u64, Vec<u64>>>> = PerProcess::new();
+/// By the module, library or resource that they go with.
+static BORROWED: PerProcess<Lock<HashMap<u64, Vec<Arc<Allocation>>>>> = PerProcess::new();
 
 pub fn return_borrowed(call: &Call, owner: u64) {
-    let addresses = BORROWED.lock().remove(&owner).unwrap_or_default();
-    addresses.into_iter().filter_map(allocations::at).for_each(|lent| allocations::remove(&lent, call.row().name));
+    let lent = BORROWED.lock().remove(&owner).unwrap_or_default();
+    // Some went with a context, and their addresses may be another allocation's by now.
+    lent.iter().filter(|lent| lent.is_live()).for_each(|lent| allocations::remove(lent, call.row().name));
 }
 
 pub fn unmap_resources(call: &mut Call) {
@@ -131,7 +148,6 @@ pub fn unmap_resources(call: &mut Call) {
 
 /// Another process's memory, whose size only the driver knows.
 pub fn import(call: &mut Call) {
-    super::driver::cuda_functions! { fn cuMemGetAddressRange_v2(base: *mut u64, size: *mut u64, address: u64); }
     let (mut base, mut size) = (0, 0);
     // SAFETY: the pointers are places for the answers.
     if call.forward() && unsafe { cuMemGetAddressRange_v2(&mut base, &mut size, output(call, 0)) } == 0 {
@@ -145,7 +161,7 @@ pub fn import(call: &mut Call) {
 pub fn free(call: &mut Call) {
     let freed: Vec<_> = match call.row().base {
         "cuMemUnmap" => mappings(call.word(0), call.word(1)),
-        _ => allocations::at(call.word(0)).filter(|found| found.base == call.word(0)).into_iter().collect(),
+        _ => starting_at(call.word(0)).into_iter().collect(),
     };
     bounds::widen(call, 0);
     match call.row().base {

@@ -1,6 +1,6 @@
 //! Runs our own kernel, `kernels/probe.cu`, over a launch's buffers. Only its counts cross to the host.
 
-use super::driver::{self, ask, checked, cuDeviceGetAttribute, cuMemHostAlloc, cuModuleGetFunction};
+use super::driver::{self, OwnCalls, ask, checked, cuDeviceGetAttribute, cuMemHostAlloc, cuModuleGetFunction};
 use super::marker::Marker;
 use super::marks::{self, Marks};
 use super::streams::Stream;
@@ -278,6 +278,11 @@ impl Probe {
 
 impl Drop for Probe {
     fn drop(&mut self) {
+        // The driver has refused the launch, and the look before it is still on its way.
+        if self.has_looked_before && self.marker.is_none() {
+            let _own = OwnCalls::enter(self.stream.context.handle);
+            self.marker = Marker::record(&self.stream).ok().map(Arc::new);
+        }
         let (context, records) = (self.stream.context.clone(), std::mem::take(&mut self.records));
         let free = move |_| _ = context.prober().inspect(|prober| prober.free_records.lock().extend(records));
         // Records must not be reused while the device may still write them.

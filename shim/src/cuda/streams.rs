@@ -1,7 +1,7 @@
 //! Streams: their names and contexts, and whether they are being captured.
 
 use super::contexts::Context;
-use super::driver::{ask, cuStreamGetCtx, cuStreamGetFlags, cuStreamIsCapturing, current_context};
+use super::driver::{NON_BLOCKING, ask, cuStreamGetCtx, cuStreamGetFlags, cuStreamIsCapturing, current_context};
 use crate::call::Call;
 use crate::observe::worker::Lane;
 use crate::system::{Lock, PerProcess, peek};
@@ -62,7 +62,6 @@ impl Stream {
     }
 
     fn meet(handle: u64, current: u64, name: Option<Name>) -> Option<Self> {
-        const NON_BLOCKING: u32 = 1;
         let (context, flags) = match name {
             // Asking a stream about itself breaks its capture. Those that we saw being made are known by then.
             Some(_) if is_captured(handle) => (current_context(), NON_BLOCKING),

@@ -1,8 +1,8 @@
 //! The `uninit` check: poisons fresh device memory, and looks for the poison in inputs and in what is read back.
 
 use super::copies::Transfer;
-use super::driver::OwnCalls;
-use super::fills::{self, cuMemsetD32Async};
+use super::driver::{OwnCalls, cuMemsetD32Async};
+use super::fills;
 use super::launch::Job;
 use super::marker::InStream;
 use super::pools::{self, Owner};
@@ -12,6 +12,7 @@ use crate::observe::Rectangle;
 use crate::observe::poison::{self, ReadBack};
 use crate::origin::Origin;
 use crate::session::session;
+use crate::system::peek;
 use crate::track::allocations::{self, Allocation, Space};
 use gputap_format::index::LastWrite;
 use std::ops::Range;
@@ -51,6 +52,10 @@ pub fn check_inputs(job: &Job, number: u64, origin: &Origin) {
 /// Looks at what a successful copy has brought, or will bring, from the device to the host.
 pub fn read_back(call: &Call, copy: &Transfer, has_arrived: bool, stream: &Arc<Stream>) {
     let Some(allocation) = allocations::at(copy.from).filter(|found| found.space == Space::Device) else { return };
+    // A destination that we do not know can be device memory that came through the driver's private tables.
+    if peek::<u8>(copy.to).is_none() {
+        return;
+    }
     let launch = if let LastWrite::Launch(number) = *allocation.last_write.lock() { Some(number) } else { None };
     let (function, offset, length) = (call.row().name, copy.from - allocation.base, copy.spans()[1].1);
     let read = ReadBack { function, origin: Origin::of(call), memory: allocation.name, offset, length, launch };

@@ -1,6 +1,6 @@
 //! Judges what a probe saw of one launch, and keeps the buffers of a launch that made the first NaN. Runs on our own thread.
 
-use super::driver::{self, OwnCalls, ask, cuStreamCreate, cuStreamDestroy_v2, cuStreamSynchronize};
+use super::driver::{self, NON_BLOCKING, OwnCalls, ask, cuStreamCreate, cuStreamDestroy_v2, cuStreamSynchronize};
 use super::guess::guess;
 use super::launch::Job;
 use super::probe::View;
@@ -91,7 +91,6 @@ impl Suspect {
 
     /// Later launches may have run by now. A buffer is kept if it still has the hash that it had after this one.
     fn keep(&self, views: &[Option<View>], guilty: &Buffer) -> bool {
-        const NON_BLOCKING: u32 = 1;
         let job = &self.job;
         if self.is_recorded || settings().dump.is_some() || settings().capture.is_some() {
             return launch::Plan::of(job.invocation.function.kernel, self.number).dump_after;

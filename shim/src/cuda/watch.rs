@@ -31,11 +31,7 @@ impl Watch {
     pub fn before(job: &mut Job) -> Self {
         let plan = Plan::next(job.invocation.function.kernel);
         let _own = OwnCalls::enter(job.stream.context.handle);
-        // Both may wait for the device, so they are done at the first launch, before a kernel can be waiting for the program.
-        if session().settings.dump.is_some() || session().settings.capture.is_some() {
-            job.stream.context.pin_staging();
-        }
-        job.stream.context.prober();
+        job.stream.context.prepare();
         let capture = plan.capture.then(|| capture::prepare(job));
         let dumps_before = plan.dump_before.then(|| {
             let dumps = snapshots(job, job.targets.clone(), When::Before, true, None);
@@ -83,6 +79,7 @@ impl Watch {
             let skip = |target| Snapshot::skipped(lane, seen::buffer(&job, target, When::Before, None), why_missed);
             publish(self.dumps_before.unwrap_or_else(|| job.targets.iter().map(skip).collect()));
         }
+        job.freed.iter().for_each(|target| pass_over_freed(&job, target, plan, number));
         match seen.clone() {
             Some(seen) if plan.hash && !waits => record_hashes(job.clone(), seen, number),
             seen if plan.hash || plan.dump_after => {
@@ -104,6 +101,21 @@ impl Watch {
             None if plan.scan => job.targets.iter().for_each(|target| check::passed_over(target.buffer.bytes)),
             _ => {}
         }
+    }
+}
+
+fn pass_over_freed(job: &Job, target: &Target, plan: Plan, number: u64) {
+    let moments = [(When::Before, plan.dump_before), (When::After, plan.dump_after || plan.hash)];
+    for (when, _) in moments.into_iter().filter(|moment| moment.1) {
+        Snapshot::skipped(
+            job.stream.lane(),
+            seen::buffer(job, target, when, None),
+            "its graph frees it before it ends",
+        )
+        .publish(number, job.invocation.function.kernel);
+    }
+    if plan.scan {
+        check::passed_over(target.buffer.bytes);
     }
 }
 

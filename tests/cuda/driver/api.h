@@ -17,6 +17,7 @@ typedef struct Function *CUfunction, *CUkernel;
 typedef struct Graph *CUgraph, *CUgraphExec;
 typedef struct Node *CUgraphNode;
 typedef struct Pool *CUmemoryPool;
+typedef struct UserObject *CUuserObject;
 typedef void (*CUhostFn)(void *);
 
 #define RESULTS(X)                                                                                                     \
@@ -78,6 +79,12 @@ typedef struct { uint64_t flags; CUstream upload; CUgraphNode failed_node; int r
 typedef struct { int type, id; } Location;
 typedef struct { int type, handle_types; Location location; uint64_t zeros[9]; } MemoryProperties;
 typedef struct { Location location; int access; } AccessDescription;
+typedef struct {
+    MemoryProperties properties;
+    const AccessDescription *access;
+    size_t access_count, size;
+    CUdeviceptr address;
+} AllocationParams;
 
 #define FUNCTION(name, since, params) CUresult name params;
 #define STREAMED(name, suffix, since, params) CUresult name params, name##suffix params;

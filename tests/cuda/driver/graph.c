@@ -6,6 +6,34 @@
     REQUIRE(is(kind, handle), INVALID_VALUE)
 #define EACH(node, graph) for (CUgraphNode node = (graph)->first; node; node = node->next)
 
+// A graph owns one at most. Its clones and their launches each hold a reference.
+struct UserObject {
+    _Atomic unsigned references;
+    HostParams destructor;
+};
+
+static CUuserObject retain(CUuserObject object) {
+    if (object) object->references++;
+    return object;
+}
+
+static void release(void *owned) {
+    CUuserObject object = owned;
+    if (object && --object->references == 0) object->destructor.function(object->destructor.data);
+}
+
+CUresult cuUserObjectCreate(CUuserObject *object, void *data, CUhostFn destroy, unsigned references, unsigned flags) {
+    *(*object = malloc(sizeof **object)) = (struct UserObject){references, {destroy, data}};
+    return CUDA_SUCCESS;
+}
+
+// It always takes over the caller's reference.
+CUresult cuGraphRetainUserObject(CUgraph graph, CUuserObject object, unsigned count, unsigned flags) {
+    WITH(GRAPH, graph);
+    graph->owned = object;
+    return CUDA_SUCCESS;
+}
+
 static void add_edge(CUgraphNode from, CUgraphNode to) {
     for (size_t at = 0; at < to->after.count; at++)
         if (to->after.nodes[at] == from) return;
@@ -28,6 +56,7 @@ static CUgraphNode counterpart(CUgraph clone, CUgraphNode original) {
 
 static CUgraph clone_as(Kind kind, CUgraph graph) {
     CUgraph clone = create(kind, sizeof *clone);
+    clone->owned = retain(graph->owned);
     EACH(node, graph) add_node(clone, node->work, node->after.nodes, node->after.count)->original = node;
     EACH(node, clone) {
         for (size_t at = 0; at < node->after.count; at++)
@@ -44,12 +73,14 @@ CUresult cuGraphCreate(CUgraph *graph, unsigned flags) {
 }
 CUresult cuGraphExecDestroy(CUgraphExec exec) {
     WITH(EXEC, exec);
+    release(exec->owned);
     return destroy(EXEC, exec);
 }
 
 CUresult cuGraphDestroy(CUgraph graph) {
     WITH(GRAPH, graph);
     EACH(node, graph) node->kind = DESTROYED;
+    release(graph->owned);
     return destroy(GRAPH, graph);
 }
 
@@ -177,6 +208,16 @@ CUresult cuGraphChildGraphNodeGetGraph(CUgraphNode node, CUgraph *to) {
     *to = node->work.child;
     return 0;
 }
+CUresult cuGraphMemAllocNodeGetParams(CUgraphNode node, AllocationParams *to) {
+    OF_TYPE(NODE_ALLOC);
+    *to = (AllocationParams){{1, 0, {1, 0}}, NULL, 0, node->work.memory.size, node->work.memory.address};
+    return 0;
+}
+CUresult cuGraphMemFreeNodeGetParams(CUgraphNode node, CUdeviceptr *to) {
+    OF_TYPE(NODE_FREE);
+    *to = node->work.memory.address;
+    return 0;
+}
 CUresult cuGraphMemcpyNodeSetParams(CUgraphNode node, const Copy3D *from) {
     OF_TYPE(NODE_MEMCPY);
     node->work.copy = *from;
@@ -271,5 +312,6 @@ CUresult cuGraphLaunch(CUgraphExec exec, CUstream stream) {
     REQUIRE(is(EXEC, exec), INVALID_VALUE);
     TRY(find_stream(&stream));
     TRY(never_during_capture(stream));
-    return submit_graph(exec, stream);
+    TRY(submit_graph(exec, stream));
+    return exec->owned ? submit(stream, (Work){NODE_HOST, .host = {release, retain(exec->owned)}}) : CUDA_SUCCESS;
 }

@@ -55,6 +55,7 @@ CUresult cuLaunchKernelEx(const LaunchConfig *config, CUfunction function, void 
     REQUIRE(config, INVALID_VALUE);
     CUstream stream = config->stream;
     TRY(find_stream(&stream));
+    REQUIRE(!is(FUNCTION, function) || !function->context || function->context == stream->context, INVALID_HANDLE);
     Work work;
     CUresult result =
         kernel_work(&work, &(KernelNodeParams){function, config->grid, config->block, config->shared, params, extra});

@@ -149,7 +149,7 @@ CUresult cuMemAllocAsync(CUdeviceptr *address, size_t size, CUstream stream) {
     IN_CONTEXT;
     TRY(find_stream(&stream));
     TRY(allocate(POOLED, address, size));
-    return submit(stream, (Work){NODE_ALLOC});
+    return submit(stream, (Work){NODE_ALLOC, .memory = {*address, size}});
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *address, size_t size, CUmemoryPool pool, CUstream stream) {
@@ -166,8 +166,8 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
     IN_CONTEXT;
     TRY(find_stream(&stream));
     REQUIRE(allocation_at(address) && allocation_at(address)->start == address, INVALID_VALUE);
-    return submit(stream,
-                  stream->capture ? (Work){NODE_FREE} : (Work){NODE_HOST, .host = {release_pooled, (void *)address}});
+    if (stream->capture) return submit(stream, (Work){NODE_FREE, .memory = {address}});
+    return submit(stream, (Work){NODE_HOST, .host = {release_pooled, (void *)address}});
 }
 
 CUresult cuMemGetAllocationGranularity(size_t *granularity, const MemoryProperties *properties, int option) {

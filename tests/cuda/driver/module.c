@@ -51,9 +51,13 @@ static CUresult load(CUmodule *loaded, const char *ptx) {
     return CUDA_SUCCESS;
 }
 
+// Like the real driver's, it waits for the kernels that run.
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     IN_CONTEXT;
-    return load(module, image);
+    TRY(wait_for_device());
+    TRY(load(module, image));
+    for (unsigned at = 0; at < (*module)->count; at++) (*module)->functions[at]->context = current_context();
+    return CUDA_SUCCESS;
 }
 
 CUresult cuModuleLoadDataEx(CUmodule *module, const void *image, unsigned count, int *options, void **values) {

@@ -55,6 +55,8 @@ struct Function {
     // For a CUkernel, its function.
     CUfunction function;
     int max_dynamic_shared;
+    // Null for a library's, which runs in any.
+    CUcontext context;
 };
 // The end of the parameter, or 0 if there is none with this index.
 size_t param_place(const HostKernel *code, size_t index, size_t *offset);
@@ -69,6 +71,7 @@ typedef struct {
         MemsetParams fill;
         HostParams host;
         CUgraph child;
+        struct { CUdeviceptr address; size_t size; } memory;
         double *stamp;
         struct { volatile unsigned *address; unsigned value; } wait;
     };
@@ -81,7 +84,7 @@ void run_fill(const MemsetParams *fill);
 
 typedef struct { CUgraphNode nodes[MAX_EDGES]; size_t count; } Nodes;
 struct Node { Kind kind; Work work; Nodes after; CUgraphNode next, original; bool disabled, submitted; };
-struct Graph { Kind kind; CUgraphNode first, last; };
+struct Graph { Kind kind; CUgraphNode first, last; CUuserObject owned; };
 CUgraphNode add_node(CUgraph graph, Work work, const CUgraphNode *after, size_t count);
 
 typedef struct Capture { CUgraph graph; CUstream origin; pthread_t thread; int mode; bool broken; } Capture;

@@ -172,4 +172,120 @@ DUMPS(graph_with_allocation) {
     OK(cuGraphLaunch(instantiate(graph), stream));
     assert_ramp(out, 2, 2);
     expect_dump(2, "scale", 1, "after", 2, 2);
+    expect("dumps", "'frees it'", "'launch': 1, 'arg': 0, 'when': 'after'");
+    expect("dumps", "'frees it'", "'launch': 2, 'arg': 0, 'when': 'before'");
+}
+
+// One graph allocates what a launch and a copy then use, and another frees it.
+DUMPS(allocation_outlives_graph) {
+    CUdeviceptr kept, out = floats(), unwritten = floats();
+    CUstream stream = new_stream();
+    CUgraph first, last;
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+    OK(cuMemAllocAsync(&kept, BYTES, stream));
+    OK(LAUNCH(ramp, stream, kept, 1.f, N));
+    OK(cuStreamEndCapture(stream, &first));
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+    OK(LAUNCH(scale, stream, kept, out, 2.f, N));
+    OK(cuMemFreeAsync(kept, stream));
+    OK(cuStreamEndCapture(stream, &last));
+    CUgraphExec allocating = instantiate(first), freeing = instantiate(last);
+    for (int round = 0; round < 2; round++) {
+        OK(cuGraphLaunch(allocating, stream));
+        expect_dump(++launches, "ramp", 0, "after", 1, 1);
+        OK(cuMemcpyDtoDAsync_v2(kept, unwritten, BYTES, stream)); // It is no read-back.
+        OK(LAUNCH(ramp, stream, kept, 5.f + round, N));
+        expect_dump(++launches, "ramp", 0, "after", 5 + round, 1);
+        OK(cuGraphLaunch(freeing, stream));
+        expect("dumps", "'frees it'", "'launch': %d, 'arg': 0, 'when': 'after'", ++launches);
+        assert_ramp(out, 10 + 2 * round, 2);
+    }
+}
+
+// The process's first launch is a graph that runs whole, and waits for the host.
+DUMPS(whole_graph_waits_for_host) {
+    CUdeviceptr scratch;
+    CUstream stream = new_stream();
+    CUgraph graph;
+    volatile int *flags;
+    OK(cuMemAllocHost_v2((void **)&flags, 2 * sizeof *flags));
+    flags[0] = flags[1] = 0;
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+    OK(cuMemAllocAsync(&scratch, BYTES, stream));
+    OK(LAUNCH(await_host, stream, flags, 5000));
+    OK(cuMemFreeAsync(scratch, stream));
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphLaunch(instantiate(graph), stream));
+    flags[0] = 1;
+    OK(cuStreamSynchronize(stream));
+    ASSERT(!flags[1]);
+    expect_launches(1);
+}
+
+// So it is with a graph that spans several GPUs. Its kernels cannot be launched in its stream.
+DUMPS(graph_in_other_context) {
+    CUdeviceptr data = floats();
+    CUgraphExec exec = instantiate(capture_ramp_and_add(new_stream(), CAPTURE_GLOBAL, data, 1));
+    CUcontext other;
+    OK(cuCtxCreate_v2(&other, 0, 0));
+    CUstream stream = new_stream();
+    OK(cuGraphLaunch(exec, stream));
+    OK(cuStreamSynchronize(stream));
+    OK(cuCtxSetCurrent(context));
+    assert_ramp(data, 11, 1);
+    expect_on_stderr("a kernel of another context");
+    expect_launches(2);
+}
+
+// The graph is destroyed while it runs, and its last node still needs what it owns.
+WITH(graph_owns_object, "--dump ramp") {
+    static volatile bool is_destroyed, was_there;
+    CUdeviceptr data = floats();
+    CUstream stream = new_stream();
+    CUgraph graph;
+    CUuserObject object;
+    CUhostFn use = [](void *) { was_there = !is_destroyed; }, destroy = [](void *) { is_destroyed = true; };
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+    OK(LAUNCH(ramp, stream, data, 1.f, N));
+    OK(LAUNCH(delay, stream, 200));
+    OK(cuLaunchHostFunc(stream, use, nullptr));
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuUserObjectCreate(&object, &data, destroy, 1, 1));
+    OK(cuGraphRetainUserObject(graph, object, 1, 1));
+    CUgraphExec exec = instantiate(graph);
+    OK(cuGraphDestroy(graph));
+    OK(cuGraphLaunch(exec, stream));
+    OK(cuGraphExecDestroy(exec));
+    OK(cuStreamSynchronize(stream));
+    ASSERT(was_there);
+    expect_dump(1, "ramp", 0, "after", 1, 1);
+}
+
+// Only the driver knows which branch of an update stands for which, so it gets to run the graph once that matters.
+DUMPS(branch_changed_after_update) {
+    CUdeviceptr left = floats(), right = floats();
+    CUstream stream = new_stream();
+    CUgraph graphs[2];
+    CUgraphNode lefts[2];
+    for (int at = 0; at < 2; at++) {
+        OK(cuGraphCreate(&graphs[at], 0));
+        lefts[at] = add_kernel_node(graphs[at], node_params(ramp, Arguments(left, 10.f * at, N)));
+        add_kernel_node(graphs[at], node_params(ramp, Arguments(right, 20.f * at, N)));
+    }
+    CUgraphExec exec = instantiate(graphs[0]);
+    UpdateResult update;
+    OK(cuGraphExecUpdate_v2(exec, graphs[1], &update));
+    OK(cuGraphLaunch(exec, stream));
+    assert_ramp(left, 10, 1);
+    expect_dump(0, "ramp", 0, "after", 10, 1);
+
+    float start = 30;
+    Arguments later(left, start, N);
+    KernelNodeParams params = node_params(ramp, later);
+    OK(cuGraphExecKernelNodeSetParams_v2(exec, lefts[0], &params));
+    OK(cuGraphLaunch(exec, stream));
+    assert_ramp(left, 30, 1);
+    assert_ramp(right, 20, 1);
+    expect_dump(0, "ramp", 0, "after", 30, 1);
+    expect_on_stderr("cuGraphExecKernelNodeSetParams_v2 has changed");
 }

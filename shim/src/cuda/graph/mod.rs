@@ -8,12 +8,12 @@ mod unroll;
 pub use captured::note as note_captured;
 
 use super::driver::{OwnCalls, cuStreamWaitEvent};
-use super::launch::Job;
+use super::launch::{Job, forward_unseen, prepare};
 use super::marker::Marker;
+use super::memory;
 use super::streams::Stream;
 use crate::call::Call;
 use crate::launch::{self, Plan, watches_memory};
-use crate::observe::worker;
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, peek};
 use crate::track::names;
@@ -38,13 +38,15 @@ struct Executable {
 static EXECUTABLES: PerProcess<Lock<HashMap<u64, Executable>>> = PerProcess::new();
 /// Kernels can launch such graphs, but only from inside a graph.
 static HAS_DEVICE_GRAPHS: AtomicBool = AtomicBool::new(false);
+/// A graph can own objects of the program's, which its nodes use.
+static HAS_USER_OBJECTS: AtomicBool = AtomicBool::new(false);
 
 /// For a graph that the driver has just accepted.
 fn read(graph: u64) -> Vec<Node> {
     // SAFETY: the driver has just accepted it.
     unsafe { node::read_graph(graph) }.unwrap_or_else(|| {
         session().gap("graph", || "a graph's nodes cannot be read, so its kernels are not counted".into());
-        Vec::new()
+        vec![Node::obstacle("nodes that cannot be read".into())]
     })
 }
 
@@ -64,11 +66,21 @@ pub fn instantiate(call: &mut Call) {
     }
 }
 
-pub fn destroy(call: &mut Call) {
-    // The driver keeps what a graph owns until its launches end, but knows nothing of those that we ran node by node.
-    if EXECUTABLES.lock().remove(&call.word(0)).is_some_and(|executable| executable.latest.is_some()) {
-        worker::drain();
+pub fn retain_user_object(_: &mut Call) {
+    HAS_USER_OBJECTS.store(true, Relaxed);
+}
+
+/// The driver keeps what a graph owns until its launches end, but knows nothing of those that we ran node by node.
+fn await_release(handle: u64) {
+    let latest = EXECUTABLES.lock().get(&handle).and_then(|executable| executable.latest.clone());
+    if let Some(latest) = latest.filter(|latest| HAS_USER_OBJECTS.load(Relaxed) && latest.is_pending()) {
+        latest.drain();
     }
+}
+
+pub fn destroy(call: &mut Call) {
+    await_release(call.word(0));
+    EXECUTABLES.lock().remove(&call.word(0));
 }
 
 /// Changes the nodes without holding a lock, since that may ask the driver.
@@ -83,16 +95,31 @@ fn change(call: &mut Call, apply: impl FnOnce(&Call, &mut Vec<Node>)) {
 }
 
 pub fn update(call: &mut Call) {
+    await_release(call.word(0));
     change(call, |call, nodes| *nodes = node::keeping_handles(nodes, read(call.word(1))));
 }
 
+/// Changes the node that the call names. `apply` returns `None` for a change that it cannot follow.
+fn change_node(call: &mut Call, apply: impl FnOnce(&Call, &mut Node) -> Option<()>) {
+    change(call, |call, nodes| {
+        let is_followed =
+            node::find(nodes, call.word(1)).is_some_and(|node| apply(call, node).is_some() && !node.is_doubtful);
+        if !is_followed && nodes.last().is_none_or(|last| last.handle != 0) {
+            nodes.push(Node::obstacle(format!("a node that {} has changed", call.row().base)));
+        }
+    });
+}
+
 pub fn enable_node(call: &mut Call) {
-    change(call, |call, nodes| _ = node::find(nodes, call.word(1)).map(|node| node.is_enabled = call.u32(2) != 0));
+    change_node(call, |call, node| {
+        node.is_enabled = call.u32(2) != 0;
+        Some(())
+    });
 }
 
 /// All the `cuGraphExec*NodeSet*` functions.
 pub fn set_node(call: &mut Call) {
-    change(call, |call, nodes| {
+    change_node(call, |call, node| {
         let (name, given) = (call.row().base, call.word(2));
         let kinds = ["Kernel", "Memcpy", "Memset", "Host", "ChildGraph", "Empty", "EventWait", "EventRecord"];
         let (kind, address) = match name {
@@ -104,26 +131,27 @@ pub fn set_node(call: &mut Call) {
             },
             _ => (kinds.iter().position(|kind| name.contains(kind)).map_or(u32::MAX, |kind| kind as u32), given),
         };
-        let unknown = || Work::Unrepeatable(format!("a node that {name} has changed"));
-        match node::find(nodes, call.word(1)) {
-            Some(Node { work: Work::Unrepeatable(_), .. }) => {}
-            Some(node) => node.work = node.work.updated(kind, address).unwrap_or_else(unknown),
-            None => nodes.push(Node { handle: call.word(1), work: unknown(), is_enabled: true }),
+        if !matches!(node.work, Work::Unrepeatable(_)) {
+            node.work = node.work.updated(kind, address)?;
         }
+        Some(())
     });
 }
 
 pub fn launch(call: &mut Call) {
     let handle = call.word(0);
-    let Some(stream) = Stream::of(call, call.word(1)).filter(|stream| !stream.is_captured()) else { return };
+    let Some(stream) = Stream::of(call, call.word(1)) else { return forward_unseen(call) };
+    if stream.is_captured() {
+        return;
+    }
     let known = EXECUTABLES.lock().get(&handle).map(|executable| (executable.nodes.clone(), executable.latest.clone()));
-    let Some((nodes, latest)) = known else { return };
+    let Some((nodes, latest)) = known else { return forward_unseen(call) };
     let mut works = Vec::new();
     node::flatten(&nodes, &mut works);
     let name = names::name(Kind::GraphExec, handle);
     let may_unroll = watches_memory() || settings().time;
     let _own = may_unroll.then(|| OwnCalls::enter(stream.context.handle));
-    if let Some(latest) = &latest {
+    if let Some(latest) = latest.filter(|latest| latest.is_pending()) {
         // SAFETY: the stream is live, and the marker keeps its event.
         unsafe { cuStreamWaitEvent(stream.handle, latest.event, 0) };
     }
@@ -194,14 +222,23 @@ fn unrolled(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, name: Name) 
 }
 
 fn whole(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, name: Name) -> Vec<u64> {
+    prepare(stream);
     if !call.forward() {
         return Vec::new();
     }
-    let follow = |work: &&Work| {
-        if watches_memory() {
-            unroll::note_writes(work, call.row().name, stream);
+    let freed_by = |(at, work): (usize, &&Work)| if let Work::Free(base) = work { Some((*base, at)) } else { None };
+    let last_frees: HashMap<_, _> = works.iter().enumerate().filter_map(freed_by).collect();
+    let follow = |(at, work): (usize, &&Work)| {
+        match **work {
+            Work::Allocate { address, bytes, device } => memory::allocated_by_graph(call, address, bytes, device),
+            Work::Free(base) => memory::freed_by_graph(call, base),
+            _ if watches_memory() => unroll::note_writes(work, call.row().name, stream),
+            _ => {}
         }
-        Some(job(work, stream, name)?.follow(call, true))
+        let mut job = job(work, stream, name)?;
+        let is_freed = |base| last_frees.get(&base).is_some_and(|&free| free > at);
+        job.freed = job.targets.extract_if(.., |target| is_freed(target.allocation.base)).collect();
+        Some(job.follow(call, true))
     };
-    works.iter().filter_map(follow).collect()
+    works.iter().enumerate().filter_map(follow).collect()
 }

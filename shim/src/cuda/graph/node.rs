@@ -1,10 +1,12 @@
 //! A graph's nodes as we keep them: enough to name the kernels, and to run each node by itself.
 
 use super::captured::{self, Blocks};
+use crate::cuda::contexts::Context;
 use crate::cuda::copies::Copy3D;
 use crate::cuda::driver::{Attribute, NOT_SUPPORTED, Shape, ask, cuda_functions};
 use crate::cuda::functions::Function;
 use crate::cuda::invocation::Invocation;
+use crate::cuda::modules;
 use crate::system::peek;
 use std::collections::{BTreeSet, HashMap};
 use std::ptr::null_mut;
@@ -23,6 +25,8 @@ cuda_functions! {
     fn cuGraphChildGraphNodeGetGraph(node: u64, graph: *mut u64);
     fn cuGraphEventWaitNodeGetEvent(node: u64, event: *mut u64);
     fn cuGraphEventRecordNodeGetEvent(node: u64, event: *mut u64);
+    fn cuGraphMemAllocNodeGetParams(node: u64, params: *mut AllocationParams);
+    fn cuGraphMemFreeNodeGetParams(node: u64, address: *mut u64);
 }
 
 /// `CUgraphNodeType`.
@@ -35,6 +39,8 @@ pub mod kind {
     pub const EMPTY: u32 = 5;
     pub const WAIT: u32 = 6;
     pub const RECORD: u32 = 7;
+    pub const ALLOCATE: u32 = 10;
+    pub const FREE: u32 = 11;
 }
 
 /// `CUDA_KERNEL_NODE_PARAMS_v2`. The first version ends before `kernel`.
@@ -61,6 +67,18 @@ pub struct Fill {
     pub height: u64,
 }
 
+/// `CUDA_MEM_ALLOC_NODE_PARAMS`.
+#[repr(C)]
+#[derive(Default)]
+struct AllocationParams {
+    types: [u32; 3],
+    device: i32,
+    other_properties: [u64; 9],
+    access: [u64; 2],
+    bytes: u64,
+    address: u64,
+}
+
 /// `CUlaunchAttributeValue`.
 type Value = [[u64; 4]; 2];
 
@@ -69,6 +87,7 @@ pub enum Work {
     Kernel {
         invocation: Arc<Invocation>,
         blocks: Blocks,
+        /// 0 where it is not known.
         context: u64,
     },
     Copy(Box<Copy3D>),
@@ -78,6 +97,12 @@ pub enum Work {
     Child(Vec<Node>),
     Wait(u64),
     Record(u64),
+    Allocate {
+        address: u64,
+        bytes: u64,
+        device: i32,
+    },
+    Free(u64),
     Nothing,
     /// It runs only as part of its graph, which has such a node.
     Unrepeatable(String),
@@ -88,6 +113,17 @@ pub struct Node {
     pub handle: u64,
     pub work: Work,
     pub is_enabled: bool,
+    /// No other node of its graph could run in its place.
+    is_in_line: bool,
+    /// An update has left it open whether `handle` and `is_enabled` are its own or another node's.
+    pub is_doubtful: bool,
+}
+
+impl Node {
+    /// Keeps a graph from running node by node, where what we know of it may be wrong.
+    pub fn obstacle(reason: String) -> Self {
+        Self { handle: 0, work: Work::Unrepeatable(reason), is_enabled: true, is_in_line: true, is_doubtful: false }
+    }
 }
 
 /// The nodes in an order in which they may run, and otherwise in that of their making.
@@ -107,15 +143,16 @@ pub unsafe fn read_graph(graph: u64) -> Option<Vec<Node>> {
         let mut count = ask(|count| edges(null_mut(), null_mut(), null_mut(), count))?;
         let [mut from, mut to, mut data] = std::array::from_fn(|_| vec![0; count]);
         (count == 0 || edges(from.as_mut_ptr(), to.as_mut_ptr(), data.as_mut_ptr(), &mut count) == 0).then_some(())?;
-        let node = |handle| {
+        let node = |(handle, is_in_line)| {
             let work = read_node(handle).unwrap_or_else(|| Work::Unrepeatable("a node that cannot be read".into()));
-            Node { handle, work, is_enabled: true }
+            Node { handle, work, is_enabled: true, is_in_line, is_doubtful: false }
         };
         Some(in_order(&handles, from.into_iter().zip(to))?.into_iter().map(node).collect())
     }
 }
 
-fn in_order(handles: &[u64], edges: impl Iterator<Item = (u64, u64)>) -> Option<Vec<u64>> {
+/// Each node comes with whether it was the only one that could be next.
+fn in_order(handles: &[u64], edges: impl Iterator<Item = (u64, u64)>) -> Option<Vec<(u64, bool)>> {
     let positions: HashMap<_, _> = handles.iter().zip(0..).collect();
     let (mut waits_for, mut dependents) = (vec![0; handles.len()], vec![Vec::new(); handles.len()]);
     for (from, to) in edges {
@@ -126,7 +163,7 @@ fn in_order(handles: &[u64], edges: impl Iterator<Item = (u64, u64)>) -> Option<
     let mut ready: BTreeSet<_> = (0..handles.len()).filter(|&at| waits_for[at] == 0).collect();
     let mut order = Vec::new();
     while let Some(at) = ready.pop_first() {
-        order.push(handles[at]);
+        order.push((handles[at], ready.is_empty()));
         for &next in &dependents[at] {
             waits_for[next] -= 1;
             ready.extend((waits_for[next] == 0).then_some(next));
@@ -145,12 +182,18 @@ unsafe fn read_node(node: u64) -> Option<Work> {
                 let attribute = |id| {
                     ask(|value| cuGraphKernelNodeGetAttribute(node, id, value)).filter(|value| value[0][0] as u32 != 0)
                 };
-                const UPDATED_BY_DEVICE: u32 = 13;
-                // Those that change what a kernel does: being cooperative, and its clusters' size.
-                let set = [2, 4, UPDATED_BY_DEVICE].into_iter().filter_map(|id| {
-                    Some(Attribute { id, padding: 0, value: std::mem::transmute::<Value, [u8; 64]>(attribute(id)?) })
-                });
-                kernel(ask(|params| cuGraphKernelNodeGetParams_v2(node, params))?, set.collect())
+                // Those that change what a kernel does.
+                let set = [Attribute::COOPERATIVE, Attribute::CLUSTER_SIZE, Attribute::UPDATED_BY_DEVICE]
+                    .into_iter()
+                    .filter_map(|id| {
+                        Some(Attribute {
+                            id,
+                            padding: 0,
+                            value: std::mem::transmute::<Value, [u8; 64]>(attribute(id)?),
+                        })
+                    });
+                let params = ask(|params| cuGraphKernelNodeGetParams_v2(node, params))?;
+                kernel(params, set.collect(), context_of(&params))
             }
             kind::COPY => Work::Copy(ask(|params| cuGraphMemcpyNodeGetParams(node, params))?.into()),
             kind::FILL => Work::Fill(ask(|params| cuGraphMemsetNodeGetParams(node, params))?),
@@ -159,6 +202,12 @@ unsafe fn read_node(node: u64) -> Option<Work> {
             kind::EMPTY => Work::Nothing,
             kind::WAIT => Work::Wait(ask(|event| cuGraphEventWaitNodeGetEvent(node, event))?),
             kind::RECORD => Work::Record(ask(|event| cuGraphEventRecordNodeGetEvent(node, event))?),
+            kind::ALLOCATE => {
+                let AllocationParams { address, bytes, device, .. } =
+                    ask(|params| cuGraphMemAllocNodeGetParams(node, params))?;
+                Work::Allocate { address, bytes, device }
+            }
+            kind::FREE => Work::Free(ask(|address| cuGraphMemFreeNodeGetParams(node, address))?),
             other => {
                 let name = gputap_specs::constant_name("CUgraphNodeType", other.into());
                 Work::Unrepeatable(format!("a node of type {}", name.map_or_else(|| other.to_string(), String::from)))
@@ -167,10 +216,17 @@ unsafe fn read_node(node: u64) -> Option<Work> {
     }
 }
 
-fn kernel(params: KernelParams, attributes: Vec<Attribute>) -> Work {
+/// Beside a `CUfunction`, the driver does not promise to tell the context.
+fn context_of(params: &KernelParams) -> u64 {
+    if params.function == 0 || Context::is_known(params.context) {
+        return params.context;
+    }
+    modules::known(params.function).filter(|module| module.is_loaded()).map_or(0, |module| module.context)
+}
+
+fn kernel(params: KernelParams, attributes: Vec<Attribute>, context: u64) -> Work {
     let function = Function::of(if params.function == 0 { params.kernel } else { params.function });
     let invocation = Invocation { attributes, ..Invocation::new(function, params.shape, params.params, params.extra) };
-    let context = if params.function == 0 { params.context } else { 0 };
     Work::Kernel { blocks: captured::blocks(&invocation), invocation: invocation.into(), context }
 }
 
@@ -179,13 +235,13 @@ impl Work {
     /// handle instead.
     pub fn updated(&self, kind: u32, address: u64) -> Option<Self> {
         Some(match (kind, self) {
-            (kind::KERNEL, Work::Kernel { invocation, .. }) => {
+            (kind::KERNEL, Work::Kernel { invocation, context, .. }) => {
                 let mut words = [0; size_of::<KernelParams>() / 8];
                 words[..7].copy_from_slice(&peek::<[u64; 7]>(address)?);
                 // SAFETY: the structure is plain numbers.
                 let first_version = unsafe { std::mem::transmute::<[u64; 9], KernelParams>(words) };
                 let params = if first_version.function == 0 { peek(address)? } else { first_version };
-                kernel(params, invocation.attributes.clone())
+                kernel(params, invocation.attributes.clone(), *context)
             }
             (kind::COPY, _) => Work::Copy(peek::<Copy3D>(address)?.into()),
             (kind::FILL, _) => Work::Fill(peek(address)?),
@@ -199,13 +255,18 @@ impl Work {
     }
 }
 
-/// After an update from another graph, the program goes on naming nodes by those of the first.
+/// After an update from another graph, the program goes on naming nodes by those of the first. The driver pairs branches by
+/// the order in which their edges were made, which it does not tell.
 pub fn keeping_handles(old: &[Node], mut new: Vec<Node>) -> Vec<Node> {
+    let has_branches = new.iter().any(|node| !node.is_in_line);
     for (new, old) in new.iter_mut().zip(old) {
-        (new.handle, new.is_enabled) = (old.handle, old.is_enabled);
+        (new.handle, new.is_enabled, new.is_doubtful) = (old.handle, old.is_enabled, has_branches);
         if let (Work::Child(inner), Work::Child(old_inner)) = (&mut new.work, &old.work) {
             *inner = keeping_handles(old_inner, std::mem::take(inner));
         }
+    }
+    if has_branches && old.iter().any(|node| !node.is_enabled) {
+        new.push(Node::obstacle("a node that was disabled before an update".into()));
     }
     new
 }

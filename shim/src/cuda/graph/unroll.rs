@@ -2,17 +2,17 @@
 
 use super::node::{Fill, Work};
 use crate::cuda::copies::Copy3D;
-use crate::cuda::driver::{self, LaunchConfig, ask, cuFuncGetAttribute, cuFuncSetAttribute, cuda_functions};
+use crate::cuda::driver::{
+    self, Attribute, LaunchConfig, cuFuncSetAttribute, cuMemsetD8Async, cuMemsetD32Async, cuda_functions,
+};
 use crate::cuda::invocation::Invocation;
 use crate::cuda::streams::Stream;
 use crate::cuda::targets;
-use crate::track::allocations;
+use crate::track::allocations::{self, Space};
 
 cuda_functions! {
     fn cuMemcpy3DAsync_v2(copy: *const Copy3D, stream: u64);
-    fn cuMemsetD8Async(address: u64, value: u8, count: u64, stream: u64);
     fn cuMemsetD16Async(address: u64, value: u16, count: u64, stream: u64);
-    fn cuMemsetD32Async(address: u64, value: u32, count: u64, stream: u64);
     fn cuMemsetD2D8Async(address: u64, pitch: u64, value: u8, width: u64, height: u64, stream: u64);
     fn cuMemsetD2D16Async(address: u64, pitch: u64, value: u16, width: u64, height: u64, stream: u64);
     fn cuMemsetD2D32Async(address: u64, pitch: u64, value: u32, width: u64, height: u64, stream: u64);
@@ -20,19 +20,26 @@ cuda_functions! {
 
 /// What keeps this work from running outside its graph.
 pub fn obstacle(work: &Work, stream: &Stream) -> Option<String> {
-    const UPDATED_BY_DEVICE: u32 = 13;
     let reason = match work {
         Work::Unrepeatable(reason) => reason,
+        Work::Allocate { .. } | Work::Free(_) => "a node that allocates or frees memory",
         Work::Kernel { invocation, .. } if invocation.bytes.is_none() => "a kernel whose parameters are not known",
-        Work::Kernel { invocation, .. } if invocation.attributes.iter().any(|it| it.id == UPDATED_BY_DEVICE) => {
+        Work::Kernel { invocation, .. }
+            if invocation.attributes.iter().any(|it| it.id == Attribute::UPDATED_BY_DEVICE) =>
+        {
             "a kernel that the device may update"
         }
         Work::Kernel { context, .. } if ![0, stream.context.handle].contains(context) => "a kernel of another context",
         Work::Copy(copy) => {
             // A stream would copy such memory at once, or make the thread wait.
             let is_pageable = |address| address != 0 && allocations::at(address).is_none();
+            let is_pinned = |address| allocations::at(address).is_some_and(|found| found.space == Space::Host);
             let transfer = copy.transfer();
-            (is_pageable(transfer.to) || is_pageable(transfer.from)).then_some("a copy of pageable memory")?
+            match [transfer.to, transfer.from] {
+                ends if ends.into_iter().any(is_pageable) => "a copy of pageable memory",
+                ends if ends.into_iter().all(is_pinned) => "a copy from the host to the host",
+                _ => return None,
+            }
         }
         _ => return None,
     };
@@ -73,7 +80,7 @@ pub fn enqueue(work: &Work, stream: u64) -> i32 {
             &Work::Host([function, argument]) => driver::cuLaunchHostFunc(stream, function, argument),
             &Work::Wait(event) => driver::cuStreamWaitEvent(stream, event, 0),
             &Work::Record(event) => driver::cuEventRecord(event, stream),
-            Work::Child(_) | Work::Nothing | Work::Unrepeatable(_) => 0,
+            Work::Child(_) | Work::Nothing | Work::Allocate { .. } | Work::Free(_) | Work::Unrepeatable(_) => 0,
         }
     }
 }
@@ -99,12 +106,7 @@ unsafe fn launch(invocation: &Invocation, stream: u64) -> i32 {
             return code;
         }
         // The graph kept the function's limit as it was at instantiation. The program may have lowered it since.
-        let function = if invocation.function.is_kernel {
-            ask(|function| driver::cuKernelGetFunction(function, handle))
-        } else {
-            Some(handle)
-        };
-        let limit = function.and_then(|function| ask(|limit| cuFuncGetAttribute(limit, MOST_DYNAMIC_SHARED, function)));
+        let (function, limit) = (invocation.function.in_context(), invocation.function.attribute(MOST_DYNAMIC_SHARED));
         let Some((function, limit)) = function.zip(limit.filter(|&limit| limit < needed)) else { return code };
         cuFuncSetAttribute(function, MOST_DYNAMIC_SHARED, needed);
         let code = submit(function);
