@@ -53,7 +53,7 @@ scenarios! {
         late_fault wild_pointer freed_pointer sync_during_capture captured_fault hang
         nan_born nan_uploaded nan_in_graph nan_beside_stale_ones infinity leaks bounds unwritten_input unwritten_result
         bounds_of_other_kinds bounds_keep_errors unwritten_async_result written_unseen unwritten_rows
-        nan_in_pool nan_beside_upload;
+        nan_in_arena nan_in_pool nan_beside_upload;
 }
 
 /// So a scenario that fails under gputap is gputap's fault.

@@ -66,6 +66,9 @@ impl Suspect {
                 guessed.map_or_else(Default::default, |guessed| view.tallies(Some(guessed.0)))
             }
         };
+        for tally in [&mut nan, &mut inf].into_iter().filter(|tally| self.is_in_later_array(target, tally)) {
+            *tally = Tally::default();
+        }
         if target.is_open_ended {
             let is_foreign = |offset| {
                 pools::is_in_concurrent_copy(target.address, target.address + offset, self.job.stream.name, self.number)
@@ -87,6 +90,21 @@ impl Suspect {
             buffer.bytes = view.changed_bytes;
         }
         Some(Scanned { buffer, arg_name: None, written, nan, inf })
+    }
+
+    /// A program may carve its arrays from one allocation. A buffer then runs on over the later ones, in which -1 is no NaN
+    /// and which are judged by themselves.
+    fn is_in_later_array(&self, target: &Target, tally: &Tally) -> bool {
+        if tally.before + tally.fresh == 0 || target.block.is_some() {
+            return false;
+        }
+        let address = target.address + tally.first;
+        let holds_it = |other: &&Target| (other.address..other.address + other.buffer.bytes).contains(&address);
+        let later = self.job.targets.iter().filter(|other| other.address > target.address).filter(holds_it);
+        later.filter(|other| other.buffer.element.is_some()).any(|other| match tally.fresh {
+            0 => other.buffer.element != target.buffer.element,
+            _ => !other.buffer.read_only,
+        })
     }
 
     /// Later launches may have run by now. A buffer is kept if it still has the hash that it had after this one.

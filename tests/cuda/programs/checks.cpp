@@ -54,6 +54,19 @@ BUG(nan_beside_stale_ones, "--check nan") {
     if (bug) expect("findings", "", "'kind': 'nan', 'launch': 3, 'kernel': 'poke', 'arg': 0");
 }
 
+// All arrays lie in one allocation, so each buffer runs on over the later ones. Small negative ints look like NaN doubles.
+BUG(nan_in_arena, "--check nan") {
+    CUdeviceptr doubles = floats(7 * N), ints = doubles + 2 * BYTES, bytes = ints + BYTES;
+    CUdeviceptr top = bytes + BYTES, bottom = top + BYTES, out = bottom + BYTES;
+    OK(cuMemsetD32_v2(doubles, 0, 7 * N));
+    OK(LAUNCH(typed, nullptr, ints, doubles, bytes, N));
+    OK(LAUNCH(ramp, nullptr, top, ZERO_AT_617, N));
+    OK(LAUNCH(ramp, nullptr, bottom, bug ? ZERO_AT_617 : 1.f, N));
+    OK(LAUNCH(divide, nullptr, top, bottom, out, N));
+    OK(cuCtxSynchronize());
+    if (bug) expect("findings", "", "'kind': 'nan', 'launch': 4, 'arg': 2, 'element': 617, 'origin': 'born'");
+}
+
 BUG(infinity, "--check inf") {
     CUdeviceptr top = uploaded_ramp(1), bottom = uploaded_ramp(bug ? ZERO_AT_617 : 1), out = floats();
     OK(LAUNCH(divide, nullptr, top, bottom, out, N));

@@ -70,7 +70,7 @@ pub struct Fill {
 /// `CUDA_MEM_ALLOC_NODE_PARAMS`.
 #[repr(C)]
 #[derive(Default)]
-struct AllocationParams {
+pub struct AllocationParams {
     types: [u32; 3],
     device: i32,
     other_properties: [u64; 9],
