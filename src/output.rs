@@ -2,14 +2,35 @@
 
 use anyhow::{Context, Result};
 use serde::Serialize;
-use std::fs::{File, Permissions};
+use std::fs::File;
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 /// Buffered standard output. A closed pipe comes back as an error, which ends the command quietly.
 pub fn stdout() -> impl Write {
     BufWriter::new(io::stdout().lock())
+}
+
+/// Standard output for a command whose exit status is its verdict.
+pub fn verdict_stdout() -> impl Write {
+    BufWriter::new(PastClosedPipe(io::stdout().lock()))
+}
+
+/// Drops what nobody reads any more, so that `gputap nan | head -1` goes on to its own exit status.
+pub struct PastClosedPipe<W>(pub W);
+
+fn unless_closed<T>(outcome: io::Result<T>, dropped: T) -> io::Result<T> {
+    outcome.or_else(|error| if error.kind() == io::ErrorKind::BrokenPipe { Ok(dropped) } else { Err(error) })
+}
+
+impl<W: Write> Write for PastClosedPipe<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        unless_closed(self.0.write(bytes), bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        unless_closed(self.0.flush(), ())
+    }
 }
 
 pub fn json_line(out: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
@@ -68,8 +89,8 @@ pub fn write_file<T>(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> R
         return fill(&File::create(path).with_context(cannot)?);
     }
     let folder = path.parent().unwrap_or(path);
-    let draft = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder);
-    let draft = draft.map_err(|error| io::Error::from(error.kind())).with_context(cannot)?;
+    // `tempfile_in` would put the draft's name in the error, which means nothing to the user.
+    let draft = tempfile::Builder::new().make_in(folder, |draft| File::create_new(draft)).with_context(cannot)?;
     let written = fill(draft.as_file())?;
     draft.persist(path).map_err(io::Error::from).with_context(cannot)?;
     Ok(written)

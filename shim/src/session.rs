@@ -4,14 +4,14 @@ use crate::record::{Log, Recording};
 use crate::system::{Lock, PerProcess, without_cancellation};
 use crate::{interpose, lifecycle};
 use gputap_format::index::{self, Event};
+use gputap_format::layout;
 use gputap_format::settings::{LogLevel, Settings};
-use gputap_format::{layout, text::printable};
 use gputap_specs::Function;
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU8, Ordering};
-use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
+use tracing_subscriber::{layer::SubscriberExt, util::SubscriberInitExt};
 
 static SESSION: PerProcess<OnceLock<Session>> = PerProcess::new();
 
@@ -58,8 +58,8 @@ impl Session {
             variables = [("GPUTAP_LOG".into(), "off".into())].into();
         }
         let rank = layout::rank(|name| variables.get(&OsString::from(name))?.to_str().map(String::from));
-        let (settings, mut complaints) = Settings::parse(variables.clone());
-        complaints.extend(start_diagnostics(&settings).err());
+        let (settings, complaints) = Settings::parse(variables.clone());
+        start_diagnostics(&settings);
         let log = Log::open(settings.log_file.as_deref(), rank);
         complaints.iter().for_each(|complaint| log.say(&format!("{complaint}; going on with the default")));
         let recording = settings.records().then(|| Recording::begin(&settings, &variables, rank, &log)).flatten();
@@ -124,14 +124,12 @@ impl Session {
     }
 }
 
-fn start_diagnostics(settings: &Settings) -> Result<(), String> {
-    let Some(filter) = &settings.debug else { return Ok(()) };
-    let targets: Targets = filter.parse().map_err(|error| format!("GPUTAP_DEBUG: {:?}: {error}", printable(filter)))?;
+fn start_diagnostics(settings: &Settings) {
+    let Some(targets) = settings.debug.clone() else { return };
     let lines = tracing_subscriber::fmt::layer().with_writer(|| {
         eprint!("[gputap] ");
         std::io::stderr()
     });
     // A forked child keeps its parent's subscriber.
     let _ = tracing_subscriber::registry().with(lines).with(targets).try_init();
-    Ok(())
 }

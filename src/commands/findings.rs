@@ -2,7 +2,7 @@
 
 use super::FOUND;
 use crate::findings::{Findings, collect};
-use crate::output::{json_line, say, stdout};
+use crate::output::{json_line, say, verdict_stdout};
 use crate::run::{Run, RunArgs};
 use gputap_format::text::counted;
 use std::io::{self, Write};
@@ -23,7 +23,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let run = args.run.open()?;
     let findings = collect(&run)?;
-    let mut out = stdout();
+    let mut out = verdict_stdout();
     if args.json {
         findings.found.iter().try_for_each(|found| json_line(&mut out, found))?;
         findings.remarks(&run).for_each(|remark| say(&remark));

@@ -1,7 +1,7 @@
 //! `gputap nan`: the first NaN of a run.
 
 use crate::analysis::nan::{Options, hunt};
-use crate::output::{json_line, merged, stdout};
+use crate::output::{json_line, merged, verdict_stdout};
 use crate::run::{Process, RunArgs};
 use anyhow::{Result, ensure};
 use serde_json::json;
@@ -23,7 +23,7 @@ pub struct Args {
 pub fn run(args: Args) -> Result<ExitCode> {
     let run = args.run.open()?;
     let hunt = hunt(&run, &args.options)?;
-    let mut out = stdout();
+    let mut out = verdict_stdout();
     if args.json {
         let nothing = json!({"launch": null, "kernel": null, "arg": null, "element": null, "origin": null});
         let first = hunt.hits.first().map_or(nothing, |hit| json!(hit));

@@ -1,6 +1,7 @@
 //! `gputap replay`: one captured launch again, alone.
 
 use super::{FAILED, FOUND};
+use crate::output::PastClosedPipe;
 use crate::replay::{Conclusion, Edits, Recipe, Trial, Verdict, emit, locate};
 use crate::run::RunArgs;
 use anyhow::Result;
@@ -38,7 +39,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let run = args.run.open()?;
     let (process, launch) = locate(&run, args.launch)?;
     let recipe = Recipe::new(process, launch, &args.edits)?;
-    let mut out = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let mut out = PastClosedPipe(File::from(io::stdout().as_fd().try_clone_to_owned()?));
     if args.json {
         // SAFETY: it takes no pointers. What the kernel or the driver prints must not land among the JSON.
         unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) };
@@ -58,7 +59,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         (text, 0)
     } else {
         let render = |verdict: &Verdict| if args.json { format!("{}\n", verdict.json()) } else { verdict.to_string() };
-        let verdict = args.trial.run(&recipe, out.try_clone()?, render)?;
+        let verdict = args.trial.run(&recipe, out.0.try_clone()?, render)?;
         let status = match verdict.conclusion() {
             Conclusion::Matches | Conclusion::Finishes => 0,
             Conclusion::Faults | Conclusion::Differs | Conclusion::Varies => FOUND,

@@ -73,7 +73,7 @@ fn enter(run: &Path, job: &str, member: &str, manifest: &Manifest) -> io::Result
     if run.join(layout::MANIFEST).exists() && !claims.exists() {
         return Ok(false);
     }
-    let draft = tempfile::tempdir_in(run)?;
+    let draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(run)?;
     fs::create_dir(draft.path().join(job))?;
     if let Err(error) = fs::rename(draft.path(), &claims)
         && !claims.is_dir()

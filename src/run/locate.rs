@@ -61,7 +61,9 @@ fn latest() -> Result<PathBuf> {
     let numbered = std::fs::read_dir(layout::RUNS).into_iter().flatten().flatten().map(|entry| entry.path());
     let memo = memo_name()?;
     let named = cache::load(&memo).map(|bytes| PathBuf::from(OsString::from_vec(bytes)));
-    let newest = numbered.chain(named).filter_map(started).max().map(|(_, run)| run);
+    // A bare preload leaves no memo, but its variable may still be set.
+    let exported = std::env::var_os("GPUTAP_DIR").filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let newest = numbered.chain(named).chain(exported).filter_map(started).max().map(|(_, run)| run);
     newest
         .with_context(|| format!("no run in ./{}; name one, or record one with `gputap run -- PROGRAM`", layout::RUNS))
 }

@@ -110,6 +110,14 @@ fn a_wrong_guess_hides_no_difference() {
 }
 
 #[test]
+fn a_missing_folder_is_named_in_the_systems_words() {
+    let scratch = Scratch::new();
+    write_dump(&scratch, "one", [1, 1, 4], &bytes_of(&[1.0]));
+    let output = gputap(&scratch, "export one --type f32 -o gone/one.npy").exits(2);
+    assert_eq!(output.stderr, "[gputap] cannot write gone/one.npy: No such file or directory (os error 2)\n");
+}
+
+#[test]
 fn a_closed_pipe_ends_it_quietly() {
     let scratch = Scratch::new();
     write_dump(&scratch, "long", [60_000, 1, 4], &bytes_of(&[1.234_567; 60_000]));

@@ -31,6 +31,20 @@ fn it_is_born_where_the_inputs_had_none_and_spreads_to_those_that_read_it() {
 }
 
 #[test]
+fn a_closed_pipe_does_not_turn_a_verdict_into_an_all_clear() {
+    let scratch = hunt(DUMP, BORN, 1, json!({"found": true}));
+    story(&scratch, "other", DUMP, &BORN.replace("a=-37", "a=1")).succeeds();
+    story(&scratch, "undumped", "", BORN).succeeds();
+    std::fs::write(scratch.join("run/ending.json"), r#"{"exit_code": null, "signal": 9}"#).unwrap();
+    for (command, status) in [("nan run", 1), ("diff run other", 1), ("findings run", 1), ("nan undumped --json", 2)] {
+        let (_, closed) = std::io::pipe().unwrap();
+        let output = gputap(&scratch, command).stdout(closed).output().unwrap();
+        assert_eq!(output.status.code(), Some(status), "{command}: {output:?}");
+        assert!(!String::from_utf8_lossy(&output.stderr).contains("pipe"), "{command}: {output:?}");
+    }
+}
+
+#[test]
 fn an_upload_is_inherited_and_the_written_buffer_is_named() {
     let from = json!([{"arg": 0, "element": 9, "function": "clEnqueueWriteBuffer"}]);
     let expected = json!({"launch": 1, "arg": 1, "element": 9, "origin": "inherited", "inherited_from": from});

@@ -84,6 +84,8 @@ fn a_bad_setting_stops_it_before_anything_starts() {
     };
     assert_eq!(refuses(&["--dump-when", "befor"], &[], "--dump-when (GPUTAP_DUMP_WHEN): \"befor\" is not one of"), 1);
     assert_eq!(refuses(&["--launches", "-3"], &[], "GPUTAP_LAUNCHES"), 1);
+    assert_eq!(refuses(&["--launches", "0"], &[], "launches count from 1"), 1);
+    assert_eq!(refuses(&["--debug", "gputap=loud"], &[], "--debug (GPUTAP_DEBUG): \"gputap=loud\" is not a filter"), 1);
     assert_eq!(refuses(&["--source-dir", "missing"], &[], "\"missing\" is not a folder"), 1);
     assert_eq!(
         refuses(&[], &[("GPUTAP_DUMPS", "*")], "GPUTAP_DUMPS is not a setting; the nearest is GPUTAP_DUMP\n"),
@@ -121,6 +123,27 @@ fn a_folder_is_private_and_holds_one_run() {
 }
 
 #[test]
+fn a_run_among_other_files_is_private_too() {
+    let scratch = Scratch::new();
+    let used = scratch.join("used");
+    fs::create_dir(&used).unwrap();
+    fs::write(used.join("notes"), "").unwrap();
+    scratch.run(&["-o", "used"], scale()).succeeds();
+    let made: Vec<_> = fs::read_dir(used).unwrap().flatten().filter(|entry| entry.file_name() != "notes").collect();
+    assert!(made.iter().any(|entry| entry.file_name() == "run.json"));
+    for entry in made {
+        assert_eq!(entry.metadata().unwrap().permissions().mode() & 0o077, 0, "{entry:?}");
+    }
+}
+
+#[test]
+fn a_missing_driver_is_named() {
+    let scratch = Scratch::new();
+    let mut command = scratch.run(&[], "clinfo");
+    command.env("OCL_ICD_VENDORS", scratch.join("none")).succeeds().says("the loader found no OpenCL driver");
+}
+
+#[test]
 fn of_launchers_that_race_for_a_folder_one_wins() {
     let scratch = Scratch::new();
     let racing = [(); 8].map(|()| scratch.run(&["-o", "r"], "true").start());
@@ -150,6 +173,15 @@ fn the_latest_run_is_the_last_one_made_from_this_directory() {
     elsewhere.gputap(&["log"]).exits(2);
     scratch.run(&[], scale()).args(["error", "thread"]).succeeds();
     assert_eq!(scratch.json(&["log"]).len(), 16);
+}
+
+#[test]
+fn an_exported_folder_counts_as_the_latest_run() {
+    let scratch = Scratch::new();
+    scratch.run(&[], "true").succeeds();
+    scratch.preloaded(scale()).env("GPUTAP_DIR", "preloaded").succeeds();
+    let calls = scratch.gputap(&["log", "--json"]).env("GPUTAP_DIR", "preloaded").succeeds().json();
+    assert_eq!(calls.len(), 14);
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! A run's folder: the names in it, and the file that marks it as a run.
 
 use serde::{Deserialize, Serialize};
-use std::fs::{self, DirBuilder};
-use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::fs::{self, DirBuilder, OpenOptions};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 /// Raised only when an older reader would misread a run. New fields, events and records do not count: readers skip them.
@@ -60,7 +60,11 @@ impl Manifest {
             return Ok(());
         }
         let draft = run.join(format!(".{unique}.tmp"));
-        let placed = fs::write(&draft, serde_json::to_vec(self)?).and_then(|()| fs::rename(&draft, run.join(MANIFEST)));
+        let text = serde_json::to_vec(self)?;
+        // It holds the command line, and a folder with other files in it keeps its own permissions.
+        let file = OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&draft);
+        let placed =
+            file.and_then(|mut file| file.write_all(&text)).and_then(|()| fs::rename(&draft, run.join(MANIFEST)));
         placed.inspect_err(|_| drop(fs::remove_file(&draft)))
     }
 }

@@ -3,7 +3,7 @@
 use super::{Args, skeleton, write_agreement, write_elements};
 use crate::analysis::diff::Detail;
 use crate::data::{self, Dump, Progress, terminal};
-use crate::output::{json_line, merged, stdout};
+use crate::output::{json_line, merged, verdict_stdout};
 use anyhow::{Result, ensure};
 use gputap_format::text::counted;
 use serde_json::json;
@@ -26,7 +26,7 @@ pub fn compare(args: &Args, b: &Path) -> Result<bool> {
     let same = comparison.count == 0 && shapes[0] == shapes[1];
     let detail = Detail::of([a, b], comparison.first)?;
     args.write_picture(Some((&comparison, &detail)))?;
-    let mut out = stdout();
+    let mut out = verdict_stdout();
     if args.json {
         let rest = json!({"shape_b": shapes[1], "examined": 1, "passed_over": 0});
         json_line(&mut out, &merged([skeleton(Some(same)), json!(comparison), json!(detail), json!(shapes[0]), rest]))?;

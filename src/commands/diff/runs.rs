@@ -4,7 +4,7 @@ use super::{Args, skeleton, write_agreement, write_elements};
 use crate::analysis::diff::{self, Change, Diff, Difference, Pair, Parting, State};
 use crate::analysis::{Role, dump_command, launch_title};
 use crate::data::{Tolerance, rounded, terminal};
-use crate::output::{json_line, list, merged, stdout};
+use crate::output::{json_line, list, merged, verdict_stdout};
 use crate::run::{Process, Run};
 use anyhow::{Result, ensure};
 use gputap_format::text::{counted, printable, shell_word};
@@ -36,7 +36,7 @@ pub fn compare(args: &Args) -> Result<bool> {
     };
     let parting = diff.pairs.first().and_then(|pair| pair.parting.as_ref());
     args.write_picture(parting.and_then(|it| it.first.comparison.as_ref().zip(it.detail.as_ref())))?;
-    let (runs, mut out) = ([&a, b.as_ref().unwrap_or(&a)], stdout());
+    let (runs, mut out) = ([&a, b.as_ref().unwrap_or(&a)], verdict_stdout());
     if args.json {
         json_line(&mut out, &json(runs, &diff))?;
     } else {

@@ -10,6 +10,7 @@ pub use values::{Ranges, nearest, size, split_list};
 
 use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use tracing_subscriber::filter::Targets;
 use values::{keyword, switch};
 
 /// Not a setting: `gputap run --exact-extents` tells the library with it that CuPy's allocations are no pools.
@@ -97,7 +98,7 @@ settings! {
         "Dump the buffers of these kernels; ! excludes";
     dump_when: DumpWhen = DumpWhen::After, "GPUTAP_DUMP_WHEN", "dump-when", Some("WHEN"), text(dump_when),
         "Dump after the launch (the default), before it, or both";
-    launches: Ranges = Ranges::all(), "GPUTAP_LAUNCHES", "launches", Some("RANGES"), text(Ranges::parse),
+    launches: Ranges = Ranges::all(), "GPUTAP_LAUNCHES", "launches", Some("RANGES"), text(launches),
         "Dump, hash and capture only these launches: 7,10-20,100-";
     dump_limit: u64 = 10 << 30, "GPUTAP_DUMP_LIMIT", "dump-limit", Some("SIZE"), text(size),
         "Most bytes of dumps for each process (default 10GiB)";
@@ -125,7 +126,7 @@ settings! {
         "Keep all that `gputap replay` needs for these kernels";
     info: bool = false, "GPUTAP_INFO", "info", None, text(switch),
         "Print the devices at first use";
-    debug: Option<String> = None, "GPUTAP_DEBUG", "debug", Some("FILTER"), text(|filter| Ok(Some(filter.to_owned()))),
+    debug: Option<Targets> = None, "GPUTAP_DEBUG", "debug", Some("FILTER"), text(tracing_filter),
         "Print gputap's own diagnostics: a tracing filter such as `debug`";
 }
 
@@ -173,6 +174,18 @@ fn path(value: &OsStr) -> Result<Option<PathBuf>, String> {
 
 fn globs(list: &str) -> Result<Option<Globs>, String> {
     Globs::parse(list).map(Some)
+}
+
+fn launches(list: &str) -> Result<Ranges, String> {
+    let ranges = Ranges::parse(list)?;
+    if ranges.is_only_zero() {
+        return Err(format!("{list:?} selects nothing, since launches count from 1; the nearest is 1"));
+    }
+    Ok(ranges)
+}
+
+fn tracing_filter(filter: &str) -> Result<Option<Targets>, String> {
+    filter.parse().map(Some).map_err(|_| format!("{filter:?} is not a filter such as debug or gputap_shim=trace"))
 }
 
 fn log_level(word: &str) -> Result<LogLevel, String> {

@@ -79,6 +79,10 @@ impl Ranges {
         Ok(Self(ranges))
     }
 
+    pub(super) fn is_only_zero(&self) -> bool {
+        self.0.iter().all(|range| *range.end() == 0)
+    }
+
     pub fn contains(&self, number: u64) -> bool {
         self.0.iter().any(|range| range.contains(&number))
     }

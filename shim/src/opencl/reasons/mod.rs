@@ -25,6 +25,9 @@ pub fn of(call: &Call) -> Vec<String> {
         "clSetKernelArg" | "clSetKernelArgSVMPointer" | "clGetKernelArgInfo" => arguments::of_setting(call),
         "clBuildProgram" | "clCompileProgram" | "clLinkProgram" => program::of_build(call),
         "clCreateKernel" | "clCreateKernelsInProgram" => program::of_kernel(call),
+        "clGetPlatformIDs" if call.code == CL_PLATFORM_NOT_FOUND_KHR => {
+            vec!["the loader found no OpenCL driver; `gputap info` says where it looks".into()]
+        }
         "clGetEventProfilingInfo" => profiling(call).into_iter().collect(),
         _ => memory::explain(call),
     });
