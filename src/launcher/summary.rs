@@ -7,11 +7,13 @@ use crate::run::Run;
 use anyhow::Result;
 use gputap_format::index::{Buffer, Coverage, FindingKind};
 use gputap_format::text::{counted, shell_word, size};
+use std::collections::BTreeSet;
 use std::ffi::OsStr;
 use std::process::ExitStatus;
 
 /// Many processes can have the same gap; `gputap findings` lists them all.
 const MOST_GAPS: usize = 3;
+const MOST_KERNELS: usize = 5;
 
 pub struct Summary {
     run: Run,
@@ -38,6 +40,7 @@ impl Summary {
             lines.extend(program::why_no_calls(program).into_iter().map(|why| format!("  {why}")));
         } else {
             lines.push(self.counts());
+            lines.extend(self.unmatched());
             lines.extend(self.kinds().into_iter().chain(self.coverage()).chain(self.gaps()));
             lines.push(format!("recorded in {}", self.run.path.display()));
             lines.push(format!("next: {}", self.next_commands()));
@@ -81,6 +84,23 @@ impl Summary {
             line += &format!("; {} skipped (the first: {why})", self.skipped().count());
         }
         line
+    }
+
+    /// A mistyped glob would otherwise show only as `0 dumps`.
+    fn unmatched(&self) -> Option<String> {
+        let processes = &self.run.processes;
+        let setting = |name| processes.first()?.info.settings.get(name).filter(|value| !value.trim().is_empty());
+        let globs = setting("GPUTAP_DUMP").or_else(|| setting("GPUTAP_CAPTURE"))?;
+        let has_other_cause = setting("GPUTAP_RANKS").is_some() || !self.findings.gaps.is_empty();
+        if has_other_cause || self.findings.totals.launches == 0 || processes.iter().any(|it| !it.launches.is_empty()) {
+            return None;
+        }
+        let kernels = processes.iter().flat_map(|process| process.kernels.keys().map(|&id| process.kernel_name(id)));
+        let kernels: BTreeSet<_> = kernels.collect();
+        let more = if kernels.len() > MOST_KERNELS { ", ..." } else { "" };
+        let kernels = Vec::from_iter(kernels.into_iter().take(MOST_KERNELS)).join(", ");
+        let among = setting("GPUTAP_LAUNCHES").map_or_else(String::new, |ranges| format!(" among {ranges}"));
+        Some(format!("no launch{among} was selected by {}; the kernels are {kernels}{more}", shell_word(globs)))
     }
 
     fn kinds(&self) -> Option<String> {

@@ -33,6 +33,17 @@ fn the_closing_lines_count_processes_and_skipped_dumps() {
 }
 
 #[test]
+fn the_closing_lines_name_the_kernels_when_none_was_selected() {
+    let scratch = Scratch::new();
+    let closing = |flags: &[&str]| scratch.run(flags, scale()).succeeds();
+    closing(&["--dump", "scael"]).says("no launch was selected by scael; the kernels are scale\n");
+    closing(&["--capture", "scale", "--launches", "9-"]).says("no launch among 9- was selected by scale");
+    for flags in [&["--dump", "scale"][..], &["--dump", "scale", "--ranks", "1"], &[]] {
+        assert!(!closing(flags).stderr.contains("selected"), "{flags:?}");
+    }
+}
+
+#[test]
 fn every_flag_sets_its_variable_in_place_of_an_inherited_one() {
     let scratch = Scratch::new();
     let mut command = scratch.gputap(&["run", "-q"]);
