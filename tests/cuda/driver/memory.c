@@ -171,6 +171,7 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
 }
 
 CUresult cuMemGetAllocationGranularity(size_t *granularity, const MemoryProperties *properties, int option) {
+    REQUIRE(granularity && properties && properties->type == 1, INVALID_VALUE);
     *granularity = GRANULARITY;
     return CUDA_SUCCESS;
 }
