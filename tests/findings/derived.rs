@@ -113,6 +113,6 @@ fn gaps_and_coverage_limit_the_verdict_and_no_text_drives_the_terminal() {
     process.event(Event::Coverage(Coverage { checked_bytes: 256, integer_bytes: 0, unchecked_bytes: 768 }));
     drop(process);
     let output = scratch.gputap(&["findings", "r"]).exits(1);
-    output.prints("the disk is full").prints("oldest 70 calls").prints("25 % of 1 KiB").prints("in 71 calls");
+    output.prints("the disk is full").prints("oldest 70 calls").prints("25 % of the 1 KiB").prints("in 71 calls");
     assert!(!output.stdout.contains(['\x1b', '\x07']), "{output}");
 }
