@@ -104,6 +104,10 @@ impl Process {
             Event::Launch(info) => drop(self.launches.insert(info.number, Launch { info, buffers: Vec::new() })),
             Event::Buffer(buffer) => {
                 if let Some(launch) = self.launches.get_mut(&buffer.launch) {
+                    // Most launches have few, and spare room for them would double what a long run takes.
+                    if launch.buffers.len() < 8 {
+                        launch.buffers.reserve_exact(1);
+                    }
                     launch.buffers.push(buffer);
                 }
             }

@@ -82,7 +82,7 @@ fn links_and_pipes_in_a_run_are_not_followed() {
                 "/journal/" => assert!(whole.0 > 0 && calls(&scratch) == 0),
                 ".dump" => assert_ne!(scratch.gputap(&["nan", "r", "--json"]).finish().json(), whole.1),
                 _ => {
-                    drop(scratch.gputap(&["log", "r"]).exits(2).says(if is_pipe { "regular file" } else { "outside" }))
+                    scratch.gputap(&["log", "r"]).exits(2).says(if is_pipe { "regular file" } else { "outside" });
                 }
             }
         }
