@@ -13,6 +13,9 @@ from measuring import MIB, PROGRAMS, ROOT, Bench, measure, options_for
 CALLS = 1_000_000
 LAUNCHES = 200
 BUFFER_BYTES = 16 * MIB
+# A virtual machine may hand freed memory back to its host after a moment, and is then many times slower to fill it.
+# Whoever wrote first after a deletion would win, so each writer waits this long.
+SETTLE_SECONDS = 6
 
 
 def build(bench: Bench, name: str) -> Path:
@@ -79,6 +82,7 @@ def bytes_on_disk(folder: Path) -> int:
 
 def write_plainly(bench: Bench, files: int) -> float:
     content = b"\1" * BUFFER_BYTES
+    time.sleep(SETTLE_SECONDS)
     with empty_folder(bench) as folder:
         start = time.perf_counter()
         for number in range(files):
@@ -92,6 +96,7 @@ def dumps(bench: Bench) -> None:
     bench.run([*command, 1])  # The driver compiles the kernel.
 
     def once(variables: dict[str, str], launches: int = LAUNCHES) -> tuple[float, int, int]:
+        time.sleep(SETTLE_SECONDS if variables else 0)
         with empty_folder(bench) as folder:
             # Some tracers write under the home folder.
             home = {} if "GPUTAP_DIR" in variables or not variables else {"HOME": str(folder)}

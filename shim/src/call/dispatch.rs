@@ -44,6 +44,8 @@ fn pass_on(session: &Session, binding: &'static Binding, frame: &Frame) -> u64 {
     let value = interpose::forwarding(binding.id, frame.words[0], forward);
     if value as i32 != 0 {
         conclude_late(session, binding, frame, value as i32);
+    } else if let Some(sequel) = binding.sequel {
+        guarded(|| sequel(frame));
     }
     value
 }
@@ -112,6 +114,9 @@ unsafe fn attend(entry: u32, frame: &mut Frame) -> u64 {
     if !call.answered {
         call.restore();
         call.forward();
+    }
+    if let Some(sequel) = binding.sequel.filter(|_| call.code == 0) {
+        guarded(|| sequel(call.frame));
     }
     let failed = call.outcome().is_error(binding.row.api, binding.row.name);
     if recorded || failed || (in_log && session.settings.log >= LogLevel::Calls) {

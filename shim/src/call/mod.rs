@@ -24,6 +24,9 @@ use memory::Memory;
 /// first, the call is forwarded as the program made it.
 pub type Hook = fn(&mut Call);
 
+/// What follows a successful call that needs nothing else. It is cheaper than a hook, and must leave `errno` as it is.
+pub type Sequel = fn(&Frame);
+
 /// No driver reports this, so it tells that `errcode_ret` was not written.
 const UNTOUCHED: i32 = i32::MIN;
 

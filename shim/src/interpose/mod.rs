@@ -9,7 +9,7 @@ pub mod objects;
 
 pub use driver::{OwnFunction, forwarding, is_echo, real};
 
-use crate::call::{Hook, Outline, Query, dispatch};
+use crate::call::{Hook, Outline, Query, Sequel, dispatch};
 use gputap_format::processor::SPARE_ENTRY_BYTES;
 use gputap_format::{define_common_entry, define_entry, define_spare_entries};
 use gputap_specs::{Api, FIRST_FLOAT_SLOT, FUNCTION_COUNT, FUNCTIONS, Function, Lifetime, Returns, Scalar, Shape};
@@ -43,6 +43,7 @@ pub struct Binding {
     pub id: u32,
     pub real: usize,
     pub hook: Option<Hook>,
+    pub sequel: Option<Sequel>,
     /// Handles come out of it through parameters.
     pub yields_handles: bool,
     /// It returns its code, and neither makes, counts nor yields an object.
@@ -70,6 +71,7 @@ fn bind(entry: usize, row: &'static Function, id: usize, real: usize) -> &'stati
         id: id as u32,
         real,
         hook,
+        sequel: crate::opencl::sequel(row),
         yields_handles,
         is_plain,
         query: Query::of(row),

@@ -3,9 +3,9 @@
 use super::driver::ask;
 use crate::call::Call;
 use crate::launch::kernels;
-use crate::system::{BriefLock, PerProcess};
+use crate::system::{BriefLock, KeptErrno, PerProcess};
 use crate::track::{HandleMap, names};
-use gputap_format::{index, journal::Name};
+use gputap_format::{index, journal::Name, processor::Frame};
 use gputap_specs::Kind;
 use opencl_sys::*;
 
@@ -100,10 +100,10 @@ pub fn clone(call: &mut Call) {
     }
 }
 
-#[inline]
-fn change_value(call: &Call, change: impl Fn(&mut Value)) {
-    let (handle, index) = (call.word(0), call.u32(1) as usize);
-    let attempt = || Kernel::with(handle, |kernel| kernel.values.get_mut(index).map(&change));
+#[inline(never)]
+fn replace_value(frame: &Frame, make: impl Fn() -> Value) {
+    let (_errno, handle, index) = (KeptErrno::new(), frame.words[0], frame.words[1] as u32 as usize);
+    let attempt = || Kernel::with(handle, |kernel| kernel.values.get_mut(index).map(|value| *value = make()));
     // A forked child meets its parent's kernels this way.
     if attempt().is_none() {
         Kernel::learn(handle);
@@ -111,28 +111,26 @@ fn change_value(call: &Call, change: impl Fn(&mut Value)) {
     }
 }
 
-pub fn set_arg(call: &mut Call) {
-    if !call.forward() {
-        return;
-    }
-    let (size, pointer) = (call.word(2), call.pointer::<u8>(3));
+pub fn note_arg(frame: &Frame) {
+    let (size, pointer) = (frame.words[2], frame.words[3] as *const u8);
     // SAFETY: the driver has just copied these bytes.
     let bytes = (!pointer.is_null()).then(|| unsafe { std::slice::from_raw_parts(pointer, size as usize) });
-    change_value(call, |value| match (value, bytes) {
+    let overwrite = |kernel: &mut Kernel| match (kernel.values.get_mut(frame.words[1] as u32 as usize)?, bytes?) {
         // A handle, for which a copy of known length spares a call.
-        (Value::Bytes(kept), Some(bytes)) if kept.len() == 8 && bytes.len() == 8 => {
-            kept[..8].copy_from_slice(&bytes[..8])
+        (Value::Bytes(kept), bytes) if kept.len() == 8 && bytes.len() == 8 => {
+            kept[..8].copy_from_slice(&bytes[..8]);
+            Some(())
         }
-        (Value::Bytes(kept), Some(bytes)) if kept.len() == bytes.len() => kept.copy_from_slice(bytes),
-        (value, Some(bytes)) => *value = Value::Bytes(bytes.into()),
-        (value, None) => *value = Value::Size(size),
-    });
+        (Value::Bytes(kept), bytes) => (kept.len() == bytes.len()).then(|| kept.copy_from_slice(bytes)),
+        _ => None,
+    };
+    if Kernel::with(frame.words[0], overwrite).flatten().is_none() {
+        replace_value(frame, || bytes.map_or(Value::Size(size), |bytes| Value::Bytes(bytes.into())));
+    }
 }
 
-pub fn set_address(call: &mut Call) {
-    if call.forward() {
-        change_value(call, |value| *value = Value::Address(call.word(2)));
-    }
+pub fn note_address(frame: &Frame) {
+    replace_value(frame, || Value::Address(frame.words[2]));
 }
 
 pub fn set_exec_info(call: &mut Call) {

@@ -33,11 +33,21 @@ mod turn;
 mod uninit;
 mod watch;
 
-use crate::call::{Call, Explanation, Hook};
+use crate::call::{Call, Explanation, Hook, Sequel};
 use crate::interpose;
 use crate::system::peek_text;
 use crate::track::names;
 use gputap_specs::{Api, Function, Kind, Lifetime, Returns, Scalar};
+
+pub fn sequel(row: &Function) -> Option<Sequel> {
+    match row.name {
+        "clSetKernelArg" => Some(kernel::note_arg),
+        "clSetKernelArgSVMPointer" | "clSetKernelArgMemPointerINTEL" | "clSetKernelArgDevicePointerEXT" => {
+            Some(kernel::note_address)
+        }
+        _ => None,
+    }
+}
 
 pub fn hook(row: &Function) -> Option<Hook> {
     let creates = |kind| {
@@ -58,10 +68,6 @@ pub fn hook(row: &Function) -> Option<Hook> {
         "clCreateKernel" => kernel::create,
         "clCreateKernelsInProgram" => kernel::create_all,
         "clCloneKernel" => kernel::clone,
-        "clSetKernelArg" => kernel::set_arg,
-        "clSetKernelArgSVMPointer" | "clSetKernelArgMemPointerINTEL" | "clSetKernelArgDevicePointerEXT" => {
-            kernel::set_address
-        }
         "clSetKernelExecInfo" => kernel::set_exec_info,
         "clSetCommandQueueProperty" => queue::set_property,
         "clReleaseContext" => probe::release_context,
