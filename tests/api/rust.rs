@@ -5,11 +5,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// `cargo test` builds examples, but not when it is given one test's name.
+/// `cargo test` builds examples, but not when it is given one test's name. A second cargo may choose other features, and
+/// then replaces libraries that the doctests still need, so it runs only where the example is missing.
 static EXAMPLE: LazyLock<PathBuf> = LazyLock::new(|| {
-    let release = if cfg!(debug_assertions) { None } else { Some("--release") };
-    Command::new(env!("CARGO")).args(["build", "--example", "opencl_api"]).args(release).current_dir(ROOT).succeeds();
-    Path::new(GPUTAP).with_file_name("examples/opencl_api")
+    let example = Path::new(GPUTAP).with_file_name("examples/opencl_api");
+    if !example.exists() {
+        let release = if cfg!(debug_assertions) { None } else { Some("--release") };
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo.args(["build", "--example", "opencl_api"]).args(release).current_dir(ROOT).succeeds();
+    }
+    example
 });
 
 fn doubled_three_times() -> Vec<f32> {
