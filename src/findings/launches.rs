@@ -46,7 +46,7 @@ mod tests {
             let queue = |serial| Name { serial, ..Name::DEFAULT_STREAM };
             let mut open = OpenLaunches::default();
             ranges.iter().for_each(|&(serial, first, more)| open.finished(queue(serial), first, first + more));
-            (1..60).for_each(|number| open.launched(Launched { number, kernel: 0, queue: queue(1), held_by: None }, 0));
+            (1..60).for_each(|number| open.launched(Launched { number, kernel: 0, queue: queue(1), held_by: None, tag: Default::default() }, 0));
             let covered = |n: &u64| ranges.iter().any(|&(serial, first, more)| serial == 1 && (first..=first + more).contains(n));
             let left: Vec<_> = open.into_sorted().iter().map(|(launch, _)| launch.number).collect();
             prop_assert_eq!(left, (1..60).filter(|n| !covered(n)).collect::<Vec<_>>());

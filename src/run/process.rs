@@ -5,7 +5,9 @@ use super::launches::Launches;
 use super::transfers::Transfers;
 use super::{Journal, LARGEST_JSON, damage, file_inside};
 use anyhow::{Context, Result, ensure};
-use gputap_format::index::{self, Concern, Coverage, Device, Event, Finding, Function, Gap, Kernel, Program};
+use gputap_format::index::{
+    self, Concern, Coverage, Device, Event, Finding, Function, Gap, Kernel, Labels, Place, Program, Tag,
+};
 use gputap_format::settings::Settings;
 use gputap_format::status::{Counter, Status};
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -21,6 +23,8 @@ pub struct Process {
     pub info: index::Process,
     pub functions: HashMap<u32, Function>,
     pub kernels: HashMap<u32, Kernel>,
+    pub places: HashMap<u32, Place>,
+    pub counts_steps: bool,
     /// The devices that it used.
     pub devices: Vec<Device>,
     pub launches: Launches,
@@ -156,6 +160,8 @@ impl Process {
             Event::Process(info) => self.info = info,
             Event::Function(function) => drop(self.functions.insert(function.id, function)),
             Event::Kernel(kernel) => drop(self.kernels.insert(kernel.id, kernel)),
+            Event::Place { id, place } => drop(self.places.insert(id, place)),
+            Event::StepsCounted => self.counts_steps = true,
             Event::Device(device) => self.devices.push(device),
             Event::Launch(launch) => self.launches.add_launch(&launch, offset, length),
             Event::Buffer(buffer) => self.launches.add_buffer(&buffer, offset, length),
@@ -193,6 +199,14 @@ impl Process {
     /// The kernel's short name.
     pub fn kernel_name(&self, id: u32) -> &str {
         self.kernels.get(&id).map_or("unknown", |kernel| &kernel.name)
+    }
+
+    /// What a launch's tag stands for.
+    pub fn labels_of(&self, tag: Tag) -> Labels {
+        Labels {
+            step: self.counts_steps.then_some(tag.step),
+            place: self.places.get(&tag.place).cloned().unwrap_or_default(),
+        }
     }
 
     /// The settings that it ran with.

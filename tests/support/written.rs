@@ -130,7 +130,8 @@ impl Written {
     /// A call of 100 ns.
     pub fn launch(&mut self, kernel: &str, queue: Name, held_by: Option<Name>) -> Launched {
         self.launches += 1;
-        let launched = Launched { number: self.launches, kernel: self.kernel(kernel), queue, held_by };
+        let launched =
+            Launched { number: self.launches, kernel: self.kernel(kernel), queue, held_by, tag: Default::default() };
         self.enter("clEnqueueNDRangeKernel");
         self.record(Record::Launched(launched));
         self.leave(100, 0, |details| {

@@ -16,7 +16,13 @@ fn queue(serial: u32) -> Name {
 }
 
 fn launch(number: u64, serial: u32, is_held: bool) -> Command {
-    let launch = Launched { number, kernel: 0, queue: queue(serial), held_by: is_held.then(|| queue(9)) };
+    let launch = Launched {
+        number,
+        kernel: 0,
+        queue: queue(serial),
+        held_by: is_held.then(|| queue(9)),
+        tag: Default::default(),
+    };
     Command::Launch { launch, time_ns: 0 }
 }
 

@@ -12,7 +12,7 @@ use crate::system::PerProcess;
 use crate::track::ledger;
 use gputap_format::index::{Event, Kernel, Launch};
 use gputap_format::journal::{Launched, Name, Record};
-use gputap_format::settings::{Check, DumpWhen, Globs};
+use gputap_format::settings::{DumpWhen, Globs};
 use gputap_ledger::{Access, Command};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -27,16 +27,13 @@ pub fn enable_dumps(on: bool) {
 /// Whether any setting makes us look at memory around launches. If none does, writes need not be tracked.
 #[inline]
 pub fn watches_memory() -> bool {
-    let settings = &session().settings;
-    let checks = settings.check.iter().any(|&check| check != Check::Leaks);
-    let dumps = settings.dump.is_some() || settings.capture.is_some() || settings.transfers;
-    dumps || settings.hash || settings.sync || checks
+    session().settings.watches_memory()
 }
 
 /// Numbers a launch that the driver has accepted.
 pub fn accept(kernel: &Kernel, queue: Name, held_by: Option<Name>, accesses: &[Access]) -> u64 {
     let number = ACCEPTED.fetch_add(1, Relaxed) + 1;
-    let launch = Launched { number, kernel: kernel.id, queue, held_by };
+    let launch = Launched { number, kernel: kernel.id, queue, held_by, tag: Default::default() };
     ledger::enter(Command::Launch { launch, time_ns: 0 }, accesses);
     journal::record(&Record::Launched(launch));
     if !DUMPS_ENABLED.load(Relaxed) && !HAS_NOTED_DUMPS_OFF.swap(true, Relaxed) {

@@ -1,6 +1,6 @@
 //! The event that describes one buffer of one launch at one moment.
 
-use super::is_default;
+use super::{Layout, Role, is_default};
 use crate::{element::ElementType, hash::Hash};
 use serde::{Deserialize, Serialize};
 
@@ -38,12 +38,22 @@ pub struct Buffer {
     /// Where the floats are, if its elements are structs that no one type describes.
     #[serde(skip_serializing_if = "is_default")]
     pub structure: Option<Structure>,
+    /// The tensor's shape, where a framework has told it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub layout: Option<Layout>,
+    /// The program's name for the tensor: `encoder.embed.weight.grad`, or a Triton argument's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tensor: Option<String>,
+    /// What its operator does with it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub role: Role,
     pub width: u64,
     pub height: u64,
     pub elemsize: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<Image>,
-    /// The kernel declares it `const`, `__constant` or `read_only`, or the memory's flags forbid kernels to write it.
+    /// The kernel declares it `const`, `__constant` or `read_only`, the memory's flags forbid kernels to write it, or
+    /// it is an input of its operator.
     #[serde(skip_serializing_if = "is_default")]
     pub read_only: bool,
     /// The last thing before this launch that may have changed these bytes.

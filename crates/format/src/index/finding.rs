@@ -1,6 +1,6 @@
 //! Events that say what went wrong.
 
-use super::{Concern, is_default, unknown};
+use super::{Concern, Labels, is_default, unknown};
 use crate::text::printable;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::BTreeMap;
@@ -119,6 +119,18 @@ pub struct Finding {
     /// The enclosing NVTX ranges, outermost first.
     #[serde(skip_serializing_if = "is_default")]
     pub nvtx: Vec<String>,
+    /// For `nan` and `inf` in a tensor: the index of `element`, and the tensor's shape, name and role.
+    #[serde(skip_serializing_if = "is_default")]
+    pub index: Option<Vec<u64>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub shape: Option<Vec<u64>>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tensor: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub role: super::Role,
+    /// Of its launch, or of the call that failed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: Labels,
     /// The fields of a later version.
     #[serde(flatten)]
     pub other_fields: BTreeMap<String, serde_json::Value>,

@@ -1,6 +1,6 @@
 //! Events that describe kernels and their launches.
 
-use super::{Api, is_default};
+use super::{Api, Tag, is_default};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
@@ -35,6 +35,8 @@ pub struct Launch {
     /// The queue's or stream's stable name.
     pub queue: String,
     pub time_ns: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tag: Tag,
     /// OpenCL's global size, or CUDA's grid in blocks.
     pub global: Vec<u64>,
     /// OpenCL's local size (empty where the driver chose), or CUDA's block.

@@ -5,9 +5,11 @@ mod buffer;
 mod coverage;
 mod finding;
 mod gap;
+mod labels;
 mod launch;
 mod process;
 mod program;
+mod tensor;
 mod transfer;
 mod unknown;
 
@@ -15,9 +17,11 @@ pub use buffer::*;
 pub use coverage::*;
 pub use finding::*;
 pub use gap::*;
+pub use labels::*;
 pub use launch::*;
 pub use process::*;
 pub use program::*;
+pub use tensor::*;
 pub use transfer::*;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -31,6 +35,13 @@ pub enum Event {
     Function(Function),
     /// Comes before any use of its id.
     Kernel(Kernel),
+    /// Comes before any [`Tag`] with its id, which counts from 1.
+    Place {
+        id: u32,
+        place: Place,
+    },
+    /// The process has steps to count. That holds for its earlier launches too.
+    StepsCounted,
     Device(Device),
     /// Only for launches whose buffers were asked for; the journal lists them all. It comes before its buffers.
     Launch(Launch),

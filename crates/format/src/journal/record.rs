@@ -2,6 +2,7 @@
 
 use super::Name;
 use super::cursor::{Cursor, put_counted};
+use crate::index::Tag;
 
 /// The size of the word that starts a record.
 pub const RECORD_HEAD: usize = 4;
@@ -17,6 +18,8 @@ const TIMED: u8 = 6;
 const MEMORY: u8 = 7;
 const MARK: u8 = 8;
 pub const LOST: u8 = 9;
+/// A [`LAUNCHED`] with a tag in front.
+const TAGGED: u8 = 10;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record<'a> {
@@ -53,6 +56,7 @@ pub struct Launched {
     pub queue: Name,
     /// A user event that was not set yet and that the launch cannot start without.
     pub held_by: Option<Name>,
+    pub tag: Tag,
 }
 
 /// A record that stands for itself.
@@ -141,11 +145,15 @@ impl<'a> Record<'a> {
                 out.extend(call_prefix(result as u32, time_ns).iter().chain(details));
                 LEAVE
             }
-            Record::Launched(Launched { number, kernel, queue, held_by }) => {
+            Record::Launched(Launched { number, kernel, queue, held_by, tag }) => {
+                let is_tagged = tag != Tag::default();
+                if is_tagged {
+                    put(out, &[tag.step, tag.place.into()]);
+                }
                 put(out, &[number, kernel.into()]);
                 queue.encode(out);
                 held_by.inspect(|event| event.encode(out));
-                LAUNCHED
+                if is_tagged { TAGGED } else { LAUNCHED }
             }
             Record::Copied { bytes } => {
                 put(out, &[bytes]);
@@ -165,7 +173,8 @@ impl<'a> Record<'a> {
         let record = match head as u8 {
             ENTER => Record::Enter { function: body.u32()?, time_ns: body.u64()?, words: body.0 },
             LEAVE => Record::Leave { result: body.u32()? as i32, time_ns: body.u64()?, details: body.0 },
-            LAUNCHED => Record::Launched(Launched {
+            kind @ (LAUNCHED | TAGGED) => Record::Launched(Launched {
+                tag: if kind == TAGGED { Tag { step: body.u64()?, place: body.u64()? as u32 } } else { Tag::default() },
                 number: body.u64()?,
                 kernel: body.u64()? as u32,
                 queue: body.name()?,

@@ -2,11 +2,13 @@
 
 mod globs;
 mod ignore;
+mod scope;
 mod type_rules;
 mod values;
 
 pub use globs::Globs;
 pub use ignore::{IgnoreRule, ignorable_names};
+pub use scope::{MATCHED_SCOPE, MATCHED_WATCH, Scope, enclosing_modules};
 pub use type_rules::{ArgSelector, TypeRule};
 pub use values::{Ranges, nearest, size, split_list, split_words};
 
@@ -101,7 +103,15 @@ settings! {
     dump_when: DumpWhen = DumpWhen::After, "GPUTAP_DUMP_WHEN", "dump-when", Some("WHEN"), text(dump_when),
         "Dump after the launch (the default), before it, or both";
     launches: Ranges = Ranges::all(), "GPUTAP_LAUNCHES", "launches", Some("RANGES"), text(launches),
-        "Dump, hash and capture only these launches: 7,10-20,100-";
+        "Dump, hash, capture and check only these launches: 7,10-20,100-";
+    kernels: Option<Globs> = None, "GPUTAP_KERNELS", "kernels", Some("GLOBS"), text(globs),
+        "The same for these kernels; ! excludes";
+    steps: Ranges = Ranges::all(), "GPUTAP_STEPS", "steps", Some("RANGES"), text(Ranges::parse),
+        "The same for these steps, which count from 0: 7,10-20,100-; 0-:50 is every 50th";
+    modules: Option<Globs> = None, "GPUTAP_MODULES", "modules", Some("GLOBS"), text(globs),
+        "The same for these modules and those inside them; ! excludes";
+    step_at: Option<Globs> = None, "GPUTAP_STEP_AT", "step-at", Some("GLOBS"), text(globs),
+        "Begin a step at each such kernel, NVTX range, module class or XLA program (default: an optimizer's step ends one)";
     dump_limit: u64 = 10 << 30, "GPUTAP_DUMP_LIMIT", "dump-limit", Some("SIZE"), text(size),
         "Most bytes of dumps for each process (default 10GiB)";
     journal_limit: u64 = 1 << 30, "GPUTAP_JOURNAL_LIMIT", "journal-limit", Some("SIZE"), text(size),
@@ -162,6 +172,27 @@ impl Settings {
 
     pub fn checks(&self, check: Check) -> bool {
         self.check.contains(&check)
+    }
+
+    pub fn scope(&self) -> Scope<'_> {
+        let Self { launches, kernels, steps, modules, .. } = self;
+        Scope { launches, kernels: kernels.as_ref(), steps, modules: modules.as_ref() }
+    }
+
+    /// Whether any setting makes us look at memory around launches.
+    pub fn watches_memory(&self) -> bool {
+        let checks = self.check.iter().any(|&check| check != Check::Leaks);
+        let dumps = self.dump.is_some() || self.capture.is_some() || self.transfers;
+        dumps || self.hash || self.sync || checks
+    }
+
+    /// Whether launches are labelled. That takes time, so it is left out where nothing would show or use the labels.
+    pub fn needs_labels(&self) -> bool {
+        self.watches_memory()
+            || self.time
+            || self.step_at.is_some()
+            || self.modules.is_some()
+            || self.steps != Ranges::all()
     }
 
     /// Whether a run is recorded: a folder was named, or something was asked for that only a run can hold.

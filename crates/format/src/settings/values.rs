@@ -69,27 +69,23 @@ pub fn size(text: &str) -> Result<u64, String> {
     }
 }
 
-/// A set of numbers, written `7,10-20,100-`.
+/// A set of numbers, written `7,10-20,100-`. `0-:50` has every 50th.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ranges(Vec<RangeInclusive<u64>>);
+pub struct Ranges(Vec<Range>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Range {
+    numbers: RangeInclusive<u64>,
+    stride: u64,
+}
 
 impl Ranges {
     pub fn all() -> Self {
-        Self(vec![0..=u64::MAX])
+        Self(vec![Range { numbers: 0..=u64::MAX, stride: 1 }])
     }
 
     pub fn parse(list: &str) -> Result<Self, String> {
-        let range = |item: &str| {
-            let bad = || format!("{item:?} is not a number or a range such as 7, 10-20 or 100-");
-            let number = |text: &str| text.trim().parse::<u64>().map_err(|_| bad());
-            let (first, last) = item.split_once('-').unwrap_or((item, item));
-            let (first, last) = (number(first)?, if last.is_empty() { u64::MAX } else { number(last)? });
-            if first > last {
-                return Err(format!("{item:?} runs backwards; the nearest valid range is {last}-{first}"));
-            }
-            Ok(first..=last)
-        };
-        let ranges: Vec<_> = split_list(list).into_iter().map(range).collect::<Result<_, _>>()?;
+        let ranges: Vec<_> = split_list(list).into_iter().map(Range::parse).collect::<Result<_, _>>()?;
         if ranges.is_empty() {
             return Err(format!("{list:?} holds no number or range"));
         }
@@ -97,15 +93,43 @@ impl Ranges {
     }
 
     pub(super) fn is_only_zero(&self) -> bool {
-        self.0.iter().all(|range| *range.end() == 0)
+        self.0.iter().all(|range| *range.numbers.end() == 0)
     }
 
     /// Whether it holds any of `1..=last`.
     pub fn reaches(&self, last: u64) -> bool {
-        self.0.iter().any(|range| *range.start().max(&1) <= last.min(*range.end()))
+        self.0.iter().any(|Range { numbers, stride }| {
+            let first = if *numbers.start() == 0 { *stride } else { *numbers.start() };
+            first <= last.min(*numbers.end())
+        })
     }
 
     pub fn contains(&self, number: u64) -> bool {
-        self.0.iter().any(|range| range.contains(&number))
+        let holds = |Range { numbers, stride }: &Range| {
+            numbers.contains(&number) && (*stride == 1 || (number - numbers.start()).is_multiple_of(*stride))
+        };
+        self.0.iter().any(holds)
+    }
+}
+
+impl Range {
+    fn parse(item: &str) -> Result<Self, String> {
+        let bad = || format!("{item:?} is not a number or a range such as 7, 10-20, 100- or 0-:50");
+        let number = |text: &str| text.trim().parse::<u64>().map_err(|_| bad());
+        let (ends, stride) = item.split_once(':').unwrap_or((item, "1"));
+        let (first, last) = match ends.split_once('-') {
+            Some((first, last)) if last.trim().is_empty() => (number(first)?, u64::MAX),
+            Some((first, last)) => (number(first)?, number(last)?),
+            // Python's `10:20` must not pass for 10 alone.
+            None if ends != item => return Err(bad()),
+            None => (number(ends)?, number(ends)?),
+        };
+        if first > last {
+            return Err(format!("{item:?} runs backwards; the nearest valid range is {last}-{first}"));
+        }
+        match number(stride)? {
+            0 => Err(bad()),
+            stride => Ok(Self { numbers: first..=last, stride }),
+        }
     }
 }

@@ -1,0 +1,38 @@
+//! The launches that the user has chosen, for recording or for reading.
+
+use super::{Globs, Ranges};
+use crate::index::Kernel;
+
+/// The `setting` of the [`crate::index::Event::Matched`] that says that some launch was in scope.
+pub const MATCHED_SCOPE: &str = "scope";
+/// The same, once the program has limited the scope with `gputap.watch()`.
+pub const MATCHED_WATCH: &str = "watch";
+
+/// A launch is in scope if all four agree.
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub launches: &'a Ranges,
+    pub kernels: Option<&'a Globs>,
+    pub steps: &'a Ranges,
+    pub modules: Option<&'a Globs>,
+}
+
+impl Scope<'_> {
+    pub fn is_all(&self) -> bool {
+        let is_whole = |ranges: &Ranges| *ranges == Ranges::all();
+        is_whole(self.launches) && is_whole(self.steps) && self.kernels.is_none() && self.modules.is_none()
+    }
+
+    /// A run that counts no steps is all in step 0.
+    pub fn includes(&self, launch: u64, kernel: &Kernel, step: u64, module: Option<&str>) -> bool {
+        self.launches.contains(launch)
+            && self.steps.contains(step)
+            && self.kernels.is_none_or(|globs| globs.matches(&kernel.spellings()))
+            && self.modules.is_none_or(|globs| globs.matches(&module.map(enclosing_modules).unwrap_or_default()))
+    }
+}
+
+/// A module's path and those of all that it is inside: `a`, `a.b` and `a.b.c`. JAX's have slashes.
+pub fn enclosing_modules(path: &str) -> Vec<&str> {
+    path.match_indices(['.', '/']).map(|(at, _)| &path[..at]).chain([path]).collect()
+}
