@@ -7,7 +7,8 @@
 //! # let folder = tempfile::tempdir()?;
 //! # let path = folder.path().join("grid.dump");
 //! let grid = [0.5_f32; 12];
-//! gputap::mark("step");
+//! gputap::mark("frame");
+//! gputap::step();
 //! gputap::export_host(&grid, 4, 3, size_of::<f32>(), &path)?;
 //! assert_eq!(gputap::cl_error_name(-5), Some("CL_OUT_OF_RESOURCES"));
 //! # Ok::<(), Box<dyn std::error::Error>>(())
@@ -37,6 +38,6 @@ pub use api::exit_unless_success;
 pub use api::{Answer, Call, Dump, DumpEntry, Run};
 #[doc(inline)]
 pub use gputap_api::{
-    ExportError, cl_error_name, cuda_error_name, dump_enable, export_cl, export_cuda, export_host, mark, name,
+    ExportError, cl_error_name, cuda_error_name, dump_enable, export_cl, export_cuda, export_host, mark, name, step,
 };
 pub use verdict::Verdict;

@@ -100,8 +100,8 @@ impl Environment {
         self.set("LD_PRELOAD", all.join(OsStr::new(":")));
         // A program built with AddressSanitizer otherwise refuses to start behind any preload.
         self.prepend("ASAN_OPTIONS", "verify_asan_link_order=0", ":");
-        // NVTX serves one tool. The checks' findings name their ranges unless a profiler is that tool.
-        if (self.settings.sync || self.get("GPUTAP_CHECK").is_some()) && self.get(NVTX_TOOL).is_none() {
+        // NVTX serves one tool. Labels and findings name its ranges unless a profiler is that tool.
+        if (self.settings.needs_labels() || self.get("GPUTAP_CHECK").is_some()) && self.get(NVTX_TOOL).is_none() {
             self.set(NVTX_TOOL, library);
         }
     }

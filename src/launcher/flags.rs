@@ -16,6 +16,11 @@ fn flag(setting: &Setting) -> Arg {
         .help_heading("Settings")
         .value_parser(value_parser!(OsString))
         .action(ArgAction::Append);
+    let arg = arg.aliases(match setting.flag {
+        "launches" => Some("launch"),
+        "kernels" | "steps" | "modules" => setting.flag.strip_suffix('s'),
+        _ => None,
+    });
     let hint = match setting.value_name {
         None => return arg.num_args(0).default_missing_value("on"),
         Some("DIR") => ValueHint::DirPath,

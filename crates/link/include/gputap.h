@@ -37,10 +37,12 @@ int gputap_export_cuda(uint64_t device_ptr, size_t width, size_t height, size_t 
 int gputap_export_cl(struct _cl_command_queue *queue, struct _cl_mem *mem, size_t width, size_t height,
                      size_t elemsize, const char *path);
 
-/* These three speak to the preloaded library, and do nothing without it. */
+/* These four speak to the preloaded library, and do nothing without it. */
 
 /* Marks the start of a loop's iteration. */
 void gputap_mark(const char *name);
+/* Ends the current step. Steps count from 0. */
+void gputap_step(void);
 /* Gives a handle, or the allocation that a pointer lies in, a name of your own. */
 void gputap_name(uint64_t handle_or_pointer, const char *name);
 /* Switches the dumps that GPUTAP_DUMP selects off (0) or on again. */

@@ -92,6 +92,11 @@ unsafe extern "C" fn gputap_mark(name: *const c_char) {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn gputap_step() {
+    crate::step();
+}
+
+#[unsafe(no_mangle)]
 unsafe extern "C" fn gputap_name(handle_or_pointer: u64, name: *const c_char) {
     // SAFETY: the header's contract.
     crate::name(handle_or_pointer, &String::from_utf8_lossy(unsafe { bytes(name) }));

@@ -10,7 +10,7 @@ mod preload;
 pub use cuda::export_cuda;
 pub use export::{ExportError, export_host};
 pub use opencl::export_cl;
-pub use preload::{dump_enable, mark, name};
+pub use preload::{dump_enable, mark, name, step};
 
 use gputap_specs::{Api, cuda_runtime_result_name, result_name};
 

@@ -30,6 +30,12 @@ pub fn mark(name: &str) {
     let _ = unsafe { call_driver!(loaded, gputap_preload_mark(c_string(name).as_ptr()) -> ()) };
 }
 
+/// Ends the current step, which launches are labelled and selected by. Does nothing without the preload.
+pub fn step() {
+    // SAFETY: the preload takes no arguments.
+    let _ = unsafe { call_driver!(loaded, gputap_preload_step() -> ()) };
+}
+
 /// Gives a handle, or the allocation that an address lies in, a name of your own. Does nothing without the preload.
 pub fn name(handle_or_pointer: u64, name: &str) {
     // SAFETY: the preload only compares the number, and does not keep the string.

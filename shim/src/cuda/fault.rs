@@ -12,6 +12,7 @@ use crate::pipeline::Ending;
 use crate::system::{Lock, PerProcess};
 use crate::track::{allocations, names};
 use gputap_format::line::code_name;
+use gputap_format::scalar;
 use gputap_specs::Api;
 use std::collections::HashMap;
 
@@ -113,19 +114,5 @@ fn argument(index: u32, param: &Param, bytes: &[u8]) -> String {
         let (name, offset) = (names::labelled(allocation.name), address - allocation.base);
         Some(format!("{name} + {offset} of {} bytes", allocation.size))
     };
-    let mut wide = [0; 8];
-    wide.iter_mut().zip(bytes).for_each(|(to, from)| *to = *from);
-    let word = u64::from_ne_bytes(wide);
-    let value = match (declared.and_then(|declared| crate::launch::scalar_text(declared, bytes)), bytes.len()) {
-        (Some(number), _) => number,
-        (_, ..=8) => place(word).unwrap_or_else(|| format!("{word:#x}")),
-        (_, size) => {
-            let words = (0..).step_by(8).zip(bytes.as_chunks().0);
-            let inside = words
-                .filter_map(|(offset, word)| Some(format!("; at +{offset}: {}", place(u64::from_ne_bytes(*word))?)));
-            format!("{size} bytes{}", inside.take(MOST_POINTERS).collect::<String>())
-        }
-    };
-    let shown = declared.filter(|text| text.len() <= 60).map_or_else(String::new, |text| format!(" {text}"));
-    format!("argument {index}{shown} = {value}")
+    format!("{} = {}", scalar::declaration(index as usize, declared, None), scalar::value_text(declared, bytes, place))
 }

@@ -2,9 +2,6 @@
 
 pub mod kernels;
 pub mod progress;
-mod scalar;
-
-pub use scalar::scalar_text;
 
 use crate::record::journal;
 use crate::session::session;

@@ -8,7 +8,7 @@ use super::queue::Queue;
 use super::table::is_live;
 use super::watch::Watched;
 use crate::call::{Call, Explanation};
-use crate::launch::{progress, scalar_text};
+use crate::launch::progress;
 use crate::pipeline::Ending;
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess};
@@ -16,6 +16,7 @@ use crate::track::{allocations, names};
 use gputap_format::index::{Arg, ArgValue};
 use gputap_format::journal::Name;
 use gputap_format::line::code_name;
+use gputap_format::scalar;
 use gputap_format::text::printable;
 use gputap_specs::{Api, Kind};
 use opencl_sys::*;
@@ -125,9 +126,8 @@ pub fn ending(watch: &Watched) -> Ending {
     }
     let describe = |(index, arg): (usize, &Arg)| {
         let operand = arguments.operands.iter().find(|operand| operand.buffer.arg as usize == index);
-        let declared = [&arg.type_name, &arg.name].into_iter().flatten().map(|word| format!(" {word}"));
         let value = show_value(arg, operand.map(|operand| operand.region.bytes));
-        format!("argument {index}{} = {value}", declared.collect::<String>())
+        format!("{} = {value}", scalar::declaration(index, arg.type_name.as_deref(), arg.name.as_deref()))
     };
     let mut facts = vec![format!("it had {geometry}")];
     facts.extend(arguments.args.iter().enumerate().map(describe));
@@ -143,9 +143,8 @@ fn show_value(arg: &Arg, bytes: Option<u64>) -> String {
         ArgValue::Local(bytes) => format!("{bytes} bytes of local memory"),
         ArgValue::Sampler { .. } => "a sampler".into(),
         ArgValue::Bytes { hex, .. } => {
-            scalar_text(arg.type_name.as_deref().unwrap_or_default(), hex).unwrap_or_else(|| {
-                format!("bytes {}", hex.iter().take(64).map(|byte| format!("{byte:02x}")).collect::<String>())
-            })
+            let memory_at = |address| Some(names::labelled(allocations::at(address)?.name).to_string());
+            scalar::value_text(arg.type_name.as_deref(), hex, memory_at)
         }
     }
 }

@@ -3,6 +3,7 @@
 use crate::linkage::objects::Object;
 use crate::symbols::{demangle, short_name};
 use crate::system::{Lock, PerProcess};
+pub use gputap_format::python::is_python_package;
 use object::{Object as _, ObjectSymbol as _};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -13,7 +14,6 @@ use std::{fmt, fs};
 /// How the names of the libraries between a program and its driver, and of those that start its threads, begin.
 const RUNTIMES: &str = "libOpenCL libcuda.so libcudart libnvidia- libcupti libpocl libc.so libc-2 libpthread libstdc++ \
     libgcc_s libasan libtsan libffi ld-linux";
-const FOREIGN_PYTHON: [&str; 3] = ["/site-packages/", "/dist-packages/", "/lib/python3"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Role {
@@ -124,10 +124,6 @@ impl DebugInfo {
         }
         Some(sources)
     }
-}
-
-pub fn is_python_package(path: &str) -> bool {
-    FOREIGN_PYTHON.iter().any(|part| path.contains(part))
 }
 
 fn read_elf<T>(path: &Path, read: impl FnOnce(&object::File) -> Option<T>) -> Option<T> {

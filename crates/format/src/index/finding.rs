@@ -1,6 +1,7 @@
 //! Events that say what went wrong.
 
-use super::{Concern, Labels, is_default, unknown};
+use super::{Concern, Fused, Labels, Phase, Place, is_default, unknown};
+use crate::python::folded_stack;
 use crate::text::printable;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::collections::BTreeMap;
@@ -146,19 +147,49 @@ impl Finding {
     pub fn details(&self) -> String {
         let reasons = self.reasons.iter().flat_map(|reason| reason.lines()).map(|line| line.replace('\t', "    "));
         let site = self.site.iter().map(|site| format!("at {site}"));
-        const SHOWN_FRAMES: usize = 8;
-        let further =
-            (self.python.len() > SHOWN_FRAMES).then(|| format!("and {} more", self.python.len() - SHOWN_FRAMES));
-        let frames = self.python.iter().take(SHOWN_FRAMES).cloned().chain(further);
-        let python = frames.map(|frame| format!("python: {frame}"));
+        let python = folded_stack(&self.python).into_iter().map(|frame| format!("python: {frame}"));
         let nvtx = (!self.nvtx.is_empty()).then(|| format!("NVTX range: {}", self.nvtx.join(" > ")));
         let others = self.other_fields.iter().map(|(name, value)| format!("{name}: {value}"));
         reasons
             .chain(others)
+            .chain(self.label_lines())
             .chain(site)
             .chain(python)
             .chain(nvtx)
             .map(|line| format!("    {}\n", printable(&line)))
             .collect()
+    }
+
+    /// The labels that neither the message nor the site has given.
+    fn label_lines(&self) -> Vec<String> {
+        let (terms, place) = (self.labels.to_string(), &self.labels.place);
+        let mut lines = Vec::new();
+        if !self.message.contains(&terms) {
+            lines.push(format!("in {terms}"));
+        }
+        lines.extend(place.inner_lines());
+        if let Some(source) = &place.source
+            && !self.site.as_ref().is_some_and(|site| site.starts_with(source))
+        {
+            let is_backward = place.phase == Some(Phase::Backward);
+            lines.push(format!("{} {source}", if is_backward { "its forward operator is at" } else { "from" }));
+        }
+        lines
+    }
+}
+
+impl Place {
+    /// What the operator is made of, a line each.
+    pub fn inner_lines(&self) -> Vec<String> {
+        const SHOWN_OPERATORS: usize = 8;
+        let mut lines = Vec::from_iter(self.inner_operator.iter().map(|operator| format!("it ran {operator}")));
+        for Fused { operator, source } in self.fused.iter().take(SHOWN_OPERATORS) {
+            let source = source.as_ref().map(|source| format!(" from {source}"));
+            lines.push(format!("it fuses {operator}{}", source.unwrap_or_default()));
+        }
+        if self.fused.len() > SHOWN_OPERATORS {
+            lines.push(format!("it fuses {} more", self.fused.len() - SHOWN_OPERATORS));
+        }
+        lines
     }
 }
