@@ -52,6 +52,21 @@ def load(path: str | os.PathLike[str], type: str | None = None) -> NDArray[Any]:
     return values[..., :3] if padded else values
 
 
+def view(stored: NDArray[Any], shape: tuple[int, ...], strides: tuple[int, ...]) -> NDArray[Any]:
+    """The tensor whose first and last elements are those of `stored`. An element of several numbers adds an axis."""
+    if 0 in shape:
+        return np.empty(shape, stored.dtype)
+    span = 1 + sum((size - 1) * stride for size, stride in zip(shape, strides))
+    if stored.size % span:
+        # It was loaded as a type that the tensor's elements are not made of.
+        return stored
+    elements = np.ascontiguousarray(stored).reshape(span, -1)
+    steps = [stride * elements[0].nbytes if size > 1 else 0 for size, stride in zip(shape, strides)]
+    lanes = elements.shape[1]
+    tensor = np.lib.stride_tricks.as_strided(elements, (*shape, lanes), (*steps, elements.itemsize))
+    return tensor[..., 0] if lanes == 1 else tensor
+
+
 def _widen(bits: NDArray[Any], number: str) -> NDArray[Any]:
     if number == "bf16":
         return (bits.astype(np.uint32) << 16).view(np.float32)

@@ -10,8 +10,10 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ._arrays import load
+from ._arrays import load, view
 from ._command import Error, rows, verdict
+
+_LABELS = ("step", "phase", "module", "operator", "source")
 
 
 @dataclass(frozen=True)
@@ -31,13 +33,23 @@ class Dump:
     exact: bool
     skipped: str | None
     parts: tuple[Path, ...]
+    step: int | None = None
+    phase: str | None = None
+    module: str | None = None
+    operator: str | None = None
+    source: str | None = None
+    tensor: str | None = None
+    role: str = "unknown"
+    shape: tuple[int, ...] | None = None
+    strides: tuple[int, ...] | None = None
 
     def load(self, type: str | None = None) -> NDArray[Any]:
-        """The values, as the recorded type unless another is given."""
+        """The values, as the recorded type unless another is given. A tensor has its shape and strides."""
         if not self.parts:
             raise Error(f"argument {self.arg} of launch {self.launch} was not dumped: {self.skipped}")
         arrays = [load(part, type or self.type) for part in self.parts]
-        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        stored = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        return stored if self.shape is None or self.strides is None else view(stored, self.shape, self.strides)
 
 
 @dataclass(frozen=True)
@@ -49,6 +61,11 @@ class Launch:
     number: int
     kernel: str
     dumps: list[Dump] = field(default_factory=list)
+    step: int | None = None
+    phase: str | None = None
+    module: str | None = None
+    operator: str | None = None
+    source: str | None = None
 
 
 @dataclass(frozen=True)
@@ -89,24 +106,29 @@ class Run:
         """Compares it with another run. `flags` are those of `gputap diff`, such as "--rtol=1e-5"."""
         return Answer(verdict("diff", str(self.path), str(other.path), *self._process, *other._process, *flags))
 
-    def dumps(self) -> list[Dump]:
-        """All dumps in order, with those that were skipped."""
-        names = [each.name for each in fields(Dump) if each.name != "parts"]
-        return [
-            Dump(parts=tuple(self.path / part for part in row["parts"]), **{name: row[name] for name in names})
-            for row in rows("dumps", *self._choice)
-        ]
+    def dumps(self, *flags: str) -> list[Dump]:
+        """All dumps in order, with those that were skipped. `flags` choose among them, such as "--steps=3"."""
+        dumps = []
+        for row in rows("dumps", *self._choice, *flags):
+            row["parts"] = [self.path / part for part in row["parts"]]
+            values = {each.name: row[each.name] for each in fields(Dump)}
+            values.update({name: tuple(value) for name, value in values.items() if isinstance(value, list)})
+            dumps.append(Dump(**values))
+        return dumps
 
     def launches(self) -> list[Launch]:
         """All launches by process and number, whether or not they were dumped."""
         found: dict[tuple[int, int], Launch] = {}
 
-        def launch(process: int, rank: int | None, number: int, kernel: str) -> Launch:
-            return found.setdefault((process, number), Launch(process, rank, number, kernel))
+        def launch(process: int, rank: int | None, row: dict[str, Any]) -> Launch:
+            labels = {name: row[name] for name in _LABELS}
+            made = Launch(process, rank, row["launch"], row["kernel"], **labels)
+            return found.setdefault((process, made.number), made)
 
         for call in rows("log", *self._choice, "--launches=1-"):
-            for made in call["launches"]:
-                launch(call["process"], call["rank"], made["launch"], made["kernel"])
+            for row in call["launches"]:
+                launch(call["process"], call["rank"], row)
         for dump in self.dumps():
-            launch(dump.process, dump.rank, dump.launch, dump.kernel).dumps.append(dump)
+            if dump.launch is not None:
+                launch(dump.process, dump.rank, vars(dump)).dumps.append(dump)
         return [found[key] for key in sorted(found)]

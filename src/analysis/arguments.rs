@@ -1,25 +1,20 @@
 //! Names launches and their arguments, and reads and compares the arguments that are values.
 
-use crate::data::Element;
+use super::history;
 use crate::run::Process;
-use gputap_format::c_types;
-use gputap_format::element::{ElementType, Number};
-use gputap_format::index::{Arg, ArgValue, Buffer, Launch};
+use gputap_format::element::ElementType;
+use gputap_format::index::{Arg, ArgValue, Buffer, Launch, Role, bracketed};
 use gputap_format::text::printable;
+use gputap_format::{c_types, scalar};
 use serde::Serialize;
 use std::fmt;
 
 /// Values up to this size are scalars; larger ones without a type are structs, which may hold anything between fields.
 const LARGEST_SCALAR: usize = 8;
 
-/// `launch 7 (blur)`.
-pub fn launch_title(launch: u64, kernel: &str) -> String {
-    format!("launch {launch} ({})", printable(kernel))
-}
-
-/// The same, with its process where a run may have others. `kernel` is an id.
+/// A launch's name, with its process where a run may have others. `kernel` is an id.
 pub fn launch_spot(process: &Process, launch: u64, kernel: u32) -> String {
-    let title = launch_title(launch, process.kernel_name(kernel));
+    let title = process.labels_at(launch).name(launch, process.kernel_name(kernel));
     match process.info.rank {
         Some(rank) => format!("{title} of rank {rank}"),
         None if process.number > 1 => format!("{title} of process {}", process.number),
@@ -33,7 +28,7 @@ pub fn buffer_spot(process: &Process, buffer: &Buffer) -> String {
     format!("{} of {}", Place::of(process, buffer), launch_spot(process, buffer.launch, kernel))
 }
 
-/// An argument that is a buffer. It shows as `argument 2 "out" (mem3)`.
+/// An argument that is a buffer. It shows as `argument 2 "out" (mem3)`, or as `embed.weight, f16[8, 512] (argument 2)`.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Place {
     pub arg: u32,
@@ -41,6 +36,11 @@ pub struct Place {
     pub arg_name: Option<String>,
     pub memory: Option<String>,
     pub label: Option<String>,
+    pub shape: Option<Vec<u64>>,
+    pub role: Role,
+    pub tensor: Option<String>,
+    #[serde(skip)]
+    pub element: Option<ElementType>,
 }
 
 impl Place {
@@ -56,7 +56,22 @@ impl Place {
             arg_name: launch.args.get(buffer.arg as usize).and_then(|arg| arg.name.clone()),
             memory: Some(buffer.memory.clone()),
             label: buffer.label.as_ref().or_else(|| process.labels.get(&buffer.memory)).cloned(),
+            shape: buffer.sound_layout().map(|layout| layout.shape.clone()),
+            role: buffer.best_role(),
+            tensor: buffer.tensor.clone(),
+            element: buffer.element,
         }
+    }
+
+    /// Where no operator has told the role, it is what the dumps or hashes show.
+    pub fn seen_as(self, buffer: &Buffer, seen: history::Role) -> Self {
+        let role = match seen {
+            _ if buffer.role != Role::Unknown => self.role,
+            history::Role::Written => Role::Written,
+            history::Role::Unknown => Role::Unknown,
+            history::Role::Read => Role::Read,
+        };
+        Self { role, ..self }
     }
 
     /// As `--arg` takes it: `2`, or `2+16`.
@@ -67,6 +82,13 @@ impl Place {
 
 impl fmt::Display for Place {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let tensor = self.tensor.clone().filter(|_| self.shape.is_some() || self.tensor != self.arg_name);
+        let element = self.element.map_or_else(|| "shape ".into(), |element| element.to_string());
+        let shape = self.shape.as_deref().map(|shape| element + &bracketed(shape));
+        let terms: Vec<_> = [tensor, shape].into_iter().flatten().collect();
+        if !terms.is_empty() {
+            return out.pad(&format!("{} (argument {})", printable(&terms.join(", ")), self.arg_text()));
+        }
         let memory = self.label.as_ref().or(self.memory.as_ref()).map(|memory| format!(" ({})", printable(memory)));
         out.pad(&(arg_title(&self.arg_text(), self.arg_name.as_deref()) + &memory.unwrap_or_default()))
     }
@@ -78,12 +100,22 @@ fn arg_title(arg: &str, name: Option<&str>) -> String {
 
 /// The titles and values of a launch's scalar arguments.
 pub fn scalars(launch: &Launch) -> impl Iterator<Item = (String, String)> {
-    launch.args.iter().enumerate().filter_map(|(index, arg)| match &arg.value {
-        ArgValue::Bytes { hex, pointers } if pointers.is_empty() && is_plain(arg, hex) => {
-            Some((arg_title(&index.to_string(), arg.name.as_deref()), value_text(arg)))
-        }
-        _ => None,
-    })
+    scalar_args(launch).map(|(index, arg)| (arg_title(&index.to_string(), arg.name.as_deref()), value_text(arg)))
+}
+
+/// The same as lines: `argument 2 float gravity = 9.81`.
+pub fn scalar_lines(launch: &Launch) -> Vec<String> {
+    let line = |(index, arg): (usize, &Arg)| {
+        let declaration = scalar::declaration(index, arg.type_name.as_deref(), arg.name.as_deref());
+        format!("{declaration} = {}", value_text(arg))
+    };
+    scalar_args(launch).map(line).collect()
+}
+
+fn scalar_args(launch: &Launch) -> impl Iterator<Item = (usize, &Arg)> {
+    launch.args.iter().enumerate().filter(
+        |(_, arg)| matches!(&arg.value, ArgValue::Bytes { hex, pointers } if pointers.is_empty() && is_plain(arg, hex)),
+    )
 }
 
 fn is_plain(arg: &Arg, bytes: &[u8]) -> bool {
@@ -105,9 +137,8 @@ fn declared_type(arg: &Arg, bytes: &[u8]) -> Option<ElementType> {
 /// that is not position-independent, as Python often is, lies low, where only the alignment tells it from a size.
 fn is_address(bytes: &[u8]) -> bool {
     bytes.try_into().map(u64::from_ne_bytes).is_ok_and(|word| match word {
-        0x5500_0000_0000..0x8000_0000_0000 => true,
         0x40_0000..0x4100_0000 => (4..12).contains(&word.trailing_zeros()),
-        _ => false,
+        _ => scalar::is_high_address(word),
     })
 }
 
@@ -122,23 +153,8 @@ fn value_text(arg: &Arg) -> String {
             let coordinates = if *normalized { "normalized" } else { "unnormalized" };
             format!("{coordinates}, {}, {}", name("cl_addressing_mode", *addressing), name("cl_filter_mode", *filter))
         }
-        ArgValue::Bytes { hex, .. } => match declared_type(arg, hex) {
-            Some(element) => Element::read(element, hex).to_string(),
-            None => untyped_text(hex),
-        },
+        ArgValue::Bytes { hex, .. } => scalar::value_text(arg.type_name.as_deref(), hex, |_| None),
     }
-}
-
-/// The bits, and the number that they most likely are.
-fn untyped_text(bytes: &[u8]) -> String {
-    let digits: String = bytes.iter().rev().map(|byte| format!("{byte:02x}")).collect();
-    let (integer, float) = match bytes.len() {
-        4 => (Number::I32, Number::F32),
-        8 => (Number::I64, Number::F64),
-        _ => return format!("0x{digits}"),
-    };
-    let [integer, float] = [integer, float].map(|number| Element::read(number.into(), bytes));
-    format!("0x{digits} ({}?)", if (1e-20..1e20).contains(&float.0[0].to_f64().abs()) { float } else { integer })
 }
 
 /// One thing that is not the same on the two sides.
@@ -147,11 +163,14 @@ pub struct Change {
     pub what: String,
     pub a: String,
     pub b: String,
+    /// Of an argument, as the kernel declares it.
+    #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
+    pub type_name: Option<String>,
 }
 
 impl Change {
     pub fn of(what: impl Into<String>, a: String, b: String) -> Option<Self> {
-        (a != b).then(|| Self { what: what.into(), a, b })
+        (a != b).then(|| Self { what: what.into(), a, b, type_name: None })
     }
 }
 
@@ -173,7 +192,8 @@ pub fn changes(a: &Launch, b: &Launch) -> Vec<Change> {
     ];
     let args = a.args.iter().zip(&b.args).enumerate().filter(|(_, (a, b))| a.value != b.value && !is_struct(a, b));
     let args = args.map(|(index, (a, b))| {
-        Change::of(arg_title(&index.to_string(), a.name.as_deref()), value_text(a), value_text(b))
+        let change = Change::of(arg_title(&index.to_string(), a.name.as_deref()), value_text(a), value_text(b))?;
+        Some(Change { type_name: a.type_name.clone(), ..change })
     });
     sizes.into_iter().chain(args).flatten().collect()
 }
@@ -207,7 +227,8 @@ pub fn struct_changes(a: &Launch, b: &Launch) -> Vec<(Word, Change)> {
             };
             if a.len() > 1 && !(moves(a, in_a) && moves(b, in_b)) {
                 let what = arg_title(&format!("{index}+{offset}"), arg.name.as_deref());
-                changes.push(((index, offset), Change { what, a: untyped_text(ours), b: untyped_text(theirs) }));
+                let [a, b] = [ours, theirs].map(|word| scalar::value_text(None, word, |_| None));
+                changes.push(((index, offset), Change { what, a, b, type_name: None }));
             }
         }
     }

@@ -6,7 +6,7 @@ use super::layers::{Layers, Piece, extent, overlap};
 use super::recording::Recording;
 use crate::data::{Dump, Patch};
 use crate::run::{Has, Launch, Process};
-use gputap_format::index::{Api, ArgValue, Buffer, LastWrite, When};
+use gputap_format::index::{self, Api, ArgValue, Buffer, LastWrite, When};
 use gputap_format::settings::DumpWhen;
 use serde::Serialize;
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -257,6 +257,7 @@ impl Allocation {
             (Some(old), Some(Some(new))) if old == new => Role::Read,
             (Some(_), Some(Some(_))) => Role::Written,
             _ if matches!(prior, Prior::Fresh) => Role::Written,
+            _ if matches!(latest.role, index::Role::Written | index::Role::Both) => Role::Written,
             _ => Role::Unknown,
         };
         let number = |buffer: &Buffer| buffer.element.map(|element| element.number);

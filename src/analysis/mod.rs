@@ -8,15 +8,14 @@ mod layers;
 pub mod nan;
 mod recording;
 mod rerun;
-mod scope;
 mod sequence;
 mod tally;
 mod typing;
 
-pub use arguments::{Place, launch_title};
+pub use crate::run::Scope;
+pub use arguments::Place;
 pub use history::Role;
 pub use rerun::{capture_command, dump_command};
-pub use scope::Scope;
 pub use tally::{Reason, Tally};
 pub use typing::Typing;
 

@@ -2,13 +2,14 @@
 
 use super::Reason;
 use crate::findings::signal_text;
-use crate::run::{Process, Run};
+use crate::run::{Process, Run, Scope};
 use gputap_format::index::Concern;
 use gputap_format::settings::{Globs, Settings};
 
 pub struct Recording<'a> {
     pub process: &'a Process,
     pub settings: Settings,
+    pub scope: Scope,
     pub end: End,
 }
 
@@ -25,7 +26,7 @@ pub enum End {
 
 impl<'a> Recording<'a> {
     pub fn of(run: &Run, process: &'a Process) -> Self {
-        Self { process, settings: process.settings(), end: End::of(run, process) }
+        Self { process, settings: process.settings(), scope: Scope::recorded(process), end: End::of(run, process) }
     }
 
     /// Whether the settings select this launch for dumps. `kernel` is an id.
@@ -33,21 +34,26 @@ impl<'a> Recording<'a> {
         let settings = &self.settings;
         let is_named =
             |globs: &Globs| self.process.kernels.get(&kernel).is_none_or(|it| globs.matches(&it.spellings()));
-        settings.launches.contains(launch)
+        self.scope.includes(self.process, launch, kernel)
             && settings.ranks.contains(self.process.info.rank.unwrap_or(0).into())
             && settings.dump.iter().chain(&settings.capture).any(is_named)
     }
 
     /// Whether the index should have dumps of this launch.
     pub fn promises_dumps(&self, launch: u64, kernel: u32) -> bool {
-        let is_past_the_index = self.process.launches.last_number().is_none_or(|last| last < launch);
-        let may_be_switched_off = self.process.switched_dumps_off && !(self.end == End::Died && is_past_the_index);
-        self.selects(launch, kernel) && !may_be_switched_off
+        let may_be_left_out = self.process.switched_dumps_off || self.process.is_watched();
+        self.selects(launch, kernel) && (!may_be_left_out || self.may_be_lost(launch))
     }
 
     /// Whether the index should have dumps or hashes of this launch.
     pub fn promises_buffers(&self, launch: u64, kernel: u32) -> bool {
-        self.promises_dumps(launch, kernel) || (self.settings.hash && self.settings.launches.contains(launch))
+        let is_hashed = self.settings.hash && self.scope.includes(self.process, launch, kernel);
+        self.promises_dumps(launch, kernel) || (is_hashed && (!self.process.is_watched() || self.may_be_lost(launch)))
+    }
+
+    /// Whether the process may have died before it could record this launch.
+    fn may_be_lost(&self, launch: u64) -> bool {
+        self.end == End::Died && self.process.launches.last_number().is_none_or(|last| last < launch)
     }
 
     /// Why the index lacks something that it should have.

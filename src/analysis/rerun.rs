@@ -4,8 +4,9 @@ use crate::run::{Process, Run};
 use gputap_format::text::shell_word;
 use std::path::Path;
 
-/// The settings that decide what is dumped, or what the kernels do.
-const KEPT: [(&str, &str); 2] = [("GPUTAP_TYPES", "--types"), ("GPUTAP_SOURCE_DIR", "--source-dir")];
+/// The settings that decide what is dumped, how it is labelled, or what the kernels do.
+const KEPT: [(&str, &str); 3] =
+    [("GPUTAP_STEP_AT", "--step-at"), ("GPUTAP_TYPES", "--types"), ("GPUTAP_SOURCE_DIR", "--source-dir")];
 
 /// Ready for a shell in the current directory. Without a `folder`, the new run becomes the latest.
 pub fn dump_command(run: &Run, process: &Process, launch: u64, folder: Option<&Path>) -> String {

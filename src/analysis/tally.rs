@@ -30,7 +30,7 @@ impl Reason {
     }
 
     pub fn left_out() -> Self {
-        Self::stated("left out by --kernel or --launch")
+        Self::stated("left out by --launches, --kernels, --steps or --modules")
     }
 
     pub fn not_asked_for() -> Self {

@@ -18,9 +18,10 @@ pub struct Typing {
 }
 
 impl Typing {
-    /// A rule comes first, then a certain type in the index, then `--type` where it fits, then the index's guess.
+    /// A rule comes first, then a certain type in the index, then `--type` where it fits, then the index's guess. The
+    /// gaps of a view read as zeros.
     pub fn open(&self, process: &Process, buffer: &Buffer) -> Result<Dump> {
-        let dump = Dump::of_buffer(process, buffer)?;
+        let dump = Dump::of_buffer(process, buffer)?.without_gaps();
         if let Some(rule) = self.rule(process, buffer) {
             return apply(rule, dump).context("a rule of --types does not fit");
         }

@@ -4,7 +4,7 @@ use super::{Answer, Dump, io_error};
 use crate::analysis::{diff, nan};
 use crate::data::Integrity;
 use crate::run::{self, Item, Launch, Process, RunBuffer};
-use gputap_format::index::Buffer;
+use gputap_format::index::{Buffer, Place};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -123,6 +123,55 @@ impl DumpEntry<'_> {
     /// The kernel's name.
     pub fn kernel(&self) -> &str {
         self.process.kernel_name(self.launch.info.kernel)
+    }
+
+    /// The launch's step, from 0. Like the other labels, it is `None` where it is not known.
+    pub fn step(&self) -> Option<u64> {
+        self.process.labels_of(self.launch.info.tag).step
+    }
+
+    /// `forward`, `backward` or `optimizer`.
+    pub fn phase(&self) -> Option<&str> {
+        Some(self.place()?.phase?.name())
+    }
+
+    /// The module's path.
+    pub fn module(&self) -> Option<&str> {
+        self.place()?.module.as_deref()
+    }
+
+    /// The framework's operator, such as `aten::mm`.
+    pub fn operator(&self) -> Option<&str> {
+        self.place()?.operator.as_deref()
+    }
+
+    /// The program's line, as `file:line`.
+    pub fn source(&self) -> Option<&str> {
+        self.place()?.source.as_deref()
+    }
+
+    fn place(&self) -> Option<&Place> {
+        self.process.places.get(&self.launch.info.tag.place).map(Arc::as_ref)
+    }
+
+    /// The program's name for the tensor.
+    pub fn tensor(&self) -> Option<&str> {
+        self.buffer.tensor.as_deref()
+    }
+
+    /// The tensor's shape.
+    pub fn shape(&self) -> Option<&[u64]> {
+        Some(&self.buffer.sound_layout()?.shape)
+    }
+
+    /// The tensor's strides, in elements of the dump that [`Self::read`] gives.
+    pub fn strides(&self) -> Option<Vec<u64>> {
+        Some(self.buffer.sound_layout()?.all_strides())
+    }
+
+    /// `read`, `written`, `both` or `unknown`.
+    pub fn role(&self) -> &str {
+        self.buffer.best_role().name()
     }
 
     /// The argument's index, from 0.

@@ -36,13 +36,14 @@ pub fn run(args: Args) -> Result<ExitCode> {
         Subject::Run(run) if extension.is_none() || args.output.is_dir() => return export_run(&args, &run),
         Subject::Run(run) => {
             let chosen = args.selection.choose(&run, false)?;
-            let advice = "pick one with --launch, --arg and --process, or name a folder";
+            let advice = "pick one with --launch, --arg or --tensor, and --process, or name a folder";
             match (chosen.clone().next(), chosen.count()) {
                 (Some(only), 1) => args.selection.open(&only)?,
                 (_, count) => anyhow::bail!("{shown} cannot hold {count} dumps: {advice}"),
             }
         }
     };
+    let dump = dump.in_index_order();
     let format = args.format.or(extension).with_context(|| format!("{shown} must end in .npy, .png or .csv"))?;
     let is_source = args
         .output
@@ -77,7 +78,7 @@ fn export_run(args: &Args, run: &Run) -> Result<ExitCode> {
             None if chosen.buffer.parts.is_empty() => Err("only hashed".into()),
             None => args.selection.open(&chosen).map_err(|error| format!("{error:#}")).inspect_err(|_| damaged = true),
         };
-        match dump {
+        match dump.map(Dump::in_index_order) {
             Err(reason) => *left_out.entry(reason).or_default() += 1,
             Ok(dump) if format == Format::Png && dump.shape.height < 2 => {
                 *left_out.entry("not 2D".into()).or_default() += 1

@@ -2,11 +2,11 @@
 
 use crate::findings::{Findings, Found, collect, concerns_of};
 use crate::output::{json_line, say, verdict_stdout};
-use crate::run::{Run, RunArgs};
+use crate::run::{Run, RunArgs, Scope};
 use crate::verdict::{Verdict, VerdictFlags};
 use anyhow::{Result, anyhow};
 use gputap_format::settings::IgnoreRule;
-use gputap_format::text::counted;
+use gputap_format::text::{counted, printable};
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -17,6 +17,8 @@ use std::process::ExitCode;
 pub struct Args {
     #[command(flatten)]
     run: RunArgs,
+    #[command(flatten)]
+    scope: Scope,
     /// Also list the expected findings: libraries' routine probes, and what is ignored
     #[arg(long)]
     all: bool,
@@ -36,10 +38,13 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let run = args.run.open()?;
     let mut findings = collect(&run)?;
     findings.ignore(&rules);
-    let (is_found, missed) = (!findings.found.is_empty(), findings.missed(&run, &concerns_of(&run)));
+    let mut remarks: Vec<_> = findings.remarks(&run).collect();
+    let (left_out, of_selection) = findings.select(&run, &args.scope);
+    remarks.extend(left_out.map(|line| printable(&line).into_owned()));
+    let (is_found, missed) =
+        (!findings.found.is_empty(), [of_selection, findings.missed(&run, &concerns_of(&run))].concat());
 
     let mut listed: Vec<_> = findings.found.iter().collect();
-    let mut remarks: Vec<_> = findings.remarks(&run).collect();
     if args.all {
         listed.extend(&findings.expected);
         listed.sort_by_key(|found| found.process.unwrap_or(u32::MAX));
@@ -53,9 +58,10 @@ pub fn run(args: Args) -> Result<ExitCode> {
     } else {
         write_list(&mut out, &run, &listed)?;
         remarks.iter().try_for_each(|remark| writeln!(out, "{remark}"))?;
-        writeln!(out, "{}", last_line(&run, &findings, Verdict::of(is_found, &missed)))?;
+        writeln!(out, "{}", last_line(&run, &findings, &args.scope, Verdict::of(is_found, &missed)))?;
     }
     out.flush()?;
+    args.scope.say_unmatched(&run);
     Ok(args.verdict.conclude(is_found, &missed))
 }
 
@@ -80,9 +86,12 @@ fn write_list(out: &mut impl Write, run: &Run, listed: &[&Found]) -> io::Result<
     Ok(())
 }
 
-fn last_line(run: &Run, findings: &Findings, verdict: Verdict) -> String {
+fn last_line(run: &Run, findings: &Findings, selection: &Scope, verdict: Verdict) -> String {
     let (calls, launches) = (counted(findings.totals.calls, "call"), counted(findings.totals.launches, "launch"));
-    let scope = format!("{calls} and {launches} of {}", counted(run.processes.len() as u64, "process"));
+    let mut scope = format!("{calls} and {launches} of {}", counted(run.processes.len() as u64, "process"));
+    if !selection.is_all() {
+        scope = format!("{}, out of {scope}", printable(&selection.text()));
+    }
     match verdict {
         Verdict::Clean => format!("No findings in {scope}."),
         Verdict::Found => format!("{} in {scope}.", counted(findings.found.len() as u64, "finding")),

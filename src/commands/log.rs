@@ -1,7 +1,7 @@
 //! `gputap log`: the recorded calls.
 
 use crate::output::{json_line, say, stdout};
-use crate::run::{Call, Item, Process, RunArgs};
+use crate::run::{Call, Item, LaunchLabels, Process, RunArgs, Scope};
 use anyhow::Result;
 use gputap_format::index::Api;
 use gputap_format::index::Finding;
@@ -17,6 +17,8 @@ use std::io::Write;
 use std::process::ExitCode;
 
 /// Print the recorded calls, in the order in which they returned
+///
+/// --launches, --kernels, --steps and --modules keep only the calls that made such launches.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -27,9 +29,8 @@ pub struct Args {
     /// Only calls that failed or never returned
     #[arg(long)]
     errors: bool,
-    /// Only the calls that made these launches: 7,10-20,100-
-    #[arg(long, value_name = "RANGES", value_parser = Ranges::parse)]
-    launches: Option<Ranges>,
+    #[command(flatten)]
+    scope: Scope,
     /// Only these threads, counted from 1 in order of their first call
     #[arg(long, value_name = "RANGES", value_parser = Ranges::parse)]
     thread: Option<Ranges>,
@@ -49,7 +50,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let run = args.run.open()?;
-    let mut out = stdout();
+    let (mut out, mut is_empty) = (stdout(), true);
     for process in &run.processes {
         if run.processes.len() > 1 && !args.json {
             writeln!(out, "[gputap] {}: {}", process.title(), printable(&process.info.command.join(" ")))?;
@@ -61,7 +62,8 @@ pub fn run(args: Args) -> Result<ExitCode> {
             say(&format!("process {number} dropped its oldest {calls} at the journal's limit (--journal-limit)"));
         }
         let mut printer = Printer::new(&args, process);
-        let mut chosen = journal.by_ref().filter(|item| args.selects(item));
+        let chosen = journal.by_ref().filter(|item| args.selects(process, item));
+        let mut chosen = chosen.inspect(|item| is_empty &= !matches!(item, Item::Call(_)));
         match args.tail {
             Some(count) => last(chosen, count).into_iter().try_for_each(|item| printer.print(&mut out, item))?,
             None => chosen.try_for_each(|item| printer.print(&mut out, item))?,
@@ -69,6 +71,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         out.flush()?;
     }
     run.say_gaps();
+    args.scope.say_what_is_missed(&run, is_empty);
     for line in args.filter.iter().flat_map(|globs| run.unmatched_functions(globs)) {
         say(&printable(&line));
     }
@@ -86,15 +89,15 @@ fn last<T>(items: impl Iterator<Item = T>, count: usize) -> VecDeque<T> {
 }
 
 impl Args {
-    fn selects(&self, item: &Item) -> bool {
+    fn selects(&self, process: &Process, item: &Item) -> bool {
         let on_thread = |thread: u32| self.thread.as_ref().is_none_or(|ranges| ranges.contains(thread.into()));
         match item {
             Item::Call(call) => {
-                let launched = |ranges: &Ranges| call.launches.iter().any(|launch| ranges.contains(launch.number));
+                let is_in_scope = |launch| self.scope.includes_launched(process, launch);
                 on_thread(call.thread)
                     && (!self.errors || call.is_error() || call.outcome == Outcome::NeverReturned)
                     && self.filter.as_ref().is_none_or(|globs| globs.matches(&[&call.function.name]))
-                    && self.launches.as_ref().is_none_or(launched)
+                    && (self.scope.is_all() || call.launches.iter().any(is_in_scope))
             }
             Item::Note { thread, note: Note::Mark { .. } } => {
                 !self.json && !self.errors && self.tail.is_none() && on_thread(*thread)
@@ -125,6 +128,8 @@ struct LaunchRow<'a> {
     launch: u64,
     kernel: &'a str,
     queue: String,
+    #[serde(flatten)]
+    labels: LaunchLabels,
 }
 
 struct Printer<'a> {
@@ -158,6 +163,7 @@ impl<'a> Printer<'a> {
             launch: launch.number,
             kernel: process.kernel_name(launch.kernel),
             queue: launch.queue.to_string(),
+            labels: process.labels_of(launch.tag),
         });
         CallRow {
             process: process.number,
@@ -178,6 +184,12 @@ impl<'a> Printer<'a> {
         let mut text = self.times(call.start_ns, duration_ns(call), call.thread);
         let (function, fields) = (call.function, (!self.args.no_args).then(|| call.args(self.process)));
         line::write_call(&mut text, function.api, &printable(&function.name), fields.as_ref(), call.outcome);
+        for launch in call.launches.iter().filter(|launch| self.args.scope.includes_launched(self.process, launch)) {
+            let labels = self.process.labels_of(launch.tag);
+            if !labels.terms().is_empty() {
+                text += &format!("    {}\n", labels.title(launch.number, self.process.kernel_name(launch.kernel)));
+            }
+        }
         text.extend(self.explanation(call).map(Finding::details));
         text
     }

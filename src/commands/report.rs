@@ -16,8 +16,8 @@ const SMALLEST_PAGE: u64 = 2_000_000;
 
 /// Write one self-contained HTML page to browse a run in
 ///
-/// --kernel and --launches choose the dumps that it shows; the fewer, the finer their pictures. The verdict always
-/// covers the whole run.
+/// --launches, --kernels, --steps and --modules choose the dumps that it shows; the fewer, the finer their pictures.
+/// The verdict always covers the whole run.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
@@ -74,6 +74,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         .write(out)
     })?;
     say(&printable(&format!("wrote {} to {}", size(bytes), args.output.display())));
+    args.scope.say_what_is_missed(&run, true);
     left_out.0.values().for_each(|sentence| say(&printable(&format!("left out: {sentence}"))));
     Ok(ExitCode::SUCCESS)
 }

@@ -10,13 +10,17 @@ use std::ffi::OsString;
 use std::process::{ExitCode, ExitStatus};
 
 /// The settings that can match nothing. Even `-q` reads the run to tell.
-const PATTERNS: [&str; 8] = [
+const PATTERNS: [&str; 12] = [
     "GPUTAP_DUMP",
     "GPUTAP_CAPTURE",
     "GPUTAP_FILTER",
     "GPUTAP_TYPES",
     "GPUTAP_IGNORE",
     "GPUTAP_LAUNCHES",
+    "GPUTAP_KERNELS",
+    "GPUTAP_STEPS",
+    "GPUTAP_MODULES",
+    "GPUTAP_STEP_AT",
     "GPUTAP_RANKS",
     "GPUTAP_SOURCE_DIR",
 ];
@@ -112,7 +116,9 @@ fn pack_if_long(claim: &Claim, is_quiet: bool) {
 fn close(args: &Args, environment: &Environment, claim: &Claim, status: ExitStatus) -> Option<Summary> {
     let unwritable = claim.finish(status).err();
     let has_patterns = PATTERNS.iter().any(|name| environment.get(name).is_some_and(|value| value != "*"));
-    if args.quiet && args.fail_on.is_empty() && !has_patterns {
+    let settings = &environment.settings;
+    let is_watched = || (!settings.check.is_empty() || settings.dump.is_some()) && Summary::is_watched(claim);
+    if args.quiet && args.fail_on.is_empty() && !has_patterns && !is_watched() {
         return None;
     }
     let summary = Summary::read(claim, status, unwritable);

@@ -2,11 +2,12 @@
 
 use crate::analysis::{Place, Scope, Typing};
 use crate::data::{Dump, Integrity};
-use crate::run::{Has, Process, Run, RunArgs, RunBuffer};
+use crate::run::{Has, LaunchLabels, Process, Run, RunArgs, RunBuffer};
 use anyhow::{Context, Result, bail, ensure};
 use gputap_format::index::{Buffer, TypeSource, When};
 use gputap_format::layout;
-use gputap_format::settings::ArgSelector;
+use gputap_format::settings::{ArgSelector, Globs, nearest};
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -60,11 +61,15 @@ pub struct Selection {
     /// In a run: this argument, by index or name; 2+16 is the pointer at byte 16 of argument 2
     #[arg(long, value_parser = ArgSelector::parse)]
     arg: Option<ArgSelector>,
+    /// In a run: the tensors with these names, such as encoder.embed.weight.grad; ! excludes
+    #[arg(long, visible_alias = "tensors", value_name = "GLOBS", value_parser = Globs::parse)]
+    tensor: Option<Globs>,
     /// In a run: the dump from before or after the launch [default: after, if there is one]
     #[arg(long, value_parser = ["before", "after"], ignore_case = true)]
     when: Option<String>,
     /// In a run: this upload or read-back, by its number in `gputap dumps`
-    #[arg(long, value_name = "N", conflicts_with_all = ["launch", "kernel", "arg", "when", "raw", "rules"])]
+    #[arg(long, value_name = "N", conflicts_with_all = ["arg", "tensor", "when", "raw", "rules"])]
+    #[arg(conflicts_with_all = Scope::FLAGS)]
     transfer: Option<u64>,
     /// In a run: this process, by its number or as `rank0`
     #[arg(long, value_name = "N|rankN")]
@@ -86,6 +91,7 @@ pub struct Chosen<'a> {
     pub run: &'a Run,
     pub process: &'a Process,
     pub kernel: &'a str,
+    pub labels: LaunchLabels,
     pub buffer: Arc<Buffer>,
 }
 
@@ -99,7 +105,7 @@ impl Selection {
                 None => Ok(Subject::Run(run)),
             };
         };
-        let dump = self.reading.open(file, &self.typing)?.or_guessed()?;
+        let dump = self.reading.open(file, &self.typing)?.or_guessed()?.without_gaps();
         let for_runs = self.is_narrowed()
             || self.when.is_some()
             || self.transfer.is_some()
@@ -107,7 +113,8 @@ impl Selection {
             || self.typing.rules.is_some();
         ensure!(
             !for_runs,
-            "{} is a file; --launch, --arg, --when, --kernel, --transfer, --process and --types are for a run",
+            "{} is a file; --launch, --kernel, --step, --module, --arg, --tensor, --when, --transfer, --process and \
+             --types are for a run",
             dump.name
         );
         Ok(Subject::File(dump))
@@ -139,7 +146,7 @@ impl Selection {
     }
 
     pub fn is_narrowed(&self) -> bool {
-        !self.scope.is_all() || self.arg.is_some()
+        !self.scope.is_all() || self.arg.is_some() || self.tensor.is_some()
     }
 
     /// At least one. Without `--when`, `both` says whether a dump from before the launch comes with the one from after.
@@ -149,6 +156,10 @@ impl Selection {
         let in_scope = run.buffers(|process, number, kernel| self.scope.includes(process, number, kernel));
         let chosen = in_scope.clone().filter(move |found| self.is_chosen(found, both));
         if chosen.clone().next().is_none() {
+            if let Some(gap) = self.scope.why_empty(run).filter(|_| !self.scope.is_all()) {
+                bail!("{} has no such dump: {}; {}", run.path.display(), gap.message, gap.remedy.unwrap_or_default());
+            }
+            self.check_tensor_names(in_scope.clone())?;
             let title = |RunBuffer { process, launch, buffer }| {
                 format!("{} {}", Place::in_launch(process, &launch.info, &buffer), buffer.when.name())
             };
@@ -165,8 +176,23 @@ impl Selection {
             run,
             process,
             kernel: process.kernel_name(launch.info.kernel),
+            labels: process.labels_of(launch.info.tag),
             buffer,
         }))
+    }
+
+    /// An error if a glob of `--tensor` matches none of these buffers.
+    fn check_tensor_names<'a>(&self, buffers: impl Iterator<Item = RunBuffer<'a>>) -> Result<()> {
+        let Some(globs) = &self.tensor else { return Ok(()) };
+        let names: BTreeSet<_> = buffers.filter_map(|found| found.buffer.tensor.clone()).collect();
+        let names: Vec<_> = names.iter().map(String::as_str).collect();
+        let Some(glob) = globs.unmatched(&names).into_iter().next() else { return Ok(()) };
+        match nearest(glob.trim_matches('*'), names.into_iter()) {
+            "" => {
+                bail!("--tensor {glob} matched no tensor: no dump in scope has a name; --arg picks one by its number")
+            }
+            near => bail!("--tensor {glob} matched no tensor; the nearest is {near}"),
+        }
     }
 
     fn is_chosen(&self, RunBuffer { launch, buffer, .. }: &RunBuffer, both: bool) -> bool {
@@ -179,14 +205,20 @@ impl Selection {
             None => both || buffer.when == When::After || !launch.buffers.iter().any(is_replaced),
         };
         let name = launch.info.args.get(buffer.arg as usize).and_then(|arg| arg.name.as_deref());
-        in_time && self.arg.as_ref().is_none_or(|it| it.matches(buffer.arg, buffer.arg_offset, name))
+        let tensor = buffer.tensor.as_deref();
+        let is_argument = match &self.arg {
+            Some(arg) => [name, tensor].into_iter().any(|name| arg.matches(buffer.arg, buffer.arg_offset, name)),
+            // There is nothing to show of scratch memory, and that is no error.
+            None => !buffer.excused || !buffer.parts.is_empty(),
+        };
+        in_time && is_argument && self.tensor.as_ref().is_none_or(|globs| globs.matches(tensor.as_slice()))
     }
 
     /// `--type` and `--shape` are binding for an argument that the user has named.
     pub fn open(&self, chosen: &Chosen) -> Result<Dump> {
         Integrity::of(chosen.run).check(chosen.process, &chosen.buffer).with_context(|| chosen.title())?;
         let dump = self.typing.open(chosen.process, &chosen.buffer).with_context(|| chosen.title())?;
-        let named = if self.arg.is_some() { &self.typing } else { &Typing::default() };
+        let named = if self.arg.is_some() || self.tensor.is_some() { &self.typing } else { &Typing::default() };
         self.reading.apply(dump, named)?.or_guessed()
     }
 }
@@ -196,6 +228,6 @@ impl Chosen<'_> {
     pub fn title(&self) -> String {
         let (place, when) = (Place::of(self.process, &self.buffer), self.buffer.when.name());
         let graph = if self.buffer.after_graph { "the whole graph of " } else { "" };
-        format!("{place} {when} {graph}{}", crate::analysis::launch_title(self.buffer.launch, self.kernel))
+        format!("{place} {when} {graph}{}", self.labels.title(self.buffer.launch, self.kernel))
     }
 }

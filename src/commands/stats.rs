@@ -2,19 +2,25 @@
 
 use crate::document::{self, Align, Document};
 use crate::output::{json_line, say, stdout};
-use crate::run::RunArgs;
-use crate::timing::{Loops, Row, RowKind, Table, duration_text};
+use crate::run::{RunArgs, Scope};
+use crate::timing::{Grouping, Loops, Row, RowKind, Table, duration_text};
 use gputap_format::text::{counted, size};
 use std::io::Write;
 use std::process::ExitCode;
 
 /// Sum up the time of each function, kernel and copy
 ///
-/// Kernels and copies have times in a run that was recorded with --time.
+/// Kernels and copies have times in a run that was recorded with --time. --launches, --kernels, --steps and
+/// --modules keep only such launches, and the calls that made them.
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
     run: RunArgs,
+    #[command(flatten)]
+    scope: Scope,
+    /// Sum the device time of the launches by this. With any but kernel, the other tables are left out
+    #[arg(long, value_enum, default_value_t, ignore_case = true)]
+    by: Grouping,
     #[command(flatten)]
     loops: Loops,
     /// One JSON object a line
@@ -24,7 +30,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let run = args.run.open()?;
-    let table = Table::of(&run, &args.loops)?;
+    let table = Table::of(&run, &args.loops, &args.scope, args.by)?;
     run.say_gaps();
     if table.dropped_calls > 0 {
         say(&format!(
@@ -32,7 +38,15 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
             counted(table.dropped_calls, "call")
         ));
     }
-    let rows = table.into_rows();
+    let mut rows = table.into_rows();
+    args.scope.say_what_is_missed(&run, !rows.iter().any(|row| row.kind == args.by.kind()));
+    if args.by != Grouping::Kernel {
+        rows.retain(|row| row.kind == args.by.kind());
+        if !rows.is_empty() && rows.iter().flat_map(|row| row.label.values()).all(|label| label.is_null()) {
+            let remedy = if args.by == Grouping::Step { run.why_no_steps() } else { run.why_no_modules() };
+            say(&format!("no launch is labelled with its {}; {remedy}", args.by.noun()));
+        }
+    }
     let mut out = stdout();
     if args.json {
         rows.iter().try_for_each(|row| json_line(&mut out, row))?;
@@ -62,6 +76,10 @@ fn section(rows: &[Row]) -> Document {
     let title = match rows[0].kind {
         RowKind::Call => "function (host time)",
         RowKind::Kernel => "kernel (device time)",
+        RowKind::Module => "module (device time)",
+        RowKind::Step => "step (device time)",
+        RowKind::Operator => "operator (device time)",
+        RowKind::Phase => "phase (device time)",
         RowKind::Copy => "copy (device time)",
         RowKind::Loop => "loop (host time)",
         RowKind::Memory => {

@@ -138,7 +138,7 @@ pub fn compare_but_for(a: &Dump, b: &Dump, tolerance: Tolerance, excuses: Excuse
         }
         Ok(total)
     };
-    Ok(Comparison { elements: a.elements(), ..in_parallel(a, task, Comparison::merge)? })
+    Ok(Comparison { elements: a.own_elements(), ..in_parallel(a, task, Comparison::merge)? })
 }
 
 /// The usual case in twice as many lanes: finite values within a factor of 2, whose difference is exact as an `f32`.

@@ -1,11 +1,12 @@
 //! An open dump: where its bytes are, and how to read them as elements.
 
 use super::Element;
+use super::tensor::{Gathered, Runs, element_count};
 use crate::run::Process;
 use anyhow::{Context, Result, bail, ensure};
 use gputap_format::dump::Header;
 use gputap_format::element::{ElementType, Lanes, Number};
-use gputap_format::index::{Buffer, Image, TypeSource};
+use gputap_format::index::{Buffer, Image, Layout, TypeSource, bracketed};
 use gputap_format::text::counted;
 use memmap2::{Mmap, MmapOptions};
 use std::fs::File;
@@ -51,6 +52,7 @@ enum Source {
     Memory(Arc<Vec<u8>>),
     /// Zeros elsewhere.
     Patches(Arc<[Patch]>),
+    Gathered(Arc<Gathered>),
 }
 
 /// `bytes` of another dump from its byte `from`, laid at the byte `at`.
@@ -64,7 +66,7 @@ pub struct Patch {
 
 /// Equal for dumps that read the same files in the same way, whatever their names.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Identity(Vec<(u64, u64)>, u64, ElementType, bool);
+pub struct Identity(Vec<(u64, u64)>, u64, ElementType, bool, Option<Arc<Runs>>);
 
 #[derive(Debug)]
 struct Part {
@@ -90,6 +92,9 @@ pub struct Dump {
     pub image: Option<Image>,
     bytes: u64,
     source: Source,
+    layout: Option<Arc<Layout>>,
+    /// If set, all other bytes read as zeros.
+    runs: Option<Arc<Runs>>,
 }
 
 impl Dump {
@@ -138,14 +143,16 @@ impl Dump {
     fn untyped(name: String, shape: Shape, bytes: u64, source: Source) -> Self {
         let lanes = Lanes::Packed(u8::try_from(shape.elemsize).unwrap_or(1).max(1));
         let element = ElementType { number: Number::U8, lanes };
-        Self { name, shape, element, type_source: None, image: None, bytes, source }
+        Self { name, shape, element, type_source: None, image: None, bytes, source, layout: None, runs: None }
     }
 
     /// Takes over a buffer's shape and type, as far as they fit these bytes.
     pub fn described_by(self, buffer: &Buffer) -> Self {
         let shape = Shape { width: buffer.width, height: buffer.height, elemsize: buffer.elemsize };
         let shape = if shape.bytes() == Some(self.bytes) && shape.elemsize > 0 { shape } else { self.shape };
-        let plain = Self { image: buffer.image.clone(), ..Self::untyped(self.name, shape, self.bytes, self.source) };
+        let layout = buffer.sound_layout().filter(|layout| element_count(layout).is_some()).cloned().map(Arc::new);
+        let plain =
+            Self { image: buffer.image.clone(), layout, ..Self::untyped(self.name, shape, self.bytes, self.source) };
         let source = buffer.type_source.unwrap_or(TypeSource::Content);
         buffer.element.and_then(|element| plain.clone().typed(element, source).ok()).unwrap_or(plain)
     }
@@ -177,7 +184,7 @@ impl Dump {
 
     /// The same bytes as one row, with no type.
     pub fn flattened(self) -> Self {
-        Self::untyped(self.name, row_of_bytes(self.bytes), self.bytes, self.source)
+        Self { runs: self.runs, ..Self::untyped(self.name, row_of_bytes(self.bytes), self.bytes, self.source) }
     }
 
     /// Reads it as exactly this type. It keeps its shape if the elements keep their size.
@@ -193,7 +200,7 @@ impl Dump {
             "the shape {width}x{height} does not fit {elements} of {}",
             self.name
         );
-        Ok(Self { shape, ..self })
+        Ok(Self { shape, layout: None, ..self })
     }
 
     /// Just these bytes' worth of whole elements from the start, as one row unless that is all of it.
@@ -218,7 +225,13 @@ impl Dump {
     /// `None` unless it reads files.
     pub fn identity(&self) -> Option<Identity> {
         let Source::Files(parts) = &self.source else { return None };
-        Some(Identity(parts.iter().map(|part| part.id).collect(), self.bytes, self.element, self.is_guess()))
+        Some(Identity(
+            parts.iter().map(|part| part.id).collect(),
+            self.bytes,
+            self.element,
+            self.is_guess(),
+            self.runs.clone(),
+        ))
     }
 
     /// `f32`, or `f32 (a guess)`.
@@ -236,7 +249,7 @@ impl Dump {
 
     /// These bytes, if one file holds them all and can be mapped.
     pub(super) fn map(&self, mut offset: u64, length: u64) -> Option<Mmap> {
-        let Source::Files(parts) = &self.source else { return None };
+        let (Source::Files(parts), None) = (&self.source, &self.runs) else { return None };
         let part = parts.iter().find(|part| offset.checked_sub(part.bytes).map(|rest| offset = rest).is_none())?;
         // A file that has been cut meanwhile is left to `read_at`, which gives an error where a mapping gives a signal.
         if offset + length > part.bytes || part.file.metadata().ok()?.len() < part.start + part.bytes {
@@ -247,11 +260,20 @@ impl Dump {
     }
 
     /// Fills `out` with the data from byte `offset` on.
-    pub fn read_at(&self, mut offset: u64, mut out: &mut [u8]) -> Result<()> {
+    pub fn read_at(&self, offset: u64, out: &mut [u8]) -> Result<()> {
+        self.read_with_gaps(offset, out)?;
+        if let Some(runs) = self.runs.as_ref().filter(|_| !out.is_empty()) {
+            runs.clear_gaps(offset, out);
+        }
+        Ok(())
+    }
+
+    fn read_with_gaps(&self, mut offset: u64, mut out: &mut [u8]) -> Result<()> {
         let inside = offset.checked_add(out.len() as u64).is_some_and(|end| end <= self.bytes);
         ensure!(inside, "{} ends after {}", self.name, counted(self.elements(), "element"));
         match &self.source {
             Source::Memory(data) => out.copy_from_slice(&data[offset as usize..][..out.len()]),
+            Source::Gathered(gathered) => gathered.read_at(offset, out)?,
             Source::Patches(patches) => {
                 out.fill(0);
                 for patch in patches.iter() {
@@ -279,6 +301,65 @@ impl Dump {
         let mut bytes = vec![0; self.element.size()];
         self.read_at(index.saturating_mul(bytes.len() as u64), &mut bytes)?;
         Ok(Element::read(self.element, &bytes))
+    }
+}
+
+/// For a dump that is a tensor. These leave any other as it is.
+impl Dump {
+    /// The tensor's layout, as long as the elements are read with its size.
+    pub fn layout(&self) -> Option<&Layout> {
+        self.layout.as_deref().filter(|layout| layout.span() == Some(self.elements()))
+    }
+
+    pub fn index_of(&self, element: u64) -> Option<Vec<u64>> {
+        self.layout()?.index_of(element)
+    }
+
+    /// `element [2, 17, 0]`, or else as [`Shape::place`].
+    pub fn place(&self, element: u64) -> String {
+        match self.index_of(element) {
+            Some(index) => format!("element {}", bracketed(&index)),
+            None => self.shape.place(element),
+        }
+    }
+
+    /// Reads what lies between a view's elements as zeros, since it is some other tensor's. Elements keep their numbers.
+    pub fn without_gaps(self) -> Self {
+        let runs = self.layout().and_then(|layout| Runs::of(layout, self.element.size() as u64));
+        Self { runs: runs.map(Arc::new), ..self }
+    }
+
+    /// The same for another dump of the memory that `view` is in.
+    pub fn laid_out_like(self, view: &Self) -> Self {
+        Self { layout: view.layout.clone(), runs: view.runs.clone(), ..self }
+    }
+
+    /// How many elements there are outside those gaps.
+    pub fn own_elements(&self) -> u64 {
+        self.runs.as_ref().map_or(self.bytes, |runs| runs.bytes().min(self.bytes)) / self.element.size() as u64
+    }
+
+    /// Whether it holds each of the tensor's elements once, and nothing else.
+    pub fn is_dense(&self) -> bool {
+        self.layout().is_none_or(|layout| {
+            element_count(layout) == Some(self.elements()) && Runs::of(layout, self.element.size() as u64).is_none()
+        })
+    }
+
+    /// Just the tensor's elements, with the last index running fastest and making the rows.
+    pub fn in_index_order(self) -> Self {
+        let Some(layout) = self.layout().cloned() else { return self };
+        let (count, elemsize) = (element_count(&layout).unwrap_or(0), self.element.size() as u32);
+        let width = layout.shape.last().copied().unwrap_or(1);
+        let shape = Shape { width, height: count.checked_div(width).unwrap_or(0), elemsize };
+        let stored = Self { runs: None, ..self };
+        let source = if layout.strides.is_empty() {
+            stored.source.clone()
+        } else {
+            Source::Gathered(Gathered::new(stored.clone(), &layout).into())
+        };
+        let layout = Some(Arc::new(Layout { strides: Vec::new(), ..layout }));
+        Self { shape, bytes: count * u64::from(elemsize), source, layout, ..stored }
     }
 }
 

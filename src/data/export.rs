@@ -18,6 +18,7 @@ impl Format {
         ["npy", "png", "csv"][self as usize]
     }
 
+    /// A tensor must be [`Dump::in_index_order`].
     pub fn write(self, dump: &Dump, style: &Style, out: impl Write) -> Result<()> {
         match self {
             Self::Npy => write_npy(dump, out),
@@ -41,8 +42,13 @@ fn write_npy(dump: &Dump, mut out: impl Write) -> Result<()> {
     };
     let Shape { width, height, .. } = dump.shape;
     let lanes = if complex { 1 } else { dump.element.used_lanes() as u64 };
-    let sides = [(height != 1).then_some(height), Some(width), (lanes != 1).then_some(lanes)];
-    let shape: String = sides.iter().flatten().map(|side| format!("{side}, ")).collect();
+    let mut sides = match dump.layout() {
+        Some(layout) => layout.shape.clone(),
+        None if height == 1 => vec![width],
+        None => vec![height, width],
+    };
+    sides.extend((lanes != 1).then_some(lanes));
+    let shape: String = sides.iter().map(|side| format!("{side}, ")).collect();
     let order = if cfg!(target_endian = "little") { '<' } else { '>' };
     let header = format!("{{'descr': '{order}{dtype}', 'fortran_order': False, 'shape': ({shape}), }}");
     // With the ten bytes ahead and the newline, it must end on a multiple of 64.

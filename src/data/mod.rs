@@ -13,6 +13,7 @@ pub mod picture;
 mod progress;
 mod scan;
 mod statistics;
+mod tensor;
 pub mod terminal;
 
 pub use compare::{Addresses, Comparison, Excuses, Tolerance, compare, compare_but_for};

@@ -2,6 +2,7 @@
 
 use gputap_format::text::printable;
 use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -22,8 +23,9 @@ pub struct Table {
 /// The widths of a table's columns, for rows that are too many to keep.
 pub struct Layout {
     columns: Vec<(Align, usize)>,
-    /// A longer cell pushes the rest of its row aside.
+    /// A longer cell loses its middle, unless it ends its row.
     widest: usize,
+    hidden: Vec<usize>,
 }
 
 impl Table {
@@ -51,26 +53,46 @@ impl Table {
 
 impl Layout {
     pub fn new(aligns: &[Align], widest: usize) -> Self {
-        Self { columns: aligns.iter().map(|&align| (align, 0)).collect(), widest }
+        Self { columns: aligns.iter().map(|&align| (align, 0)).collect(), widest, hidden: Vec::new() }
+    }
+
+    /// Leaves out columns, by their position and their width so far.
+    pub fn hide(&mut self, is_hidden: impl Fn(usize, usize) -> bool) {
+        self.hidden = (0..self.columns.len()).filter(|&at| is_hidden(at, self.columns[at].1)).collect();
     }
 
     pub fn fit(&mut self, row: &[String]) {
         for (at, ((align, width), cell)) in self.columns.iter_mut().zip(row).enumerate() {
             // Nothing has to line up behind a row's last text.
             if *align == Align::Right || at + 1 < row.len() {
-                *width = printable(cell).chars().count().min(self.widest).max(*width);
+                *width = printable(cell).width().min(self.widest).max(*width);
             }
         }
     }
 
     pub fn line(&self, row: &[String]) -> String {
         let mut line = String::new();
-        for (&(align, width), cell) in self.columns.iter().zip(row) {
-            let cell = printable(cell);
-            let padding = " ".repeat(width.saturating_sub(cell.chars().count()));
+        for (at, (&(align, width), cell)) in self.columns.iter().zip(row).enumerate() {
+            if self.hidden.contains(&at) {
+                continue;
+            }
+            let mut cell = printable(cell);
+            if at + 1 < row.len() && cell.width() > self.widest {
+                cell = shortened(&cell, self.widest).into();
+            }
+            let padding = " ".repeat(width.saturating_sub(cell.width()));
             line.extend(if align == Align::Left { [&cell, &*padding, "  "] } else { [&*padding, &cell, "  "] });
         }
         line.truncate(line.trim_end().len());
         line
     }
+}
+
+/// Its two ends, which tell names apart best, in at most `widest` columns.
+fn shortened(text: &str, widest: usize) -> String {
+    const DOTS: &str = "...";
+    let half = (widest - DOTS.len()) / 2;
+    let start = text.char_indices().map(|(at, _)| &text[..at]).take_while(|start| start.width() <= half).last();
+    let end = text.char_indices().rev().map(|(at, _)| &text[at..]).take_while(|end| end.width() <= half).last();
+    [start.unwrap_or_default(), DOTS, end.unwrap_or_default()].concat()
 }

@@ -3,15 +3,17 @@
 mod ignore;
 mod launches;
 mod scan;
+mod selection;
 
 pub use scan::Scan;
 
-use crate::run::{Process, Run};
+use crate::run::{Process, Run, Scope};
 use anyhow::Result;
 use gputap_format::index::{Concern, Coverage, Finding, FindingKind, Gap};
 use gputap_format::settings::{Check, IgnoreRule};
 use gputap_format::text::{counted, printable};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -44,17 +46,43 @@ pub struct Totals {
     pub launches: u64,
 }
 
-#[derive(Serialize)]
 pub struct Found {
-    #[serde(flatten)]
     pub finding: Finding,
     /// How often it happened.
     pub count: u64,
     /// `None` for the end of the whole program.
     pub process: Option<u32>,
     pub rank: Option<u32>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub thread: Option<u32>,
+}
+
+/// A finding's own fields, with its labels among them as in every row that has a launch.
+pub fn json_fields(finding: &Finding) -> Value {
+    let Value::Object(mut fields) = json!(finding) else { return Value::Null };
+    fields.shift_remove("labels");
+    if let Value::Object(labels) = json!(finding.labels) {
+        fields.extend(labels);
+    }
+    let mut fields = Value::Object(fields);
+    if finding.arg.is_some() {
+        fields["shape"] = json!(finding.shape);
+        fields["role"] = json!(finding.role);
+        fields["tensor"] = json!(finding.tensor);
+    }
+    fields
+}
+
+impl Serialize for Found {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let mut fields = json_fields(&self.finding);
+        fields["count"] = json!(self.count);
+        fields["process"] = json!(self.process);
+        fields["rank"] = json!(self.rank);
+        if let Some(thread) = self.thread {
+            fields["thread"] = json!(thread);
+        }
+        fields.serialize(out)
+    }
 }
 
 /// Reads every journal once.
@@ -86,6 +114,10 @@ impl Findings {
     /// The gap of a run whose `--launches` lie beyond its last launch.
     fn empty_range(&self, run: &Run) -> Option<Gap> {
         let ranges = run.processes.first()?.info.settings.get("GPUTAP_LAUNCHES").filter(|it| !it.trim().is_empty())?;
+        // The run has its own gap for a scope of any other kind.
+        if !run.processes.iter().all(|process| Scope::recorded(process).is_by_number()) {
+            return None;
+        }
         let is_reached = |process: &Process| process.settings().launches.reaches(self.launches[&process.number]);
         if !run.has_ended() || run.processes.iter().any(is_reached) {
             return None;
@@ -147,6 +179,7 @@ impl Findings {
             lines.push(if run.processes.len() > 1 { format!("process {process}: {line}") } else { line });
         }
         lines.extend(unmatched);
+        lines.extend(run.narrowed_checks());
         lines.into_iter().map(|line| printable(&line).into_owned())
     }
 }

@@ -245,10 +245,12 @@ impl<'a> Scan<'a> {
     fn open_launch(&self, &(launch, time_ns): &(Launched, u64)) -> Finding {
         let (number, kernel) = (launch.number, self.process.kernel_name(launch.kernel));
         let state = self.holder(&launch).unwrap_or_else(|| "is not known to have finished".into());
+        let labels = self.process.labels_of(launch.tag);
         Finding {
             kind: FindingKind::Unfinished,
             time_ns,
-            message: format!("launch {number} ({kernel}) on {} {state}", self.process.object_title(launch.queue)),
+            labels: labels.to_labels(),
+            message: format!("{} on {} {state}", labels.name(number, kernel), self.process.object_title(launch.queue)),
             launch: Some(number),
             kernel: Some(kernel.into()),
             ..Finding::default()

@@ -3,10 +3,11 @@
 use super::folder::{Claim, ending_of};
 use super::program;
 use crate::findings::{self, Findings, signal_text};
-use crate::run::{Run, RunBuffer};
+use crate::run::{Process, Run, RunBuffer};
 use anyhow::Result;
 use gputap_format::index::{Concern, Coverage, FindingKind, Gap};
 use gputap_format::text::{counted, shell_word, size};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::ops::Add;
 use std::process::ExitStatus;
@@ -30,6 +31,8 @@ struct Buffers {
     hashes: u64,
     skipped: u64,
     first_skip: Option<String>,
+    /// By the reason: how many were left unread because they hold nothing of the program's, as scratch memory does.
+    excused: BTreeMap<String, u64>,
 }
 
 impl Buffers {
@@ -50,7 +53,9 @@ impl Buffers {
                 all.dumped_bytes = all.dumped_bytes.saturating_add(buffer.bytes);
                 all.has_float_dumps |= buffer.element.is_some_and(|element| element.number.is_float());
             }
-            if let Some(why) = &buffer.skipped {
+            if let Some(why) = buffer.skipped.as_ref().filter(|_| buffer.excused) {
+                *all.excused.entry(why.clone()).or_default() += 1;
+            } else if let Some(why) = &buffer.skipped {
                 all.skipped += 1;
                 all.first_skip.get_or_insert_with(|| why.clone());
             }
@@ -63,7 +68,7 @@ impl Summary {
     /// Covers this launcher's processes: other ranks may still be running.
     /// `unwritable` is why the program's ending could not be recorded.
     pub fn read(claim: &Claim, status: ExitStatus, unwritable: Option<std::io::Error>) -> Result<Self> {
-        let mut run = Run::open_where(&claim.run, |info| info.claim.as_ref().is_none_or(|name| *name == claim.name))?;
+        let mut run = Self::open(claim)?;
         run.ending = Some(ending_of(status));
         if let Some(error) = unwritable {
             let message =
@@ -72,6 +77,15 @@ impl Summary {
         }
         let rank = claim.rank.map_or_else(String::new, |rank| format!("rank {rank}: "));
         Ok(Self { findings: findings::collect(&run)?, run, rank })
+    }
+
+    fn open(claim: &Claim) -> Result<Run> {
+        Run::open_where(&claim.run, |info| info.claim.as_ref().is_none_or(|name| *name == claim.name))
+    }
+
+    /// Whether the program has limited the scope itself. That takes only its index.
+    pub fn is_watched(claim: &Claim) -> bool {
+        Self::open(claim).is_ok_and(|run| run.processes.iter().any(Process::is_watched))
     }
 
     pub fn lines(&self, program: &OsStr) -> Vec<String> {
@@ -84,7 +98,9 @@ impl Summary {
         } else {
             let buffers = Buffers::of(&self.run);
             lines.push(self.counts(&buffers));
-            lines.extend(self.unmatched());
+            let excused = |(why, &count)| format!("left unread, which is no gap: {} ({why})", counted(count, "buffer"));
+            lines.extend(buffers.excused.iter().take(MOST_GAPS).map(excused));
+            lines.extend(self.about_settings());
             lines.extend(self.kinds().into_iter().chain(self.findings.expected_line()));
             lines.extend(self.coverage().into_iter().chain(self.gaps()));
             lines.push(format!("recorded in {}", self.run.path.display()));
@@ -93,13 +109,14 @@ impl Summary {
         lines.into_iter().map(|line| format!("{}{line}", self.rank)).collect()
     }
 
-    /// What `-q` still says: the settings that had no effect.
+    /// What `-q` still says: the settings that had no effect, and a scope that narrows the checks.
     pub fn quiet_lines(&self) -> Vec<String> {
-        self.unmatched().into_iter().map(|line| format!("{}{line}", self.rank)).collect()
+        self.about_settings().into_iter().map(|line| format!("{}{line}", self.rank)).collect()
     }
 
-    fn unmatched(&self) -> Vec<String> {
-        [self.findings.unmatched(&self.run), super::edits::unused(&self.run)].concat()
+    fn about_settings(&self) -> Vec<String> {
+        let narrowed = Vec::from_iter(self.run.narrowed_checks());
+        [self.findings.unmatched(&self.run), super::edits::unused(&self.run), narrowed].concat()
     }
 
     fn counts(&self, buffers: &Buffers) -> String {

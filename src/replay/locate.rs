@@ -2,16 +2,31 @@
 
 use super::Lacking;
 use crate::analysis::capture_command;
-use crate::run::{Item, Launch, Process, Run};
-use anyhow::{Context, Result, bail};
+use crate::run::{Item, Launch, Process, Run, Scope};
+use anyhow::{Context, Result, bail, ensure};
 use gputap_format::text::counted;
 
 const MOST_LISTED: usize = 8;
 
-/// Without a number, the run must hold just one captured launch.
-pub fn locate(run: &Run, number: Option<u64>) -> Result<(&Process, Launch)> {
+/// The scope must hold just one captured launch.
+pub fn locate<'a>(run: &'a Run, scope: &Scope) -> Result<(&'a Process, Launch)> {
+    let number = scope.only_launch();
+    ensure!(number != Some(0), "there is no launch 0: launches count from 1");
     let all = run.processes.iter().flat_map(|process| process.launches.captured().map(move |launch| (process, launch)));
-    let captured: Vec<_> = all.filter(|&(_, launch)| number.is_none_or(|wanted| wanted == launch)).collect();
+    let is_wanted = |&(process, launch): &(&Process, u64)| {
+        scope.includes(process, launch, process.launches.kernel_of(launch).unwrap_or(0))
+    };
+    let captured: Vec<_> = all.filter(is_wanted).collect();
+    if captured.is_empty() && !scope.is_all() && !(number.is_some() && scope.is_by_number()) {
+        let flags = scope.text();
+        let uncaptured =
+            || Lacking::new(format!("no launch of {flags} was captured"), format!("record with --capture '*' {flags}"));
+        bail!(
+            scope
+                .why_empty(run)
+                .map_or_else(uncaptured, |gap| Lacking::new(gap.message, gap.remedy.unwrap_or_default()))
+        );
+    }
     match (&captured[..], number) {
         (&[(process, only)], _) => Ok((process, process.launches.get(only).context("the index lacks the launch")?)),
         ([], Some(number)) => bail!(not_captured(run, number)?),
@@ -24,7 +39,11 @@ pub fn locate(run: &Run, number: Option<u64>) -> Result<(&Process, Launch)> {
         }
         (_, None) => {
             let title = |&(process, launch): &(&Process, u64)| {
-                format!("{launch} ({})", process.kernel_name(process.launches.kernel_of(launch).unwrap_or(0)))
+                let kernel = process.kernel_name(process.launches.kernel_of(launch).unwrap_or(0));
+                match process.labels_at(launch).terms() {
+                    terms if terms.is_empty() => format!("{launch} ({kernel})"),
+                    terms => format!("{launch} ({terms}, {kernel})"),
+                }
             };
             bail!("several launches were captured; choose one with --launch: {}", listed(captured.iter().map(title)))
         }

@@ -244,6 +244,10 @@ fn holds(buffer: &index::Buffer, address: Option<u64>) -> bool {
 fn title(launch: &index::Launch, buffer: &index::Buffer, variable: Option<&String>) -> String {
     match (variable, launch.args.get(buffer.arg as usize).map(|arg| &arg.name)) {
         (Some(symbol), _) => format!("variable {symbol}"),
+        _ if buffer.tensor.is_some() || buffer.tensor_type().is_some() => {
+            let terms: Vec<_> = [buffer.tensor.clone(), buffer.tensor_type()].into_iter().flatten().collect();
+            format!("{} (argument {})", terms.join(", "), buffer.arg_text())
+        }
         (_, Some(Some(name))) => format!("argument {} ({name})", buffer.arg_text()),
         (_, Some(None)) => format!("argument {}", buffer.arg_text()),
         (_, None) => format!("memory {}", buffer.memory),

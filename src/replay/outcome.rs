@@ -3,12 +3,13 @@
 use super::Recipe;
 use super::lacking::{CAPTURE_AGAIN, gap};
 use super::memory::Buffer;
-use crate::data::{Comparison, Dump, Element, Shape, Tolerance, compare};
+use crate::data::{Comparison, Dump, Element, Tolerance, compare};
 use crate::document::Document;
+use crate::run::LaunchLabels;
 use crate::timing::duration_text;
 use crate::verdict::Verdict;
 use anyhow::Result;
-use gputap_format::index::Gap;
+use gputap_format::index::{Gap, Role};
 use gputap_format::text::counted;
 use serde::Serialize;
 use std::time::Duration;
@@ -18,6 +19,7 @@ pub struct Outcome {
     pub(super) process: u32,
     pub(super) launch: u64,
     pub(super) kernel: String,
+    pub(super) labels: LaunchLabels,
     pub(super) device: String,
     /// The recorded launch left no output.
     pub(super) unfinished: bool,
@@ -41,11 +43,17 @@ pub struct Answer<'a> {
     process: u32,
     launch: u64,
     kernel: &'a str,
+    #[serde(flatten)]
+    labels: &'a LaunchLabels,
     device: &'a str,
-    /// These five are of the first buffer that differs.
+    /// Up to `max_abs`, these are of the first buffer that differs.
     arg: Option<u32>,
     arg_offset: Option<u32>,
+    shape: Option<&'a [u64]>,
+    role: Option<Role>,
+    tensor: Option<&'a str>,
     element: Option<u64>,
+    index: Option<&'a [u64]>,
     count: u64,
     max_abs: Option<f64>,
     examined: usize,
@@ -64,6 +72,9 @@ pub(super) struct Output {
     title: String,
     arg: u32,
     arg_offset: Option<u32>,
+    shape: Option<Vec<u64>>,
+    role: Role,
+    tensor: Option<String>,
     bytes: u64,
     read_only: bool,
     inexact: bool,
@@ -85,8 +96,9 @@ pub(super) struct Difference {
     /// The first element that differs.
     expected: Element,
     found: Element,
+    index: Option<Vec<u64>>,
     #[serde(skip)]
-    shape: Shape,
+    place: String,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -113,16 +125,17 @@ impl Difference {
             element_type: expected.element.to_string(),
             expected: expected.element_at(first)?,
             found: Element::read(expected.element, &bytes),
-            shape: expected.shape,
+            index: expected.index_of(first),
+            place: expected.place(first),
         }))
     }
 
     /// Adds a section whose heading begins with `start`.
     fn tell<'a>(&self, document: &'a mut Document, start: &str, [expected, found]: [&str; 2]) -> &'a mut Document {
-        let Comparison { count, elements, first, not_finite, .. } = self.comparison;
+        let Comparison { count, elements, not_finite, .. } = self.comparison;
         let body =
             document.section(format!("{start} {count} of {} ({})", counted(elements, "element"), self.element_type));
-        let place = self.shape.place(first.unwrap_or(0));
+        let place = &self.place;
         body.line(format!("first at {place}: {expected} {}, {found} {}", self.expected, self.found));
         let infinite =
             (not_finite > 0).then(|| format!("; {} where one side is not finite", counted(not_finite, "value")));
@@ -137,6 +150,9 @@ impl Output {
             title: buffer.title.clone(),
             arg: buffer.info.arg,
             arg_offset: buffer.info.arg_offset,
+            shape: buffer.info.sound_layout().map(|layout| layout.shape.clone()),
+            role: buffer.info.best_role(),
+            tensor: buffer.info.tensor.clone(),
             bytes: buffer.info.bytes,
             read_only: buffer.info.read_only,
             inexact: buffer.info.inexact,
@@ -160,6 +176,7 @@ impl Outcome {
             process: recipe.process,
             launch: recipe.launch.number,
             kernel: recipe.kernel.into(),
+            labels: recipe.labels.clone(),
             device: device.into(),
             unfinished: recipe.unfinished,
             fault: None,
@@ -241,9 +258,14 @@ impl Outcome {
             process: self.process,
             launch: self.launch,
             kernel: &self.kernel,
+            labels: &self.labels,
             device: &self.device,
             arg: first.map(|(output, _)| output.arg),
             arg_offset: first.and_then(|(output, _)| output.arg_offset),
+            shape: first.and_then(|(output, _)| output.shape.as_deref()),
+            role: first.map(|(output, _)| output.role),
+            tensor: first.and_then(|(output, _)| output.tensor.as_deref()),
+            index: first.and_then(|(output, _)| output.difference.as_ref()?.index.as_deref()),
             element: first.and_then(|(_, comparison)| comparison.first),
             count: first.map_or(0, |(_, comparison)| comparison.count),
             max_abs: first.map(|(_, comparison)| comparison.max_abs),
@@ -259,7 +281,11 @@ impl Outcome {
 
     pub fn tell(&self) -> Document {
         let mut document = Document::default();
-        let body = document.section(format!("Launch {} ({}) on {}", self.launch, self.kernel, self.device));
+        let mut title = self.labels.title(self.launch, &self.kernel);
+        if title.starts_with("launch ") || title.starts_with("step ") {
+            title[..1].make_ascii_uppercase();
+        }
+        let body = document.section(format!("{title} on {}", self.device));
         self.outputs.iter().for_each(|output| self.tell_output(body, output));
         match (self.spread().map(|times| times.map(|ns| duration_text(ns as f64))), self.times.len()) {
             (None, _) => {}

@@ -4,7 +4,7 @@ use super::code::{Code, Edits};
 use super::lacking::{CAPTURE_AGAIN, Lacking};
 use super::memory::Memory;
 use super::remark;
-use crate::run::{Launch, Process, Run};
+use crate::run::{Launch, LaunchLabels, Process, Run};
 use anyhow::{Context, Result, bail, ensure};
 use gputap_format::index::{self, Api, ArgValue, Capture, Concern, FindingKind, Gap, LaunchAttribute, When};
 use std::ffi::CString;
@@ -20,6 +20,7 @@ pub struct Recipe<'a> {
     pub(super) launch: &'a index::Launch,
     pub(super) capture: &'a Capture,
     pub(super) kernel: &'a str,
+    pub labels: LaunchLabels,
     pub(super) symbol: CString,
     pub(super) code: Code,
     pub(super) memory: Memory,
@@ -59,6 +60,7 @@ impl<'a> Recipe<'a> {
             launch: &launch.info,
             capture,
             kernel: &kernel.name,
+            labels: process.labels_of(launch.info.tag),
             symbol: CString::new(&*kernel.symbol).context("its kernel's name is damaged")?,
             code: Code::of(process, launch.info.api, capture, edits)?,
             memory,
@@ -116,8 +118,8 @@ impl<'a> Recipe<'a> {
         self.launch.number
     }
 
-    /// `launch 7 (blur)`.
+    /// `launch 7 (blur)`, or the like with labels.
     pub fn title(&self) -> String {
-        format!("launch {} ({})", self.launch.number, self.kernel)
+        self.labels.name(self.launch.number, self.kernel)
     }
 }

@@ -48,6 +48,11 @@ struct Entry<'a> {
     process: u32,
     launch: u64,
     kernel: String,
+    /// Its labels and its tensor, in words.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    terms: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tensor: Option<String>,
     arg: String,
     name: Option<String>,
     when: &'static str,
@@ -66,7 +71,14 @@ impl<'a> Entry<'a> {
         let short = |text: &str| short(text, LONGEST_NAME);
         let folder = process.path.file_name().unwrap_or_default().display();
         let is_inside = buffer.offset > 0 && buffer.parent.is_none();
+        let joined = |parts: &[Option<String>]| {
+            let parts: Vec<_> = parts.iter().flatten().filter(|part| !part.is_empty()).map(String::as_str).collect();
+            (!parts.is_empty()).then(|| short(&parts.join(", ")))
+        };
+        let labels = process.labels_of(launch.info.tag);
         Entry {
+            terms: joined(&[Some(labels.terms()), labels.short_source().map(|source| format!("at {source}"))]),
+            tensor: joined(&[buffer.tensor.clone(), buffer.tensor_type()]),
             process: process.number,
             launch: buffer.launch,
             kernel: short(process.kernel_name(launch.info.kernel)),
@@ -115,7 +127,7 @@ impl<'a> Catalog<'a> {
             dumps += u64::from(!found.buffer.parts.is_empty());
             *(if is_wanted(&found) { &mut wanted } else { &mut unwanted }) += 1;
         }
-        left_out.count("unwanted", unwanted, "dump", "outside --kernel and --launches");
+        left_out.count("unwanted", unwanted, "dump", &format!("outside {}", scope.text()));
 
         let most = (page_bytes / ROOM_FOR_A_DUMP) as usize;
         let (middle, mut positions, mut spare) = (most / 2..wanted.saturating_sub(most / 2), 0.., 0..most / 8);

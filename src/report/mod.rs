@@ -198,9 +198,7 @@ fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<(Findings, V
 
 fn longest_times(rows: &[Row], left_out: &mut LeftOut) -> Vec<Value> {
     let kept = rows.chunk_by(|a, b| a.kind == b.kind).flat_map(|kind| kind.iter().take(MOST_TIMES));
-    let kept: Vec<_> = kept
-        .map(|row| json!(Row { name: short(&row.name, LONGEST_NAME), first_error: row.first_error.clone(), ..*row }))
-        .collect();
+    let kept: Vec<_> = kept.map(|row| json!(Row { name: short(&row.name, LONGEST_NAME), ..row.clone() })).collect();
     left_out.count("times", rows.len() - kept.len(), "row", "with the least time; gputap stats has them");
     kept
 }

@@ -4,18 +4,22 @@ mod damage;
 mod gzip;
 mod index_file;
 mod journal;
+mod labels;
 mod launches;
 mod locate;
 mod pack;
 mod process;
+mod scope;
 mod transfers;
 mod unmatched;
 
 pub use journal::{Call, Item, Journal};
+pub use labels::LaunchLabels;
 pub use launches::{Has, Launch};
 pub use locate::{RunArgs, remember};
 pub use pack::{Packed, pack};
 pub use process::Process;
+pub use scope::Scope;
 
 use anyhow::{Context, Result, bail, ensure};
 use gputap_format::index::{self, Buffer, Concern, Gap};
@@ -99,7 +103,7 @@ impl Run {
             let message = format!("{} is damaged, so it is not known how the program ended", layout::ENDING);
             run.gaps.push(Gap::new(message, &[Concern::Calls], "record the run again"));
         }
-        run.gaps.extend(run.empty_selection());
+        run.gaps.extend(run.empty_scope().or_else(|| run.empty_selection()));
         Ok(run)
     }
 

@@ -1,19 +1,18 @@
 //! One process of a run, as its index describes it.
 
 use super::index_file::IndexFile;
+use super::labels::Tagged;
 use super::launches::Launches;
 use super::transfers::Transfers;
 use super::{Journal, LARGEST_JSON, damage, file_inside};
 use anyhow::{Context, Result, ensure};
-use gputap_format::index::{
-    self, Concern, Coverage, Device, Event, Finding, Function, Gap, Kernel, Labels, Place, Program, Tag,
-};
-use gputap_format::settings::Settings;
+use gputap_format::index::{self, Concern, Coverage, Device, Event, Finding, Function, Gap, Kernel, Place, Program};
+use gputap_format::settings::{MATCHED_WATCH, Settings};
 use gputap_format::status::{Counter, Status};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{BufRead, Read};
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 #[derive(Default)]
 pub struct Process {
@@ -23,7 +22,9 @@ pub struct Process {
     pub info: index::Process,
     pub functions: HashMap<u32, Function>,
     pub kernels: HashMap<u32, Kernel>,
-    pub places: HashMap<u32, Place>,
+    pub places: HashMap<u32, Arc<Place>>,
+    /// Those of the journal's launches by number, once they are needed.
+    pub(super) tags: OnceLock<Vec<Tagged>>,
     pub counts_steps: bool,
     /// The devices that it used.
     pub devices: Vec<Device>,
@@ -140,6 +141,7 @@ impl Process {
 
     fn set_expected_apart(&mut self) {
         for (id, mut counted) in std::mem::take(&mut self.findings) {
+            self.complete_labels(&mut counted.finding);
             if let Some((excused, reason)) = self.excuses.get(&id)
                 && *excused >= counted.count
                 && !counted.finding.expected
@@ -160,7 +162,7 @@ impl Process {
             Event::Process(info) => self.info = info,
             Event::Function(function) => drop(self.functions.insert(function.id, function)),
             Event::Kernel(kernel) => drop(self.kernels.insert(kernel.id, kernel)),
-            Event::Place { id, place } => drop(self.places.insert(id, place)),
+            Event::Place { id, place } => drop(self.places.insert(id, place.into())),
             Event::StepsCounted => self.counts_steps = true,
             Event::Device(device) => self.devices.push(device),
             Event::Launch(launch) => self.launches.add_launch(&launch, offset, length),
@@ -201,12 +203,14 @@ impl Process {
         self.kernels.get(&id).map_or("unknown", |kernel| &kernel.name)
     }
 
-    /// What a launch's tag stands for.
-    pub fn labels_of(&self, tag: Tag) -> Labels {
-        Labels {
-            step: self.counts_steps.then_some(tag.step),
-            place: self.places.get(&tag.place).cloned().unwrap_or_default(),
-        }
+    /// Whether the program limited the scope with `gputap.watch()`. No record tells which launches were inside.
+    pub fn is_watched(&self) -> bool {
+        self.has_matched(MATCHED_WATCH)
+    }
+
+    /// Whether any item of this setting has applied.
+    pub(super) fn has_matched(&self, setting: &str) -> bool {
+        self.matched.iter().any(|(matched, _)| matched == setting)
     }
 
     /// The settings that it ran with.

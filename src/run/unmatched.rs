@@ -1,15 +1,20 @@
 //! The user's patterns and rules that matched nothing in a run, each with the nearest thing that would have.
 
-use super::Run;
+use super::{Process, Run, Scope};
 use gputap_format::index::{Concern, Gap};
-use gputap_format::settings::{Globs, TypeRule, nearest};
+use gputap_format::settings::{Check, Globs, MATCHED_SCOPE, TypeRule, nearest};
 use gputap_format::text::shell_word;
 use std::collections::BTreeSet;
 
 const MOST_KERNELS: usize = 5;
 
 /// `--dump scael matched no kernel; the nearest is scale`.
-fn unmatched_line<'a>(flag: &str, item: &str, noun: &str, candidates: impl Iterator<Item = &'a str>) -> String {
+pub(super) fn unmatched_line<'a>(
+    flag: &str,
+    item: &str,
+    noun: &str,
+    candidates: impl Iterator<Item = &'a str>,
+) -> String {
     let line = format!("{flag} {} matched no {noun}", shell_word(item));
     let nearest = nearest(item.trim_matches(['!', '*']), candidates);
     if nearest.is_empty() {
@@ -28,12 +33,58 @@ impl Run {
         values.map(|value| value.trim()).filter(|value| !value.is_empty()).collect()
     }
 
-    fn kernel_names(&self) -> BTreeSet<&str> {
+    pub(super) fn kernel_names(&self) -> BTreeSet<&str> {
         self.processes.iter().flat_map(|process| process.kernels.values()).map(|kernel| kernel.name.as_str()).collect()
     }
 
     fn kernel_spellings(&self) -> Vec<&str> {
         self.processes.iter().flat_map(|process| process.kernels.values()).flat_map(|it| it.spellings()).collect()
+    }
+
+    /// The scope that the processes were recorded with.
+    fn recorded_scope(&self) -> Scope {
+        self.processes.iter().map(Scope::recorded).find(|scope| !scope.is_all()).unwrap_or_default()
+    }
+
+    /// The gap of a run that had no launch in scope. Where only numbers decide, the findings tell that from the journal.
+    pub(super) fn empty_scope(&self) -> Option<Gap> {
+        let (scope, is_watched) = (self.recorded_scope(), self.processes.iter().any(Process::is_watched));
+        let has_matched = self.processes.iter().any(|process| process.has_matched(MATCHED_SCOPE));
+        if has_matched || (scope.is_by_number() && !is_watched) || !self.has_ended() {
+            return None;
+        }
+        let unwatched = || {
+            let remedy = "put the work inside the block, or take the block out";
+            Gap::new("no launch in scope was made inside gputap.watch()", Concern::MEMORY, remedy)
+        };
+        scope.why_empty(self).or_else(|| is_watched.then(unwatched))
+    }
+
+    /// The line for checks of memory that did not look at every launch.
+    pub fn narrowed_checks(&self) -> Option<String> {
+        let checks_memory = |process: &&Process| process.settings().check.iter().any(|&check| check != Check::Leaks);
+        self.processes.iter().filter(checks_memory).find_map(|process| {
+            let scope = Scope::recorded(process);
+            let launches = match (scope.is_all(), process.is_watched()) {
+                (true, false) => return None,
+                (true, true) => "inside gputap.watch()".into(),
+                (false, false) => format!("of {}", scope.text()),
+                (false, true) => format!("of {} inside gputap.watch()", scope.text()),
+            };
+            Some(format!("the checks were narrowed to the launches {launches}"))
+        })
+    }
+
+    fn unmatched_step_at(&self) -> Option<String> {
+        const VARIABLE: &str = "GPUTAP_STEP_AT";
+        let globs = self.values_of(VARIABLE).pop_first()?;
+        if self.processes.iter().any(|process| process.has_matched(VARIABLE)) {
+            return None;
+        }
+        let places = self.processes.iter().flat_map(|process| process.places.values());
+        let models = places.filter_map(|place| place.model.as_deref());
+        let names = self.kernel_names().into_iter().chain(self.module_paths()).chain(models);
+        Some(unmatched_line("--step-at", globs, "kernel, NVTX range, module class or XLA program", names))
     }
 
     /// The gap of a run that was asked for dumps, and chose no launch for them.
@@ -43,12 +94,17 @@ impl Run {
         let kernels = self.kernel_names();
         let has_other_cause = !self.values_of("GPUTAP_RANKS").is_empty()
             || self.processes.iter().flat_map(|process| &process.gaps).any(|gap| gap.touches(&[Concern::Buffers]));
-        let was_switched_off = self.processes.iter().any(|process| process.switched_dumps_off);
+        let was_switched_off = self.processes.iter().any(|process| process.switched_dumps_off || process.is_watched());
         let has_launches = self.processes.iter().any(|process| !process.launches.is_empty());
         if has_launches || has_other_cause || was_switched_off || kernels.is_empty() || !self.has_ended() {
             return None;
         }
-        let among = self.values_of("GPUTAP_LAUNCHES").first().map_or_else(String::new, |it| format!(" among {it}"));
+        let scope = self.recorded_scope();
+        let among = match self.values_of("GPUTAP_LAUNCHES").first() {
+            _ if !scope.is_by_number() => format!(" among {}", scope.text()),
+            Some(launches) => format!(" among {launches}"),
+            None => String::new(),
+        };
         let listed = Vec::from_iter(kernels.iter().copied().take(MOST_KERNELS)).join(", ");
         let more = if kernels.len() > MOST_KERNELS { ", ..." } else { "" };
         let mut message =
@@ -64,8 +120,13 @@ impl Run {
         if !self.has_ended() {
             return Vec::new();
         }
-        let mut lines = Vec::new();
-        match self.empty_selection() {
+        let mut lines = Vec::from_iter(self.unmatched_step_at());
+        let (of_scope, empty_scope) = (self.recorded_scope().unmatched(self), self.empty_scope());
+        match &empty_scope {
+            Some(gap) if of_scope.is_empty() => lines.push(gap.message.clone()),
+            _ => lines.extend(of_scope),
+        }
+        match self.empty_selection().filter(|_| empty_scope.is_none()) {
             Some(gap) => lines.push(gap.message),
             None => {
                 lines.extend(self.unmatched_kernels("--dump", "GPUTAP_DUMP"));
@@ -79,8 +140,7 @@ impl Run {
             lines.extend(self.unmatched_type_rule(&rule));
         }
         // Where each rank has a launcher of its own, the rank that is meant may not have begun yet.
-        let has_rank =
-            |process: &super::Process| process.settings().ranks.contains(process.info.rank.unwrap_or(0).into());
+        let has_rank = |process: &Process| process.settings().ranks.contains(process.info.rank.unwrap_or(0).into());
         if let Some(ranks) = self.values_of("GPUTAP_RANKS").first()
             && self.manifest.job.is_none()
             && !self.processes.iter().any(has_rank)

@@ -1,11 +1,13 @@
 //! Where a run's time went: as a table, and as a trace.
 
 mod durations;
+mod grouping;
 mod lanes;
 mod loops;
 mod table;
 mod trace;
 
+pub use grouping::Grouping;
 pub use lanes::Lanes;
 pub use loops::Loops;
 pub use table::{Row, RowKind, Table, Tally};

@@ -2,13 +2,15 @@
 
 use super::durations::Durations;
 use super::loops::{Loops, WarmUp};
-use super::work_name;
-use crate::run::{Call, Item, Process, Run};
+use super::{Grouping, work_name};
+use crate::run::{Call, Item, Process, Run, Scope};
 use anyhow::{Result, bail, ensure};
+use gputap_format::index::Tag;
 use gputap_format::journal::{Note, Value, Work};
 use gputap_format::settings::nearest;
 use gputap_format::text::counted;
 use serde::Serialize;
+use serde_json::Map;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
@@ -20,6 +22,11 @@ pub enum RowKind {
     Call,
     /// Time on the device.
     Kernel,
+    /// The same, summed by a label.
+    Module,
+    Step,
+    Operator,
+    Phase,
     Copy,
     /// Time on the host, from the start of one loop to that of the next.
     Loop,
@@ -29,15 +36,18 @@ pub enum RowKind {
 
 impl RowKind {
     pub fn is_on_device(self) -> bool {
-        matches!(self, Self::Kernel | Self::Copy)
+        !matches!(self, Self::Call | Self::Loop | Self::Memory)
     }
 }
 
 /// The times cover the `timed` samples, and are `None` without any.
-#[derive(Default, Serialize)]
+#[derive(Clone, Default, Serialize)]
 pub struct Row {
     pub kind: RowKind,
     pub name: String,
+    /// The label that it sums by, as other commands have it.
+    #[serde(flatten)]
+    pub label: Map<String, serde_json::Value>,
     pub count: u64,
     pub timed: u64,
     pub total_ns: Option<u64>,
@@ -56,6 +66,7 @@ pub struct Row {
 struct Samples {
     kind: RowKind,
     name: String,
+    label: Map<String, serde_json::Value>,
     count: u64,
     bytes: u64,
     durations: Durations,
@@ -74,11 +85,14 @@ pub struct Table {
     /// The most that any process began, warm-up included.
     most_loops: u64,
     pub dropped_calls: u64,
+    scope: Scope,
+    grouping: Grouping,
 }
 
 impl Table {
-    pub fn of(run: &Run, loops: &Loops) -> Result<Self> {
-        let mut table = Self::default();
+    /// A scope keeps only its launches, and the calls that made them.
+    pub fn of(run: &Run, loops: &Loops, scope: &Scope, grouping: Grouping) -> Result<Self> {
+        let mut table = Self { scope: scope.clone(), grouping, ..Self::default() };
         for process in &run.processes {
             let journal = process.journal()?;
             table.dropped_calls = table.dropped_calls.saturating_add(journal.dropped_calls);
@@ -98,11 +112,12 @@ impl Table {
         Ok(table)
     }
 
-    /// By kind, and the most time first.
+    /// By kind, and the most time first, but steps in their order.
     pub fn into_rows(self) -> Vec<Row> {
         let mut rows: Vec<_> = self.samples.into_iter().map(Samples::into_row).collect();
         rows.retain(|row| row.count + row.errors > 0);
-        rows.sort_by_key(|row| (row.kind, Reverse((row.total_ns, row.count))));
+        let step = |row: &Row| row.label.get("step").and_then(serde_json::Value::as_u64);
+        rows.sort_by_key(|row| (row.kind, step(row), Reverse((row.total_ns, row.count))));
         rows.extend(self.memory);
         rows
     }
@@ -121,6 +136,7 @@ impl Samples {
         Row {
             kind: self.kind,
             name: self.name,
+            label: self.label,
             // A device time can outlast its call in a journal that drops its oldest part.
             count: self.count.max(durations.count),
             timed: durations.count,
@@ -150,6 +166,8 @@ pub struct Tally<'a> {
     warm_up: WarmUp,
     /// Rows by the process's id for the function or kernel.
     positions: HashMap<(RowKind, u32), usize>,
+    /// Rows by the step or by the id of the place.
+    groups: HashMap<u64, usize>,
     loops_begun: u64,
     loop_start_ns: Option<u64>,
     peak_bytes: Option<u64>,
@@ -159,7 +177,17 @@ impl<'a> Tally<'a> {
     pub fn new(table: &'a mut Table, process: &'a Process, loops: &'a Loops) -> Result<Self> {
         table.samples.iter_mut().for_each(|samples| samples.offered = [0; 2]);
         let (warm_up, positions) = (loops.warm_up(process)?, HashMap::new());
-        Ok(Self { table, process, loops, warm_up, positions, loops_begun: 0, loop_start_ns: None, peak_bytes: None })
+        Ok(Self {
+            table,
+            process,
+            loops,
+            warm_up,
+            positions,
+            groups: HashMap::new(),
+            loops_begun: 0,
+            loop_start_ns: None,
+            peak_bytes: None,
+        })
     }
 
     pub fn see(&mut self, item: &Item) {
@@ -174,11 +202,16 @@ impl<'a> Tally<'a> {
         match *item {
             Item::Call(ref call) => self.see_call(call),
             Item::Note { note: Note::Timed(timed), .. } => {
-                let (kind, id, bytes) = match timed.work {
-                    Work::Kernel { kernel, .. } => (RowKind::Kernel, kernel, 0),
-                    Work::Copy { function, bytes } => (RowKind::Copy, function, bytes),
+                let (process, scope) = (self.process, &self.table.scope);
+                let (row, bytes) = match timed.work {
+                    Work::Kernel { kernel, launch } if scope.includes(process, launch, kernel) => {
+                        (self.launch_row(kernel, || process.tag_of(launch)), 0)
+                    }
+                    Work::Copy { function, bytes } if scope.is_all() => {
+                        (self.row(RowKind::Copy, function, work_name(process, timed.work)), bytes)
+                    }
+                    _ => return,
                 };
-                let row = self.row(kind, id, work_name(self.process, timed.work));
                 self.time(row, timed.enqueued_ns, timed.duration_ns, bytes);
             }
             Item::Note { note: Note::Memory { peak, .. }, .. } => self.peak_bytes = self.peak_bytes.max(Some(peak)),
@@ -187,14 +220,18 @@ impl<'a> Tally<'a> {
     }
 
     fn see_call(&mut self, call: &Call) {
-        let (function, start) = (call.function, call.start_ns);
+        let (function, start, scope) = (call.function, call.start_ns, &self.table.scope);
+        let launches: Vec<_> = call.launches.iter().filter(|it| scope.includes_launched(self.process, it)).collect();
+        if launches.is_empty() && !scope.is_all() {
+            return;
+        }
         let row = self.row(RowKind::Call, function.id, &function.name);
         self.count(row, start, 0);
         if let Some(end) = call.end_ns {
             self.time(row, start, end.saturating_sub(start), 0);
         }
-        for launch in &call.launches {
-            let row = self.row(RowKind::Kernel, launch.kernel, self.process.kernel_name(launch.kernel));
+        for launch in launches {
+            let row = self.launch_row(launch.kernel, || Some(launch.tag));
             self.count(row, start, 0);
         }
         if call.is_error() {
@@ -215,6 +252,22 @@ impl<'a> Tally<'a> {
         let Value::Text(name) = args.get("kernel_name")? else { return None };
         let kernel = self.process.kernels.values().find(|kernel| kernel.demangled == *name)?;
         Some(self.row(RowKind::Kernel, kernel.id, &kernel.name))
+    }
+
+    /// `tag` gives `None` for a launch that the journal has dropped.
+    fn launch_row(&mut self, kernel: u32, tag: impl FnOnce() -> Option<Tag>) -> usize {
+        let (process, grouping) = (self.process, self.table.grouping);
+        if grouping == Grouping::Kernel {
+            return self.row(RowKind::Kernel, kernel, process.kernel_name(kernel));
+        }
+        let tag = tag();
+        let key = tag.map_or(u64::MAX, |tag| if grouping == Grouping::Step { tag.step } else { tag.place.into() });
+        *self.groups.entry(key).or_insert_with(|| {
+            let (name, label) = grouping.row_of(&tag.map(|tag| process.labels_of(tag)).unwrap_or_default());
+            let row = self.table.position(grouping.kind(), &name);
+            self.table.samples[row].label = label;
+            row
+        })
     }
 
     fn row(&mut self, kind: RowKind, id: u32, name: &str) -> usize {
@@ -262,7 +315,9 @@ impl<'a> Tally<'a> {
         // A fault comes out of a later call than its launch, so only its finding names the kernel.
         for counted in self.process.findings.values() {
             let finding = &counted.finding;
-            if let (Some(_), Some(kernel), Some(result)) = (finding.launch, &finding.kernel, &finding.result) {
+            if let (Some(_), Some(kernel), Some(result)) = (finding.launch, &finding.kernel, &finding.result)
+                && table.scope.includes_finding(self.process, finding)
+            {
                 let row = table.position(RowKind::Kernel, kernel);
                 table.samples[row].fail(result, counted.count);
             }

@@ -1,9 +1,11 @@
 //! Writes a run in the Trace Event format, which Perfetto reads. Events stream out unsorted, as the format allows.
 
 use super::{Clock, Lanes, work_name};
+use crate::findings::json_fields;
 use crate::ranges::Ranges;
-use crate::run::{Call, Item, Process, Run};
+use crate::run::{Call, Item, Process, Run, Scope};
 use anyhow::Result;
+use gputap_format::index::Tag;
 use gputap_format::journal::{Name, Note, Timed, Work};
 use serde_json::{Value, json};
 use std::collections::{HashMap, HashSet};
@@ -16,7 +18,7 @@ const FIRST_QUEUE_TRACK: u64 = 1_000_000;
 const TICK_NS: u64 = 2;
 
 /// Returns the number of events.
-pub fn write_trace(run: &Run, out: &mut impl Write) -> Result<u64> {
+pub fn write_trace(run: &Run, scope: &Scope, out: &mut impl Write) -> Result<u64> {
     out.write_all(br#"{"displayTimeUnit":"ns","traceEvents":["#)?;
     let mut events = 0;
     for process in &run.processes {
@@ -24,6 +26,7 @@ pub fn write_trace(run: &Run, out: &mut impl Write) -> Result<u64> {
             out,
             events: &mut events,
             process,
+            scope,
             clock: Clock::new(run, process),
             timed: timed_launches(process)?,
             lanes: Lanes::default(),
@@ -67,6 +70,7 @@ struct Trace<'a, W> {
     out: &'a mut W,
     events: &'a mut u64,
     process: &'a Process,
+    scope: &'a Scope,
     clock: Clock,
     timed: Ranges,
     lanes: Lanes,
@@ -102,14 +106,22 @@ impl<W: Write> Trace<'_, W> {
             }
         }
         for finding in process.findings.values().map(|counted| &counted.finding) {
+            if !self.scope.includes_finding(process, finding) {
+                continue;
+            }
             let place = Place { track: 0, time_ns: finding.time_ns };
-            self.instant("finding", &finding.message, place, Some(serde_json::to_value(finding)?))?;
+            self.instant("finding", &finding.message, place, Some(json_fields(finding)))?;
         }
         Ok(())
     }
 
     fn call(&mut self, call: &Call) -> io::Result<()> {
         let (function, start) = (call.function, call.start_ns);
+        let launches: Vec<_> =
+            call.launches.iter().filter(|it| self.scope.includes_launched(self.process, it)).collect();
+        if launches.is_empty() && !self.scope.is_all() {
+            return Ok(());
+        }
         let place = self.on_thread(call.thread, start)?;
         // Calls that never returned come last, and last until the last thing that is known.
         let end = call.end_ns.unwrap_or(self.latest_ns).max(start);
@@ -128,10 +140,10 @@ impl<W: Write> Trace<'_, W> {
             self.instant(category, label, Place { time_ns: start.midpoint(end), ..place }, None)?;
         }
         let mut time_ns = end;
-        for launch in &call.launches {
+        for launch in launches {
             if !self.timed.contains(launch.number) {
                 let tick = Place { track: self.queue_track(launch.queue, None)?, time_ns };
-                let args = json!({ "launch": launch.number });
+                let args = self.launch_args(launch.number, Some(launch.tag));
                 self.span("launch", self.process.kernel_name(launch.kernel), tick, TICK_NS, Some(args))?;
                 self.arrow(Place { time_ns: start.midpoint(end), ..place }, tick, TICK_NS)?;
                 time_ns = time_ns.saturating_add(TICK_NS);
@@ -141,17 +153,26 @@ impl<W: Write> Trace<'_, W> {
     }
 
     fn device_work(&mut self, timed: Timed) -> io::Result<()> {
+        let (category, args) = match timed.work {
+            Work::Kernel { launch, kernel } if self.scope.includes(self.process, launch, kernel) => {
+                ("kernel", self.launch_args(launch, self.process.tag_of(launch)))
+            }
+            Work::Copy { bytes, .. } if self.scope.is_all() => ("copy", json!({ "bytes": bytes })),
+            _ => return Ok(()),
+        };
         // The device's clock is only matched to the host's, and a viewer drops an arrow that points back in time.
         let time_ns = timed.start_ns.max(timed.enqueued_ns);
         let lane = self.lanes.place(timed.queue, time_ns, timed.duration_ns);
         let place = Place { track: self.queue_track(timed.queue, Some(lane))?, time_ns };
-        let (category, args) = match timed.work {
-            Work::Kernel { launch, .. } => ("kernel", json!({ "launch": launch })),
-            Work::Copy { bytes, .. } => ("copy", json!({ "bytes": bytes })),
-        };
         self.span(category, work_name(self.process, timed.work), place, timed.duration_ns, Some(args))?;
         let call = self.on_thread(timed.thread, timed.enqueued_ns)?;
         self.arrow(call, place, timed.duration_ns)
+    }
+
+    fn launch_args(&self, launch: u64, tag: Option<Tag>) -> Value {
+        let mut args = json!(tag.map(|tag| self.process.labels_of(tag)).unwrap_or_default());
+        args["launch"] = launch.into();
+        args
     }
 
     fn on_thread(&mut self, thread: u32, time_ns: u64) -> io::Result<Place> {

@@ -221,7 +221,7 @@ fn of_a_struct_only_the_field_that_matters_is_named() {
             .launch_with("step", &[padding, host, 5], [Block(fresh(0), &[], &[1.0])])
             .launch_with("step", &[padding, host, 5 + side], [Block(fresh(512), &[], &[side as f32])]);
     }
-    let changes = json!([{"what": "argument 0+24", "a": "0x00000005 (5?)", "b": "0x00000006 (6?)"}]);
+    let changes = json!([{"what": "argument 0+24", "a": "5 (probably i32)", "b": "6 (probably i32)"}]);
     answers(&scratch, "diff a b", 1, json!({"launch": 2, "changes": [], "struct_changes": changes}));
 }
 

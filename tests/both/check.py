@@ -15,6 +15,8 @@ from table import CLEAN, ITS_LAUNCH, SKIPPED, TABLE
 DUMP_HEADER_BYTES = 12
 # Every other field of a finding is compared, so a new one must be listed here or in the table.
 NOT_COMPARED = {"id", "message", "reasons", "process", "rank", "thread", "time_ns", "site"}
+# These programs have no framework to give labels, and only OpenCL declares what a kernel reads.
+NOT_COMPARED |= {"step", "phase", "module", "operator", "source", "shape", "role", "tensor"}
 FUNCTIONS = {
     "clCreateBuffer": "allocate",
     "cuMemAlloc_v2": "allocate",

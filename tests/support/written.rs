@@ -1,7 +1,7 @@
 //! Writes runs through the format crate, for cases that need exact times, other hosts or a great size.
 
 use gputap_format::dump::Header;
-use gputap_format::index::{self, Buffer, Event, Function, Kernel, TypeSource};
+use gputap_format::index::{self, Buffer, Event, Function, Kernel, Tag, TypeSource};
 use gputap_format::journal::{ChunkHeader, Details, Launched, Name, Note, Record, Timed, Work, record_head};
 use gputap_format::layout::{self, Ending, Manifest};
 use gputap_specs::Kind;
@@ -27,6 +27,8 @@ pub struct Written {
     /// The thread of the next records, and their time.
     pub thread: u32,
     pub now: u64,
+    /// That of the next launches.
+    pub tag: Tag,
     /// How many calls each thread is said to have lost with older chunks.
     pub dropped_calls: u64,
     folder: PathBuf,
@@ -53,6 +55,7 @@ impl Written {
         let mut written = Self {
             thread: 1,
             now,
+            tag: Tag::default(),
             dropped_calls: 0,
             folder,
             index,
@@ -130,8 +133,7 @@ impl Written {
     /// A call of 100 ns.
     pub fn launch(&mut self, kernel: &str, queue: Name, held_by: Option<Name>) -> Launched {
         self.launches += 1;
-        let launched =
-            Launched { number: self.launches, kernel: self.kernel(kernel), queue, held_by, tag: Default::default() };
+        let launched = Launched { number: self.launches, kernel: self.kernel(kernel), queue, held_by, tag: self.tag };
         self.enter("clEnqueueNDRangeKernel");
         self.record(Record::Launched(launched));
         self.leave(100, 0, |details| {
@@ -180,6 +182,11 @@ impl Written {
 
     /// Dumps `f32` buffers after a launch, in rows of `width`. Argument 0 is `mem1`, and so on.
     pub fn dump(&mut self, launched: Launched, width: usize, buffers: &[&[f32]]) {
+        self.dump_with(launched, width, buffers, |_| {});
+    }
+
+    /// The same, where `describe` adds to each buffer's event.
+    pub fn dump_with(&mut self, launched: Launched, width: usize, buffers: &[&[f32]], describe: impl Fn(&mut Buffer)) {
         let (number, kernel, queue) = (launched.number, launched.kernel, launched.queue.to_string());
         let arg = |at| index::Arg { value: index::ArgValue::Memory(format!("mem{at}")), ..Default::default() };
         let args = (1..=buffers.len()).map(arg).collect();
@@ -189,6 +196,7 @@ impl Written {
             queue,
             args,
             time_ns: self.now,
+            tag: launched.tag,
             ..Default::default()
         }));
         for (values, arg) in buffers.iter().zip(0..) {
@@ -196,7 +204,7 @@ impl Written {
             let bytes: Vec<_> = values.iter().flat_map(|value| value.to_ne_bytes()).collect();
             let part = format!("{}/{number}-{arg}.dump", layout::DUMPS);
             fs::write(self.folder.join(&part), [&header.to_bytes()[..], &bytes].concat()).unwrap();
-            self.event(Event::Buffer(Buffer {
+            let mut buffer = Buffer {
                 launch: number,
                 arg,
                 memory: format!("mem{}", arg + 1),
@@ -208,7 +216,9 @@ impl Written {
                 elemsize: 4,
                 parts: vec![part],
                 ..Default::default()
-            }));
+            };
+            describe(&mut buffer);
+            self.event(Event::Buffer(buffer));
         }
     }
 

@@ -4,7 +4,7 @@ use super::ending::Ending;
 use super::{Change, Detail, Diff, Difference, Pair, Parting};
 use crate::analysis::{Tally, dump_command};
 use crate::data::{Comparison, Shape};
-use crate::run::Run;
+use crate::run::{LaunchLabels, Run};
 use crate::verdict::Verdict;
 use gputap_format::index::Gap;
 use gputap_format::text::shell_word;
@@ -78,7 +78,12 @@ struct Nowhere {
     launch: (),
     launch_b: (),
     kernel: (),
+    #[serde(flatten)]
+    labels: LaunchLabels,
     arg: (),
+    shape: (),
+    role: (),
+    tensor: (),
 }
 
 #[derive(Default, Serialize)]
@@ -108,6 +113,8 @@ struct Sides<'a> {
 #[derive(Serialize)]
 struct EarlierChanges<'a> {
     launch: u64,
+    #[serde(flatten)]
+    labels: LaunchLabels,
     changes: &'a [Change],
 }
 
@@ -171,7 +178,11 @@ impl Pair<'_> {
             only_in_b,
             stale: self.stale,
             earlier_input: &self.harmless_input,
-            earlier_changes: self.harmless_changes.as_ref().map(|it| EarlierChanges { launch: it.0, changes: &it.2 }),
+            earlier_changes: self.harmless_changes.as_ref().map(|it| EarlierChanges {
+                launch: it.0,
+                labels: a.labels_at(it.0),
+                changes: &it.2,
+            }),
             commands: commands(runs, self),
         };
         OfPair { head: Head::of(Verdict::of(self.parting.is_some(), &[])), outcome, sides: Some(sides) }

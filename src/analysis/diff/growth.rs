@@ -54,6 +54,7 @@ mod tests {
             launch,
             launch_b: launch,
             kernel: String::new(),
+            labels: Default::default(),
             place: Place::default(),
             when: Default::default(),
             role: Role::Written,

@@ -26,7 +26,7 @@ use super::history::Role;
 use super::recording::{End, Recording};
 use super::{Place, Reason, Scope, Tally, Typing};
 use crate::data::{Comparison, Dump, Element, Integrity, Progress, Shape, Tolerance};
-use crate::run::{Process, Run};
+use crate::run::{LaunchLabels, Process, Run};
 use anyhow::Result;
 use gputap_format::index::{Concern, Gap, When};
 use serde::Serialize;
@@ -93,9 +93,13 @@ pub struct Difference {
     pub launch: u64,
     pub launch_b: u64,
     pub kernel: String,
+    /// Those in A.
+    #[serde(flatten)]
+    pub labels: LaunchLabels,
     #[serde(flatten)]
     pub place: Place,
     pub when: When,
+    #[serde(skip)]
     pub role: Role,
     pub bytes: u64,
     pub bytes_b: u64,
@@ -138,6 +142,8 @@ pub struct Detail {
     /// The column and row of the first element that differs, and its two values.
     pub x: Option<u64>,
     pub y: Option<u64>,
+    /// In a tensor.
+    pub index: Option<Vec<u64>>,
     pub value: Option<Element>,
     pub value_b: Option<Element>,
     #[serde(skip)]
@@ -172,7 +178,18 @@ impl Detail {
         let [value, value_b] = [a, &b].map(|dump| element.map(|element| dump.element_at(element)).transpose());
         let (x, y) = element.and_then(|element| a.shape.position(element)).unzip();
         let element_type = a.type_source.map(|_| a.element.to_string());
-        Ok(Self { shape: a.shape, element_type, guessed: a.is_guess(), x, y, value: value?, value_b: value_b?, dumps })
+        let index = element.and_then(|element| a.index_of(element));
+        Ok(Self {
+            shape: a.shape,
+            element_type,
+            guessed: a.is_guess(),
+            x,
+            y,
+            index,
+            value: value?,
+            value_b: value_b?,
+            dumps,
+        })
     }
 }
 
@@ -267,7 +284,7 @@ impl<'a> Diff<'a> {
             let remedy = "record both with `gputap run --dump '*'` or `--hash`";
             let unrecorded =
                 || Gap::new("no buffer is in both runs, so nothing was compared", &[Concern::Buffers], remedy);
-            gaps.push(super::scope::why_empty(&runs[..1], scope).unwrap_or_else(unrecorded));
+            gaps.push(scope.why_empty(runs[0]).unwrap_or_else(unrecorded));
         }
         gaps
     }

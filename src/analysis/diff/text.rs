@@ -2,7 +2,7 @@
 
 use super::answer::{OfFiles, commands};
 use super::{Change, Detail, Diff, Difference, Growth, Pair, Parting, State};
-use crate::analysis::{Role, launch_title, stale_line};
+use crate::analysis::{Role, stale_line};
 use crate::data::picture::Painter;
 use crate::data::{Comparison, Tolerance, rounded, terminal};
 use crate::document::{Align, Document, Table};
@@ -102,6 +102,7 @@ impl Telling {
             ),
         ];
         body.lines(notes.iter().filter(|note| note.0).map(|note| note.1));
+        body.lines(first.labels.details(&first.kernel));
         inputs(document, parting);
         match &parting.changes[..] {
             [] => document.line("Its work sizes and scalar arguments are equal."),
@@ -118,7 +119,7 @@ impl Telling {
         let verb = if count == 1 { "differs" } else { "differ" };
         let beyond = if self.tolerance == Tolerance::default() { "" } else { " beyond the tolerance" };
         body.line(format!("{count} of {elements} elements of {} {verb}{beyond}", dump.type_text()));
-        body.line(format!("the first is {}: {a} in A, {b} in B", dump.shape.place(first)));
+        body.line(format!("the first is {}: {a} in A, {b} in B", dump.place(first)));
         if comparison.max_ulp > 0 {
             body.line(format!("worst errors: {}", comparison.worst()));
         }
@@ -173,7 +174,9 @@ fn growth(document: &mut Document, growth: &Growth) {
     };
     let heads = ["launch", "kernel", "arg", "elements", "absolute", "relative", "ULP"];
     let columns = if growth.kept.iter().any(|later| later.comparison.is_some()) { heads.len() } else { 3 };
-    let mut table = Table::new(heads[..columns].iter().map(|&head| (head, Align::Left)));
+    let has_terms = growth.kept.iter().any(|later| !later.labels.terms().is_empty());
+    let heads = has_terms.then_some(&"where").into_iter().chain(&heads[..columns]);
+    let mut table = Table::new(heads.map(|&head| (head, Align::Left)));
     for later in (0..growth.count.min(LISTED)).map(|row| growth.near(position(row))) {
         let figures = later.comparison.map_or(["?"; 4].map(String::from), |errors| {
             let infinite = if errors.not_finite > 0 { " and NaN or Inf" } else { "" };
@@ -188,7 +191,9 @@ fn growth(document: &mut Document, growth: &Growth) {
         if let Some((end, _)) = kernel.char_indices().nth(WIDEST_KERNEL) {
             kernel.replace_range(end.., "...");
         }
-        table.row([later.launch.to_string(), kernel, later.place.arg_text()].into_iter().chain(figures).take(columns));
+        let arg = later.place.tensor.clone().unwrap_or_else(|| later.place.arg_text());
+        let cells = [later.launch.to_string(), kernel, arg].into_iter().chain(figures).take(columns);
+        table.row(has_terms.then(|| later.labels.terms()).into_iter().chain(cells));
     }
     let some = if growth.count > LISTED { ", such as" } else { "" };
     document.section(format!("Outputs differ in {}{some}:", counted(growth.count, "later launch"))).table(table);
@@ -200,18 +205,23 @@ fn circumstances(document: &mut Document, pair: &Pair) {
         document.line(format!("Earlier, {launch} had an input that differed, {place}, and equal outputs."));
     }
     if let Some((launch, kernel, changes)) = &pair.harmless_changes {
-        let launch = launch_title(*launch, kernel);
+        let launch = pair.sides[0].labels_at(*launch).name(*launch, kernel);
         let head = format!("With no difference in its buffers, {launch} was launched differently:");
         document.list(head, changes.iter().map(change));
     }
-    for (launches, side) in pair.unpaired.iter().zip(["A", "B"]).filter(|(launches, _)| !launches.is_empty()) {
-        let some: Vec<_> = launches.iter().take(3).map(|(launch, kernel)| launch_title(*launch, kernel)).collect();
+    for (side, process, launches) in [0, 1].map(|at| (["A", "B"][at], pair.sides[at], &pair.unpaired[at])) {
+        if launches.is_empty() {
+            continue;
+        }
+        let name = |&(launch, kernel): &(u64, &str)| process.labels_at(launch).name(launch, kernel);
+        let some: Vec<_> = launches.iter().take(3).map(name).collect();
         let more = if launches.len() > some.len() {
             format!(" and {} more", launches.len() - some.len())
         } else {
             String::new()
         };
-        document.line(format!("Only {side} has {}{more}.", some.join(", ")));
+        let separator = if some.iter().any(|name| name.contains(',')) { "; " } else { ", " };
+        document.line(format!("Only {side} has {}{more}.", some.join(separator)));
     }
     document.lines(stale_line(pair.stale));
     if !pair.setup.is_empty() {
@@ -219,9 +229,9 @@ fn circumstances(document: &mut Document, pair: &Pair) {
     }
 }
 
-/// `launch 7 (blur)`, with its number in B if that is another.
+/// The launch's title, with its number in B if that is another.
 fn title(difference: &Difference) -> String {
-    let title = launch_title(difference.launch, &difference.kernel);
+    let title = difference.labels.title(difference.launch, &difference.kernel);
     if difference.launch == difference.launch_b {
         title
     } else {
@@ -237,7 +247,7 @@ fn sides(pair: &Pair) -> String {
 }
 
 /// Long values are shown from a little ahead of where they part.
-fn change(Change { what, a, b }: &Change) -> String {
+fn change(Change { what, a, b, type_name }: &Change) -> String {
     let common = a.chars().zip(b.chars()).take_while(|(a, b)| a == b).count();
     let start = if common > WIDEST_VALUE / 2 { common - WIDEST_VALUE / 4 } else { 0 };
     let [a, b] = [a, b].map(|text| {
@@ -245,5 +255,6 @@ fn change(Change { what, a, b }: &Change) -> String {
         let dots = |is_cut| if is_cut { "..." } else { "" };
         format!("{}{part}{}", dots(start > 0), dots(text.chars().count() > start + WIDEST_VALUE))
     });
-    format!("{what}: {a} in A, {b} in B")
+    let declared = type_name.as_ref().map(|name| format!(" ({name})")).unwrap_or_default();
+    format!("{what}: {a} in A, {b} in B{declared}")
 }

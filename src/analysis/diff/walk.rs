@@ -7,7 +7,7 @@ use crate::analysis::history::{Prior, Role, Step, Use};
 use crate::analysis::layers::overlap;
 use crate::analysis::{Place, Reason};
 use anyhow::Result;
-use gputap_format::index::{Buffer, LastWrite, When};
+use gputap_format::index::{self, Buffer, LastWrite, When};
 use std::collections::HashSet;
 use std::sync::Arc;
 
@@ -115,7 +115,8 @@ impl<'a, 'c> Walk<'a, 'c> {
             launch: a.launch,
             launch_b: b.launch,
             kernel: process.kernel_name(steps[0].launch.info.kernel).into(),
-            place: Place::in_launch(process, &steps[0].launch.info, a),
+            labels: process.labels_of(steps[0].launch.info.tag),
+            place: Place::in_launch(process, &steps[0].launch.info, a).seen_as(a, found.role()),
             when: a.when,
             role: found.role(),
             bytes: a.bytes,
@@ -155,10 +156,11 @@ impl<'a, 'c> Walk<'a, 'c> {
         })
     }
 
-    /// `None` for memory that nothing had written.
+    /// `None` for memory that nothing had written, and for a mere output.
     fn input(&self, found: &Match) -> Option<Input> {
         let before = match found.uses.map(|used| &used.prior) {
             [Prior::Fresh, Prior::Fresh] => return None,
+            _ if found.buffers[0].role == index::Role::Written => return None,
             [Prior::Known(a), Prior::Known(b)] => Some(self.comparer.compare_live([a, b], found.uses)),
             _ => None,
         };

@@ -23,6 +23,8 @@ impl Account<'_> {
         for &(launch, kernel) in launches.iter().filter(|(launch, _)| !process.launches.contains(*launch)) {
             let reason = if !self.options.scope.includes(process, launch, kernel) {
                 Reason::left_out()
+            } else if !self.recording.scope.includes(process, launch, kernel) {
+                Reason::not_asked_for()
             } else if self.checked.covers(launch) {
                 hunt.checked += 1;
                 continue;
@@ -34,7 +36,8 @@ impl Account<'_> {
             hunt.tally.pass_over(1, &reason, || launch_spot(process, launch, kernel));
         }
         let forgotten = sequence::forgotten(launches);
-        if self.checked.covers(0) && self.checked.stopped_at.is_none() && self.options.scope.is_all() {
+        let is_whole = self.options.scope.is_all() && self.recording.scope.is_all();
+        if self.checked.covers(0) && self.checked.stopped_at.is_none() && is_whole {
             hunt.checked = hunt.checked.saturating_add(forgotten);
         } else {
             hunt.tally.pass_over(forgotten, &Reason::forgotten(), String::new);

@@ -86,16 +86,23 @@ impl<'a> Checked<'a> {
 }
 
 fn is_in_scope(process: &Process, finding: &Finding, options: &Options) -> bool {
-    let (Some(launch), Some(name)) = (finding.launch, &finding.kernel) else { return true };
-    let mut kernels = process.kernels.values().filter(|kernel| kernel.name == *name);
-    options.scope.is_all() || kernels.any(|kernel| options.scope.includes(process, launch, kernel.id))
+    finding.launch.is_none() || finding.kernel.is_none() || options.scope.includes_finding(process, finding)
 }
 
 fn hit_of(process: &Process, finding: &Finding) -> Option<Hit> {
     Some(Hit {
         launch: finding.launch?,
         kernel: finding.kernel.clone()?,
-        place: Place { arg: finding.arg?, arg_offset: finding.arg_offset, ..Place::default() },
+        place: Place {
+            arg: finding.arg?,
+            arg_offset: finding.arg_offset,
+            shape: finding.shape.clone(),
+            role: finding.role,
+            tensor: finding.tensor.clone(),
+            ..Place::default()
+        },
+        labels: (&finding.labels).into(),
+        index: finding.index.clone(),
         element: finding.element?,
         origin: match finding.origin.as_deref() {
             Some("born") => Origin::Born,

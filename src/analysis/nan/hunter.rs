@@ -12,7 +12,7 @@ use crate::run::{Process, Run};
 use anyhow::Result;
 use gputap_format::element::Number;
 use gputap_format::guess::is_usual_nan;
-use gputap_format::index::{Api, Buffer, FindingKind, LastWrite, When};
+use gputap_format::index::{self, Api, Buffer, FindingKind, LastWrite, When};
 use gputap_format::settings::IgnoreRule;
 use rayon::prelude::*;
 
@@ -183,8 +183,11 @@ impl<'a> Hunter<'a> {
         let mut hit = Hit {
             launch: info.number,
             kernel: process.kernel_name(info.kernel).into(),
-            place: Place::in_launch(process, info, buffer),
+            labels: process.labels_of(info.tag),
+            place: Place::in_launch(process, info, buffer).seen_as(buffer, guilty.role),
             element,
+            index: view.dump.index_of(element),
+            scalar_lines: arguments::scalar_lines(info),
             scalars: arguments::scalars(info).collect(),
             unix_ns: super::unix_ns(process, info.time_ns),
             seen: Some(Seen {
@@ -200,11 +203,12 @@ impl<'a> Hunter<'a> {
                 after_graph: buffer.after_graph,
                 may_be_unwritten: matches!(guilty.prior, Prior::Fresh) && guilty.before.is_none() && element >= threads,
                 count: matches.count,
+                elements: view.elements(),
                 value,
             }),
             ..Hit::default()
         };
-        for used in &step.uses {
+        for used in step.uses.iter().filter(|used| used.latest.role != index::Role::Written) {
             let place = Place::in_launch(process, info, &used.latest);
             let is_guilty = std::ptr::eq(used, guilty);
             let now = if is_guilty {
@@ -228,7 +232,9 @@ impl<'a> Hunter<'a> {
             }
             let when = if earlier.is_some() { When::Before } else { When::After };
             let is_overwritten = (used.latest.owner(), used.latest.offset) == (buffer.owner(), buffer.offset);
-            if let Some(shown) = earlier.or(now.filter(|_| !is_overwritten)) {
+            if let Some(shown) = earlier.or(now.filter(|_| !is_overwritten))
+                && let Some(element) = shown.counterpart(&view, element)
+            {
                 let input = |(field, value)| Input { place: place.clone(), when, field, value };
                 hit.inputs.extend(shown.values_at(element).into_iter().map(input));
             }
@@ -259,7 +265,10 @@ impl<'a> Hunter<'a> {
         };
         let (place, count, certain) =
             (Place::of(self.process, &used.latest), matches.count, live.count > 0 && !used.latest.inexact);
-        Ok(matches.first.map(|element| Carrier { place, count, element, certain, launch, kernel: None, function }))
+        let Some(element) = matches.first else { return Ok(None) };
+        let (index, labels) = (earlier.dump.index_of(element), launch.map(|number| self.process.labels_at(number)));
+        let labels = labels.unwrap_or_default();
+        Ok(Some(Carrier { place, count, element, index, certain, launch, kernel: None, labels, function }))
     }
 
     /// The output of this launch that holds the most.
@@ -269,7 +278,7 @@ impl<'a> Hunter<'a> {
         let (used, (count, elements)) = outputs.min_by_key(|(used, (count, _))| (used.role, !*count))?;
         let (launch, kernel) = (step.launch.info.number, self.process.kernel_name(step.launch.info.kernel).into());
         let place = Place::in_launch(self.process, &step.launch.info, &used.latest);
-        Some(Spread { launch, kernel, place, count, elements })
+        Some(Spread { launch, kernel, labels: self.process.labels_of(step.launch.info.tag), place, count, elements })
     }
 }
 

@@ -9,7 +9,7 @@ mod view;
 
 use super::{Place, Role, Scope, Tally, Typing};
 use crate::data::{Element, Integrity, Progress, Shape};
-use crate::run::{Process, Run};
+use crate::run::{LaunchLabels, Process, Run};
 use crate::verdict::Verdict;
 use anyhow::Result;
 use gputap_format::index::{Concern, Gap, When};
@@ -43,6 +43,8 @@ pub struct Hunt {
     unplaced: Vec<String>,
     left_out: Vec<String>,
     with_inf: bool,
+    /// `gputap.watch()` has left an unknown share of those launches unchecked.
+    is_watched: bool,
 }
 
 impl Hunt {
@@ -55,7 +57,7 @@ impl Hunt {
     }
 
     pub fn answer(&self) -> Answer<'_> {
-        let nothing = First::Nothing { launch: (), kernel: (), arg: (), element: (), origin: () };
+        let nothing = First::Nothing(Nothing::default());
         let Self { tally, stale, checked, missed, .. } = self;
         Answer {
             verdict: self.verdict(),
@@ -63,7 +65,7 @@ impl Hunt {
             first: self.hits.first().map_or(nothing, First::Hit),
             tally,
             stale: *stale,
-            checked: *checked,
+            checked: (*checked == 0 || !self.is_watched).then_some(*checked),
             missed,
             others: self.hits.get(1..).unwrap_or_default(),
         }
@@ -80,7 +82,7 @@ pub struct Answer<'a> {
     #[serde(flatten)]
     tally: &'a Tally,
     stale: u64,
-    checked: u64,
+    checked: Option<u64>,
     missed: &'a [Gap],
     others: &'a [Hit],
 }
@@ -89,14 +91,23 @@ pub struct Answer<'a> {
 #[serde(untagged)]
 enum First<'a> {
     Hit(&'a Hit),
-    /// These are null then.
-    Nothing {
-        launch: (),
-        kernel: (),
-        arg: (),
-        element: (),
-        origin: (),
-    },
+    Nothing(Nothing),
+}
+
+/// These are null without a hit.
+#[derive(Default, Serialize)]
+struct Nothing {
+    launch: (),
+    kernel: (),
+    #[serde(flatten)]
+    labels: LaunchLabels,
+    arg: (),
+    shape: (),
+    role: (),
+    tensor: (),
+    element: (),
+    index: (),
+    origin: (),
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
@@ -125,8 +136,12 @@ pub struct Hit {
     pub launch: u64,
     pub kernel: String,
     #[serde(flatten)]
+    pub labels: LaunchLabels,
+    #[serde(flatten)]
     pub place: Place,
     pub element: u64,
+    /// The element's, in a tensor.
+    pub index: Option<Vec<u64>>,
     pub origin: Origin,
     /// `None` where only the check at run time saw it.
     #[serde(flatten)]
@@ -137,6 +152,8 @@ pub struct Hit {
     pub unknown_before: Vec<Place>,
     pub inputs: Vec<Input>,
     pub scalars: Vec<(String, String)>,
+    #[serde(skip)]
+    scalar_lines: Vec<String>,
     pub spread: Vec<Spread>,
     /// The origin is what the check at run time saw, not what dumps show.
     #[serde(skip)]
@@ -149,6 +166,7 @@ pub struct Hit {
 #[derive(Serialize)]
 pub struct Seen {
     pub when: When,
+    #[serde(skip)]
     pub role: Role,
     #[serde(flatten)]
     pub shape: Shape,
@@ -164,6 +182,7 @@ pub struct Seen {
     /// Nothing had written the buffer, no dump shows what it held, and the element is past the launch's last thread.
     pub may_be_unwritten: bool,
     pub count: u64,
+    pub elements: u64,
     pub value: Element,
 }
 
@@ -173,11 +192,15 @@ pub struct Carrier {
     pub place: Place,
     pub count: u64,
     pub element: u64,
+    /// The element's, in a tensor.
+    pub index: Option<Vec<u64>>,
     /// They are not leftovers, which the kernel may never read.
     pub certain: bool,
     /// What last wrote it: a launch, or a call such as an upload.
     pub launch: Option<u64>,
     pub kernel: Option<String>,
+    #[serde(flatten)]
+    pub labels: LaunchLabels,
     pub function: Option<String>,
 }
 
@@ -197,6 +220,8 @@ pub struct Spread {
     pub launch: u64,
     pub kernel: String,
     #[serde(flatten)]
+    pub labels: LaunchLabels,
+    #[serde(flatten)]
     pub place: Place,
     pub count: u64,
     pub elements: u64,
@@ -210,6 +235,7 @@ pub fn hunt(run: &Run, options: &Options) -> Result<Hunt> {
     for process in &run.processes {
         Hunter::new(run, process, options, &integrity).search(&mut hunt)?;
     }
+    hunt.is_watched = run.processes.iter().any(Process::is_watched);
     hunt.hits.sort_by_key(|hit| hit.unix_ns);
     let of_the_run = run.missed(match (hunt.dumped, hunt.checked) {
         (_, 0) => &[Concern::Buffers],
@@ -225,8 +251,9 @@ pub fn hunt(run: &Run, options: &Options) -> Result<Hunt> {
 
 fn nothing_to_examine(run: &Run, scope: &Scope) -> Gap {
     let remedy = "record with `gputap run --check nan -- PROGRAM`, or with --dump '*' for the values";
-    let unmatched = || Gap::new("no launch of the run was dumped or checked for this", &[Concern::Values], remedy);
-    super::scope::why_empty(&[run], scope).unwrap_or_else(unmatched)
+    let narrowed = run.narrowed_checks().map(|line| format!(": {line}")).unwrap_or_default();
+    let message = format!("no launch of the run was dumped or checked for this{narrowed}");
+    scope.why_empty(run).unwrap_or_else(|| Gap::new(message, &[Concern::Values], remedy))
 }
 
 /// The wall clock's reading at a time of this process.

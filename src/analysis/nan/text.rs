@@ -1,10 +1,10 @@
 //! Tells what a hunt found.
 
 use super::{Carrier, Hit, Hunt, Origin, Seen};
-use crate::analysis::{Role, dump_command, launch_title};
+use crate::analysis::{Role, dump_command};
 use crate::document::Document;
 use crate::run::{Process, Run};
-use gputap_format::index::When;
+use gputap_format::index::{When, bracketed};
 use gputap_format::text::{counted, shell_word};
 
 impl Hunt {
@@ -32,7 +32,9 @@ impl<'a> Text<'a> {
             [] if !hunt.missed.is_empty() => {
                 document.line(format!("Cannot tell: no {noun} was seen, but not everything could be examined."))
             }
-            [] if hunt.tally.passed_over > 0 => document.line(format!("No {noun} in what is in scope.")),
+            [] if hunt.tally.passed_over > 0 || hunt.is_watched => {
+                document.line(format!("No {noun} in what is in scope."))
+            }
             [] => document.line(format!("No {noun}.")),
             [first, others @ ..] => {
                 self.place(first);
@@ -43,7 +45,7 @@ impl<'a> Text<'a> {
                     let process = self.process(hit).map(Process::title).unwrap_or_default();
                     format!(
                         "{process}: {}, {}, {}",
-                        launch_title(hit.launch, &hit.kernel),
+                        hit.labels.title(hit.launch, &hit.kernel),
                         hit.place,
                         hit.origin.name()
                     )
@@ -56,10 +58,11 @@ impl<'a> Text<'a> {
     }
 
     fn scope(&mut self, hunt: &Hunt) {
+        self.document.lines(self.run.narrowed_checks().map(|line| format!("Note that {line}.")));
         if hunt.checked > 0 && !hunt.is_found() {
             let coverages = self.run.processes.iter().filter_map(|process| process.coverage);
             let coverage = coverages.reduce(|sum, more| sum + more).map(|sum| format!(": {sum}")).unwrap_or_default();
-            let launches = counted(hunt.checked, "launch");
+            let launches = if hunt.is_watched { "those".into() } else { counted(hunt.checked, "launch") };
             self.document.line(format!("--check looked at {launches} as the program ran{coverage}."));
             if hunt.tally.examined == 0 && hunt.tally.passed_over == 0 {
                 return;
@@ -76,16 +79,19 @@ impl<'a> Text<'a> {
     fn place(&mut self, hit: &Hit) {
         let process =
             self.process(hit).filter(|_| self.run.processes.len() > 1).map(|it| format!(" of {}", it.title()));
-        let (noun, launch) = (self.noun, launch_title(hit.launch, &hit.kernel));
+        let (noun, launch) = (self.noun, hit.labels.title(hit.launch, &hit.kernel));
         let body = self.document.section(format!("The first {noun} is in {launch}{}:", process.unwrap_or_default()));
+        let (element, details) = (element_text(hit.element, hit.index.as_deref()), hit.labels.details(&hit.kernel));
         let Some(seen) = &hit.seen else {
-            return body.line(format!("{}, element {}, as --check saw it", hit.place, hit.element));
+            body.line(format!("{}, {element}, as --check saw it", hit.place));
+            return body.lines(details);
         };
-        let (elements, guess) = (seen.shape.width * seen.shape.height, if seen.guessed { " (a guess)" } else { "" });
+        let element = if hit.index.is_some() { element } else { seen.shape.place(hit.element) };
+        let (elements, guess) = (seen.elements, if seen.guessed { " (a guess)" } else { "" });
         let kind =
             if seen.field.is_some() { "structs".into() } else { format!("elements of {}{guess}", seen.element_type) };
         let (field, verb) = (field_text(seen.field.as_deref()), if seen.count == 1 { "holds" } else { "hold" });
-        body.line(format!("{}, {}{field} = {}", hit.place, seen.shape.place(hit.element), seen.value));
+        body.line(format!("{}, {element}{field} = {}", hit.place, seen.value));
         body.line(format!("{} of its {elements} {kind} {verb} one", seen.count));
         let notes = [
             (seen.when == When::Before, "this is from before the launch"),
@@ -98,20 +104,23 @@ impl<'a> Text<'a> {
             (seen.after_graph, "the dump was taken after the whole graph, so a later node may have written it"),
         ];
         body.lines(notes.iter().filter(|note| note.0).map(|note| note.1));
+        body.lines(details);
     }
 
     fn origin(&mut self, hit: &Hit) {
-        let carrier = |Carrier { place, count, element, certain, launch, kernel, function }: &Carrier| {
-            let writer = match (launch, function) {
-                (Some(launch), _) => {
-                    format!("last written by {}", launch_title(*launch, kernel.as_deref().unwrap_or("?")))
-                }
-                (_, Some(function)) => format!("last written by {function}"),
-                _ => "no launch or call is known to have written it".into(),
+        let carrier =
+            |Carrier { place, count, element, index, certain, launch, kernel, labels, function }: &Carrier| {
+                let writer = match (launch, function) {
+                    (Some(launch), _) => {
+                        format!("last written by {}", labels.title(*launch, kernel.as_deref().unwrap_or("?")))
+                    }
+                    (_, Some(function)) => format!("last written by {function}"),
+                    _ => "no launch or call is known to have written it".into(),
+                };
+                let doubt = if *certain { "" } else { ", perhaps never read" };
+                let element = element_text(*element, index.as_deref());
+                format!("{place} held {count} beforehand, the first at {element}{doubt}; {writer}")
             };
-            let doubt = if *certain { "" } else { ", perhaps never read" };
-            format!("{place} held {count} beforehand, the first at element {element}{doubt}; {writer}")
-        };
         let mut lines: Vec<_> = hit.inherited_from.iter().map(carrier).collect();
         let verdict = match hit.origin {
             Origin::Born if hit.is_origin_checked => {
@@ -143,13 +152,13 @@ impl<'a> Text<'a> {
                 if input.when == When::After { " (after the launch)" } else { "" }
             )
         });
-        self.document.list(format!("Its inputs at element {}:", hit.element), buffers);
-        self.document.list("Its scalars:", hit.scalars.iter().map(|(title, value)| format!("{title} = {value}")));
+        self.document.list(format!("Its inputs at {}:", element_text(hit.element, hit.index.as_deref())), buffers);
+        self.document.list("Its scalars:", hit.scalar_lines.clone());
     }
 
     fn spread(&mut self, hit: &Hit) {
         let lines = hit.spread.iter().map(|spread| {
-            let launch = launch_title(spread.launch, &spread.kernel);
+            let launch = spread.labels.title(spread.launch, &spread.kernel);
             format!("{launch}: {} of {} elements of {}", spread.count, spread.elements, spread.place)
         });
         self.document.list(format!("It spread to {}:", counted(hit.spread.len() as u64, "later launch")), lines);
@@ -176,6 +185,11 @@ impl<'a> Text<'a> {
         };
         Some(advice)
     }
+}
+
+/// `element [2, 17, 0]` in a tensor, or else `element 70`.
+fn element_text(element: u64, index: Option<&[u64]>) -> String {
+    format!("element {}", index.map_or_else(|| element.to_string(), bracketed))
 }
 
 fn field_text(field: Option<&str>) -> String {

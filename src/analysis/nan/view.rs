@@ -37,7 +37,7 @@ impl View<'_> {
     }
 
     pub fn elements(&self) -> u64 {
-        if let Layout::Structs(_) = self.layout { self.shape().width } else { self.dump.elements() }
+        if let Layout::Structs(_) = self.layout { self.shape().width } else { self.dump.own_elements() }
     }
 
     pub fn type_text(&self) -> String {
@@ -76,11 +76,26 @@ impl View<'_> {
         values.into_iter().map(|(name, value)| (Some(name), value)).collect()
     }
 
+    /// The number of the element that goes with one of `other`. Tensors go together as they do in broadcasting.
+    pub fn counterpart(&self, other: &View, element: u64) -> Option<u64> {
+        let (Some(ours), Some(theirs)) = (self.dump.layout(), other.dump.layout()) else { return Some(element) };
+        let (index, skipped) = (theirs.index_of(element)?, theirs.shape.len().checked_sub(ours.shape.len())?);
+        let mut number = 0;
+        for (axis, (&size, stride)) in (skipped..).zip(ours.shape.iter().zip(ours.all_strides())) {
+            match size {
+                1 => {}
+                _ if size == theirs.shape[axis] => number += index[axis] * stride,
+                _ => return None,
+            }
+        }
+        Some(number)
+    }
+
     /// Another dump of the same memory, read in the same way.
     pub fn with_bytes_of(&self, other: Dump) -> Result<Self> {
         let bytes = other.flattened().truncated(self.dump.bytes());
         let dump = if let Layout::Structs(_) = self.layout { bytes } else { bytes.with_type(self.dump.element)? };
-        Ok(Self { dump, layout: self.layout })
+        Ok(Self { dump: dump.laid_out_like(&self.dump), layout: self.layout })
     }
 }
 

@@ -11,7 +11,10 @@ use std::path::Path;
 pub fn compare(args: &Args, b: &Path) -> Result<bool> {
     let options = &args.options;
     let for_runs = !options.scope.is_all() || options.typing.rules.is_some();
-    ensure!(!for_runs && args.process.is_empty(), "--kernel, --launch, --process and --types are for runs, not files");
+    ensure!(
+        !for_runs && args.process.is_empty(),
+        "--kernel, --launch, --step, --module, --process and --types are for runs, not files"
+    );
     let [a, b] = with_one_type(args.reading.open(&args.a, &options.typing)?, args.reading.open(b, &options.typing)?)?;
     let shapes = [a.shape, b.shape];
     let a = a.truncated(b.bytes());

@@ -1,8 +1,8 @@
 //! The rows for the buffers of launches.
 
 use super::table::{Bytes, Files, Listed};
-use crate::run::{Launch, Process, RunBuffer};
-use gputap_format::index::{Api, Buffer, When};
+use crate::run::{Launch, LaunchLabels, Process, RunBuffer};
+use gputap_format::index::{Api, Buffer, Phase, Role, When};
 use gputap_format::text::size;
 use serde::Serialize;
 use std::sync::Arc;
@@ -21,6 +21,8 @@ struct Json<'a, Graph> {
     api: Api,
     launch: u64,
     kernel: &'a str,
+    #[serde(flatten)]
+    labels: LaunchLabels,
     arg: u32,
     arg_offset: Option<u32>,
     arg_name: Option<&'a str>,
@@ -49,7 +51,10 @@ impl<'a> Row<'a> {
 }
 
 impl Listed for Row<'_> {
-    const HEAD: &'static [&'static str] = &["process", "launch", "kernel", "arg", "when", "memory", "elements", "size"];
+    const HEAD: &'static [&'static str] = &[
+        "process", "step", "phase", "module", "operator", "launch", "source", "kernel", "arg", "tensor", "role",
+        "when", "memory", "elements", "size",
+    ];
 
     fn files(&self) -> &Files {
         &self.files
@@ -63,6 +68,7 @@ impl Listed for Row<'_> {
             api: launch.info.api,
             launch: launch.info.number,
             kernel: process.kernel_name(launch.info.kernel),
+            labels: process.labels_of(launch.info.tag),
             arg: buffer.arg,
             arg_offset: buffer.arg_offset,
             arg_name: self.arg_name(),
@@ -82,14 +88,24 @@ impl Listed for Row<'_> {
         let guess = if buffer.type_source.is_some_and(|source| source.is_guess()) { "?" } else { "" };
         let element = buffer.element.map_or_else(|| "?".into(), |element| format!("{element}{guess}"));
         let height = if buffer.height > 1 { format!("x{}", buffer.height) } else { String::new() };
+        let labels = self.process.labels_of(self.launch.info.tag);
+        let place = labels.place();
+        let has_terms = labels.step.is_some() || place.module.is_some() || place.operator.is_some();
         vec![
             self.process.number.to_string(),
+            labels.step.map(|step| step.to_string()).unwrap_or_default(),
+            place.phase.map_or("", Phase::name).to_owned(),
+            place.module_title().unwrap_or_default().to_owned(),
+            place.operator.clone().unwrap_or_default(),
             self.launch.info.number.to_string(),
+            labels.short_source().filter(|_| has_terms).unwrap_or_default().to_owned(),
             self.process.kernel_name(self.launch.info.kernel).to_owned(),
             beside(buffer.arg_text(), self.arg_name()),
+            buffer.tensor.clone().filter(|name| Some(name.as_str()) != self.arg_name()).unwrap_or_default(),
+            if buffer.role == Role::Unknown { "" } else { buffer.best_role().name() }.to_owned(),
             if buffer.after_graph { "after graph" } else { buffer.when.name() }.to_owned(),
             beside(buffer.memory.clone(), self.label().map(String::as_str)),
-            format!("{element}[{}{height}]", buffer.width),
+            buffer.tensor_type().unwrap_or_else(|| format!("{element}[{}{height}]", buffer.width)),
             format!("{}{}", if buffer.inexact { "~" } else { "" }, size(buffer.bytes)),
         ]
     }

@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(long)]
     hashes: bool,
     /// List just the uploads and read-backs, also those that were only hashed
-    #[arg(long, conflicts_with = "kernel")]
+    #[arg(long, conflicts_with_all = ["kernels", "modules"])]
     transfers: bool,
     /// One JSON object a line
     #[arg(long)]
@@ -39,17 +39,18 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let transfers = (run.processes.iter())
         .filter(|process| args.transfers || process.settings().transfers)
         .flat_map(|process| process.read_transfers().map(move |read| transfers::Row::new(process, read)))
-        .filter(|row| args.scope.includes_transfer(&row.transfer));
+        .filter(|row| args.scope.includes_transfer(row.process, &row.transfer));
 
     let mut out = stdout();
+    let mut counts = table::Counts::default();
     if args.json {
-        table::write_json(&mut out, buffers)?;
-        table::write_json(&mut out, transfers)?;
+        table::write_json(&mut out, buffers, &mut counts)?;
+        table::write_json(&mut out, transfers, &mut counts)?;
     } else {
-        let mut counts = table::Counts::default();
         table::write(&mut out, &run, buffers, &mut counts)?;
         table::write(&mut out, &run, transfers, &mut counts)?;
         match counts.rows {
+            0 if !args.scope.is_all() && args.scope.why_empty(&run).is_some() => {}
             0 if args.transfers => say("no transfers to list; `gputap run --transfers -- PROGRAM` dumps them"),
             0 => say("no dumps to list; `gputap run --dump '*' -- PROGRAM` dumps the buffers of every kernel"),
             _ => writeln!(out, "{}, {} skipped", counted(counts.dumps, "dump"), counts.skipped)?,
@@ -57,6 +58,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     out.flush()?;
     run.say_gaps();
-    args.scope.say_unmatched(&run);
+    args.scope.say_what_is_missed(&run, counts.rows == 0);
     Ok(ExitCode::SUCCESS)
 }

@@ -5,16 +5,16 @@ use crate::output::json_line;
 use crate::run::{Process, Run};
 use gputap_format::element::ElementType;
 use gputap_format::hash::Hash;
-use gputap_format::index::{Buffer, TypeSource};
+use gputap_format::index::{Buffer, Layout as TensorLayout, Role, TypeSource};
 use serde::Serialize;
 use std::io::Write;
 use std::path::Path;
 
-/// One long name must not push every other row off the screen.
-const WIDEST: usize = 40;
+/// The short names of kernels fit. Still longer ones must not push every other row off the screen.
+const WIDEST: usize = 120;
 
 pub trait Listed {
-    /// The first column is the process. The one for the file is added.
+    /// The first column is the process. The one for the file is added, and those that stay empty are dropped.
     const HEAD: &'static [&'static str];
 
     fn files(&self) -> &Files;
@@ -36,6 +36,10 @@ pub struct Bytes<'a> {
     #[serde(rename = "type")]
     element: Option<ElementType>,
     type_source: Option<TypeSource>,
+    shape: Option<Vec<u64>>,
+    strides: Option<Vec<u64>>,
+    role: Role,
+    tensor: Option<String>,
     width: u64,
     height: u64,
     elemsize: u32,
@@ -75,6 +79,10 @@ impl Files {
         Bytes {
             element,
             type_source,
+            shape: buffer.sound_layout().map(|layout| layout.shape.clone()),
+            strides: buffer.sound_layout().map(TensorLayout::all_strides),
+            role: buffer.best_role(),
+            tensor: buffer.tensor.clone(),
             width,
             height,
             elemsize,
@@ -98,8 +106,16 @@ impl Files {
     }
 }
 
-pub fn write_json(out: &mut impl Write, mut rows: impl Iterator<Item = impl Listed>) -> anyhow::Result<()> {
-    Ok(rows.try_for_each(|row| json_line(out, &row.json()))?)
+pub fn write_json(
+    out: &mut impl Write,
+    rows: impl Iterator<Item = impl Listed>,
+    counts: &mut Counts,
+) -> anyhow::Result<()> {
+    for row in rows {
+        counts.rows += 1;
+        json_line(out, &row.json())?;
+    }
+    Ok(())
 }
 
 /// Goes through the rows twice, first for the widths of the columns. With no row there is no table.
@@ -109,18 +125,19 @@ pub fn write<Row: Listed>(
     rows: impl Iterator<Item = Row> + Clone,
     counts: &mut Counts,
 ) -> anyhow::Result<()> {
-    let skipped_columns = usize::from(run.processes.len() == 1);
-    let cells =
-        |row: &Row| Vec::from_iter(row.cells().into_iter().skip(skipped_columns).chain([row.files().text(run)]));
-    let head: Vec<_> = Row::HEAD[skipped_columns..].iter().chain(&["file"]).map(|&name| name.into()).collect();
+    let cells = |row: &Row| Vec::from_iter(row.cells().into_iter().chain([row.files().text(run)]));
+    let head: Vec<_> = Row::HEAD.iter().chain(&["file"]).map(|&name| name.into()).collect();
     let (mut layout, earlier_rows) = (Layout::new(&vec![Align::Left; head.len()], WIDEST), counts.rows);
-    layout.fit(&head);
     for row in rows.clone() {
         counts.rows += 1;
         counts.dumps += u64::from(!row.files().parts.is_empty());
         counts.skipped += u64::from(row.files().skipped.is_some());
         layout.fit(&cells(&row));
     }
+    layout.hide(
+        |column, width| if column == 0 { run.processes.len() == 1 } else { width == 0 && column < Row::HEAD.len() },
+    );
+    layout.fit(&head);
     if counts.rows > earlier_rows {
         writeln!(out, "{}{}", if earlier_rows > 0 { "\n" } else { "" }, layout.line(&head))?;
         for row in rows {

@@ -1,13 +1,13 @@
 //! The rows for uploads and read-backs.
 
 use super::table::{Bytes, Files, Listed};
-use crate::run::Process;
+use crate::run::{LaunchLabels, Process};
 use gputap_format::index::{Direction, Transfer};
 use gputap_format::text::size;
 use serde::Serialize;
 
 pub struct Row<'a> {
-    process: &'a Process,
+    pub process: &'a Process,
     pub transfer: Transfer,
     files: Files,
 }
@@ -23,6 +23,8 @@ struct Json<'a> {
     /// Null, for scripts that expect a launch's buffer.
     launch: (),
     kernel: (),
+    #[serde(flatten)]
+    labels: LaunchLabels,
     arg: (),
     when: (),
     #[serde(flatten)]
@@ -56,6 +58,7 @@ impl Listed for Row<'_> {
             after_launch: transfer.after_launch,
             launch: (),
             kernel: (),
+            labels: LaunchLabels::default(),
             arg: (),
             when: (),
             bytes: files.json(&transfer.buffer(), process.labels.get(&transfer.memory)),

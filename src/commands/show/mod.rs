@@ -19,8 +19,9 @@ use summary::Summary;
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    /// The values to list: elements START:END, or rows and columns Y0:Y1,X0:X1 [default: the first few]
-    #[arg(long, value_parser = Slice::parse)]
+    /// The values to list: elements START:END, rows and columns Y0:Y1,X0:X1, or a tensor's index such as 2,17,0:8
+    /// [default: the first few]
+    #[arg(long, visible_alias = "index", allow_hyphen_values = true, value_parser = Slice::parse)]
     slice: Option<Slice>,
     /// The most bars of the histogram
     #[arg(long, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
@@ -44,7 +45,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
             let shown = run.path.display();
             ensure!(
                 args.selection.is_narrowed(),
-                "{shown} is a run: pick a dump with --launch and --arg, or --transfer; `gputap dumps` lists them"
+                "{shown} is a run: pick a dump with --launch and --arg, --tensor or --transfer; `gputap dumps` lists them"
             );
             for (at, chosen) in args.selection.choose(&run, false)?.enumerate() {
                 let process =

@@ -1,21 +1,19 @@
 //! A dump's shape, statistics, histogram and values.
 
-use super::slice::Slice;
+use super::slice::{Line, Slice};
 use crate::analysis::Place;
 use crate::commands::selection::Chosen;
 use crate::data::picture::{INF_COLOR, NAN_COLOR, Painter, Style};
 use crate::data::{Dump, Element, Histogram, Invalid, Progress, Shape, Statistics, find_invalid, rounded, terminal};
 use crate::document::{Document, Table};
+use crate::run::LaunchLabels;
 use anyhow::Result;
 use gputap_format::element::ElementType;
-use gputap_format::index::{TypeSource, When};
+use gputap_format::index::{Layout, TypeSource, When, bracketed};
 use gputap_format::text::size;
 use serde::{Serialize, Serializer};
 
 const LONGEST_BAR: u64 = 40;
-
-/// Lines of values, each with the index of its first element.
-type Lines = Vec<(u64, Vec<Element>)>;
 
 #[derive(Serialize)]
 pub struct Summary<'a> {
@@ -25,6 +23,10 @@ pub struct Summary<'a> {
     origin: Option<Origin<'a>>,
     #[serde(flatten)]
     shape: Shape,
+    /// For a file of a run. An origin has its own.
+    #[serde(rename = "shape", skip_serializing_if = "Option::is_none")]
+    file_shape: Option<&'a [u64]>,
+    strides: Option<Vec<u64>>,
     #[serde(rename = "type")]
     element: ElementType,
     type_source: Option<TypeSource>,
@@ -32,9 +34,10 @@ pub struct Summary<'a> {
     #[serde(flatten)]
     statistics: Statistics,
     first_nan: Option<u64>,
+    first_nan_index: Option<Vec<u64>>,
     histogram: Histogram,
     #[serde(serialize_with = "in_one_list")]
-    values: Lines,
+    values: Vec<Line>,
     path: &'a str,
 }
 
@@ -46,26 +49,32 @@ struct Origin<'a> {
     launch: u64,
     kernel: &'a str,
     #[serde(flatten)]
+    labels: &'a LaunchLabels,
+    #[serde(flatten)]
     place: Place,
     when: When,
     exact: bool,
     after_graph: bool,
 }
 
-fn in_one_list<S: Serializer>(lines: &Lines, out: S) -> Result<S::Ok, S::Error> {
-    out.collect_seq(lines.iter().flat_map(|line| &line.1))
+fn in_one_list<S: Serializer>(lines: &[Line], out: S) -> Result<S::Ok, S::Error> {
+    out.collect_seq(lines.iter().flat_map(|line| &line.values))
 }
 
 impl<'a> Summary<'a> {
     pub fn of(dump: &'a Dump, chosen: Option<&'a Chosen>, slice: Option<&Slice>, bins: u8) -> Result<Self> {
         let values = Slice::read(slice, dump)?;
         let _progress = Progress::start("reading", dump.bytes().saturating_mul(2));
-        let statistics = Statistics::of(dump)?;
-        let origin = chosen.map(|Chosen { process, kernel, buffer, .. }| Origin {
+        // The order makes no difference to these, and that of the buffer is much the fastest.
+        let counted = if dump.is_dense() { dump.clone() } else { dump.clone().in_index_order() };
+        let statistics = Statistics::of(&counted)?;
+        let first_nan = if statistics.nan > 0 { find_invalid(dump, Invalid::Nan, None)?.first } else { None };
+        let origin = chosen.map(|Chosen { process, kernel, labels, buffer, .. }| Origin {
             process: process.number,
             rank: process.info.rank,
             launch: buffer.launch,
             kernel,
+            labels,
             place: Place::of(process, buffer),
             when: buffer.when,
             exact: !buffer.inexact,
@@ -75,11 +84,14 @@ impl<'a> Summary<'a> {
             dump,
             origin,
             shape: dump.shape,
+            file_shape: dump.layout().filter(|_| chosen.is_none()).map(|layout| &layout.shape[..]),
+            strides: dump.layout().map(Layout::all_strides),
             element: dump.element,
             type_source: dump.type_source,
             guessed: dump.is_guess(),
-            histogram: Histogram::of(dump, &statistics, bins)?,
-            first_nan: if statistics.nan > 0 { find_invalid(dump, Invalid::Nan, None)?.first } else { None },
+            histogram: Histogram::of(&counted, &statistics, bins)?,
+            first_nan,
+            first_nan_index: first_nan.and_then(|element| dump.index_of(element)),
             statistics,
             values,
             path: &dump.name,
@@ -88,11 +100,17 @@ impl<'a> Summary<'a> {
 
     pub fn tell(&self, title: &str, picture: Option<&Style>) -> Result<Document> {
         let mut document = Document::default();
-        document.section(title).table(self.facts());
+        let body = document.section(title);
+        body.table(self.facts());
+        // A launch without terms has only its line to add, which says nothing about the values.
+        if let Some(origin) = self.origin.as_ref().filter(|origin| !origin.labels.terms().is_empty()) {
+            body.lines(origin.labels.details(origin.kernel));
+        }
         self.tell_histogram(&mut document);
         self.tell_values(&mut document);
-        if let Some(style) = picture.filter(|_| self.shape.height > 1 && self.dump.elements() > 0) {
-            self.draw(&mut document, style)?;
+        let rows = self.dump.clone().in_index_order();
+        if let Some(style) = picture.filter(|_| rows.shape.height > 1 && rows.elements() > 0) {
+            self.draw(&mut document, &rows, style)?;
         }
         Ok(document)
     }
@@ -101,7 +119,11 @@ impl<'a> Summary<'a> {
         let (mut table, Self { shape, statistics, .. }) = (Table::of_facts(), self);
         let estimate = if self.origin.as_ref().is_some_and(|it| !it.exact) { "; the end is an estimate" } else { "" };
         let bytes = size(self.dump.bytes());
-        table.row(["shape", &format!("{} elements of {} B, {bytes}{estimate}", shape.text(), shape.elemsize)]);
+        let sizes = self.dump.layout().map_or_else(|| shape.text(), |layout| bracketed(&layout.shape));
+        table.row(["shape", &format!("{sizes} elements of {} B, {bytes}{estimate}", shape.elemsize)]);
+        if let Some(layout) = self.dump.layout().filter(|layout| !layout.strides.is_empty()) {
+            table.row(["strides", &bracketed(&layout.strides)]);
+        }
         table.row(["type", &format!("{}{}", self.element, source_text(self.type_source))]);
         if let Statistics { min: Some(min), max: Some(max), mean: Some(mean), deviation: Some(deviation), .. } =
             statistics
@@ -115,7 +137,7 @@ impl<'a> Summary<'a> {
         }
         table.row(["zero", &statistics.zero.to_string()]);
         if self.element.number.is_float() {
-            let first = self.first_nan.map(|element| format!(", the first at {}", shape.place(element)));
+            let first = self.first_nan.map(|element| format!(", the first at {}", self.dump.place(element)));
             table.row(["NaN", &format!("{}{}", statistics.nan, first.unwrap_or_default())]);
             table.row(["Inf", &statistics.inf.to_string()]);
             table.row(["subnormal", &statistics.subnormal.to_string()]);
@@ -141,13 +163,8 @@ impl<'a> Summary<'a> {
     }
 
     fn tell_values(&self, document: &mut Document) {
-        let label =
-            |first: u64| self.dump.shape.position(first).map_or(first.to_string(), |(x, y)| format!("y {y}, x {x}"));
-        let lines: Vec<(String, Vec<String>)> = self
-            .values
-            .iter()
-            .map(|(first, line)| (label(*first), line.iter().map(Element::to_string).collect()))
-            .collect();
+        let texts = |line: &Line| (line.label.clone(), line.values.iter().map(Element::to_string).collect());
+        let lines: Vec<(String, Vec<String>)> = self.values.iter().map(texts).collect();
         let Some(left) = lines.iter().map(|line| line.0.len()).max() else { return };
         let width = lines.iter().flat_map(|line| &line.1).map(String::len).max().unwrap_or(0);
         let body = document.section("values");
@@ -157,8 +174,8 @@ impl<'a> Summary<'a> {
         }
     }
 
-    fn draw(&self, document: &mut Document, style: &Style) -> Result<()> {
-        let painter = Painter::new(self.dump, &self.statistics, style)?;
+    fn draw(&self, document: &mut Document, rows: &Dump, style: &Style) -> Result<()> {
+        let painter = Painter::new(rows, &self.statistics, style)?;
         let (low, high) = (rounded(painter.range.0), rounded(painter.range.1));
         let mut legend = if painter.has_scale() {
             format!("{low} (dark) to {high} (bright)")
@@ -171,7 +188,7 @@ impl<'a> Summary<'a> {
             }
         }
         document.coloured([format!("picture: {legend}")]);
-        let _progress = Progress::start("drawing", self.dump.bytes());
+        let _progress = Progress::start("drawing", rows.bytes());
         document.coloured(terminal::draw(&painter)?.iter().map(|line| format!("  {line}")));
         Ok(())
     }

@@ -48,6 +48,8 @@ function historyCard(entry, entries) {
 async function dumpDetails(entry, entries) {
   const { content, against } = entry;
   const about = facts([
+    ["Launched", entry.terms],
+    ["Tensor", entry.tensor],
     ["Taken", `${entry.when} the launch`],
     ["Memory", entry.label ? `${entry.memory} "${entry.label}"` : entry.memory],
     [
@@ -97,6 +99,8 @@ async function dumpsView() {
     it.name,
     it.memory,
     it.label,
+    it.terms,
+    it.tensor,
     it.when,
     it.content?.type,
     flags(it).map(([text]) => text),

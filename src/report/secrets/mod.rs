@@ -10,6 +10,7 @@ use serde_json::Value;
 use std::cell::Cell;
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::sync::Arc;
 
 const MASK: &str = "***";
 /// A shorter secret would be found again by chance, in words that then give it away.
@@ -48,6 +49,9 @@ impl Secrets {
                 process.info.command.iter_mut().for_each(|word| self.mask_known(word));
                 let labels = process.launches.labels_mut().chain(process.labels.values_mut());
                 labels.chain(process.info.settings.values_mut()).for_each(|text| self.mask(text));
+                // An NVTX range is the program's own text.
+                let modules = process.places.values_mut().filter_map(|place| Arc::make_mut(place).module.as_mut());
+                modules.for_each(|text| self.mask(text));
             }
         }
     }

@@ -1,0 +1,56 @@
+//! Keeps the findings of the launches that the user asks about.
+
+use super::{Findings, Found};
+use crate::run::{Process, Run, Scope};
+use gputap_format::index::{Concern, FindingKind, Gap};
+use gputap_format::text::counted;
+use std::collections::HashMap;
+
+impl Findings {
+    /// Returns the line that counts what it has left out, and the gaps of the selection.
+    pub fn select(&mut self, run: &Run, scope: &Scope) -> (Option<String>, Vec<Gap>) {
+        if scope.is_all() {
+            return (None, Vec::new());
+        }
+        let is_outside = |found: &mut Found| {
+            let process = run.processes.iter().find(|process| Some(process.number) == found.process);
+            !process.is_some_and(|process| scope.includes_finding(process, &found.finding))
+        };
+        self.expected.retain_mut(|found| !is_outside(found));
+        let outside: Vec<_> = self.found.extract_if(.., is_outside).collect();
+        let count = counted(outside.len() as u64, "finding");
+        let line = (!outside.is_empty()).then(|| format!("left out: {count} outside {}", scope.text()));
+        let gaps = match scope.why_empty(run) {
+            Some(gap) => vec![gap],
+            None => unchecked(run, scope).into_iter().chain(past_the_search(run, scope, &outside)).collect(),
+        };
+        (line, gaps)
+    }
+}
+
+/// The gap of a selection that has no launch in common with the scope of the checks.
+fn unchecked(run: &Run, scope: &Scope) -> Option<Gap> {
+    let narrowed = run.narrowed_checks()?;
+    let recorded: HashMap<_, _> = run.processes.iter().map(|it| (it.number, Scope::recorded(it))).collect();
+    let is_in_both = |(process, launch, kernel): (&Process, u64, u32)| {
+        scope.includes(process, launch, kernel) && recorded[&process.number].includes(process, launch, kernel)
+    };
+    let message = format!("no launch of {} was checked: {narrowed}", scope.text());
+    let gap = Gap::new(message, Concern::MEMORY, &format!("record again with {}", scope.text()));
+    (!run.all_launches().any(is_in_both)).then_some(gap)
+}
+
+/// A search for NaNs or infinities ends with its first finding, even if that is none of the selection's.
+fn past_the_search(run: &Run, scope: &Scope, outside: &[Found]) -> Option<Gap> {
+    for Found { finding, process: number, .. } in outside {
+        let (FindingKind::Nan | FindingKind::Inf, Some(last)) = (finding.kind, finding.launch) else { continue };
+        let is_later = |(process, launch, kernel): (&Process, u64, u32)| {
+            Some(process.number) == *number && launch > last && scope.includes(process, launch, kernel)
+        };
+        if run.all_launches().any(is_later) {
+            let message = format!("the {} check ended with its finding at launch {last}", finding.kind.name());
+            return Some(Gap::new(message, &[Concern::Values], &format!("record again with {}", scope.text())));
+        }
+    }
+    None
+}
