@@ -1,5 +1,6 @@
 //! A launch's memory: the buffers that were saved, and the regions to allocate so that they alias as they did.
 
+use opencl_sys::*;
 use super::lacking::{CAPTURE_AGAIN, Lacking, gap};
 use super::remark;
 use crate::data::Dump;
@@ -9,11 +10,8 @@ use gputap_format::index::{self, Api, Capture, Gap, Image, When};
 use std::cmp::Reverse;
 use std::sync::Arc;
 
-pub const IMAGE_1D_BUFFER: u32 = 0x10f6;
-const CL_MEM_READ_WRITE: u64 = 1;
-const CL_MEM_READ_ONLY: u64 = 4;
 /// The flags that say what a kernel may do.
-pub const ACCESS_FLAGS: u64 = 0b111;
+pub const ACCESS_FLAGS: u64 = CL_MEM_READ_WRITE | CL_MEM_WRITE_ONLY | CL_MEM_READ_ONLY;
 /// No address or offset is beyond this, which leaves room to round up.
 const ADDRESS_LIMIT: u64 = 1 << 62;
 
@@ -96,7 +94,7 @@ impl Memory {
             };
             let kind = match (variable, &info.image) {
                 (Some(symbol), _) => Kind::Variable(symbol.clone()),
-                (_, Some(image)) if image.image_type != IMAGE_1D_BUFFER => Kind::Image(info.memory.clone()),
+                (_, Some(image)) if image.image_type != CL_MEM_OBJECT_IMAGE1D_BUFFER => Kind::Image(info.memory.clone()),
                 _ if info.address.is_some() => Kind::Addressed,
                 _ => Kind::Buffer(info.owner().into()),
             };
@@ -174,13 +172,10 @@ impl Memory {
 
     /// The `cl_mem_flags` to allocate a region with: those of its buffers, and an access that allows that of each.
     pub fn flags(&self, region: usize) -> u64 {
-        /// `CL_MEM_USE_HOST_PTR` and `CL_MEM_ALLOC_HOST_PTR`. Those that bar the host would bar the comparison.
-        const OF_BUFFERS: u64 = 1 << 3 | 1 << 4;
-        /// `CL_MEM_SVM_FINE_GRAIN_BUFFER` and `CL_MEM_SVM_ATOMICS`.
-        const OF_SVM: u64 = 1 << 10 | 1 << 11;
         let kept = match self.regions[region].kind {
-            Kind::Buffer(_) => OF_BUFFERS,
-            Kind::Addressed => OF_SVM,
+            // The flags that bar the host would bar the comparison.
+            Kind::Buffer(_) => CL_MEM_USE_HOST_PTR | CL_MEM_ALLOC_HOST_PTR,
+            Kind::Addressed => CL_MEM_SVM_FINE_GRAIN_BUFFER | CL_MEM_SVM_ATOMICS,
             Kind::Image(_) | Kind::Variable(_) => 0,
         };
         let (mut access, mut others) = (0, 0);
@@ -218,10 +213,10 @@ impl Region {
 /// The region that a copy of the whole image takes, in OpenCL's terms.
 pub fn image_region(image: &Image) -> [u64; 3] {
     let region = match image.image_type {
-        0x10f1 => [image.width, image.height, 1],
-        0x10f2 => [image.width, image.height, image.depth],
-        0x10f3 => [image.width, image.height, image.layers],
-        0x10f5 => [image.width, image.layers, 1],
+        CL_MEM_OBJECT_IMAGE2D => [image.width, image.height, 1],
+        CL_MEM_OBJECT_IMAGE3D => [image.width, image.height, image.depth],
+        CL_MEM_OBJECT_IMAGE2D_ARRAY => [image.width, image.height, image.layers],
+        CL_MEM_OBJECT_IMAGE1D_ARRAY => [image.width, image.layers, 1],
         _ => [image.width, 1, 1],
     };
     region.map(|length| length.max(1))

@@ -1,12 +1,8 @@
 //! The one table of calls that fail in healthy programs.
 
+use opencl_sys::*;
 use crate::index::Api;
 
-const CL_DEVICE_NOT_FOUND: i32 = -1;
-const CL_MEM_OBJECT_ALLOCATION_FAILURE: i32 = -4;
-const CL_OUT_OF_RESOURCES: i32 = -5;
-const CL_OUT_OF_HOST_MEMORY: i32 = -6;
-const CL_INVALID_VALUE: i32 = -30;
 const CUDA_ERROR_INVALID_VALUE: i32 = 1;
 const CUDA_ERROR_OUT_OF_MEMORY: i32 = 2;
 const CUDA_ERROR_DEINITIALIZED: i32 = 4;

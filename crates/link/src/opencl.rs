@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 
 use gputap_format::call_driver;
 use gputap_format::driver::{Error, check};
+use opencl_sys::*;
 
 use crate::export::{Export, ExportError, driver_failed};
 use crate::preload::driver;
@@ -13,18 +14,8 @@ use crate::preload::driver;
 type Handle = *mut c_void;
 
 const NULL: Handle = null_mut();
-const CL_TRUE: u32 = 1;
-const CL_MEM_READ_WRITE: u64 = 1;
-const CL_MEM_HOST_WRITE_ONLY: usize = 1 << 7;
-const CL_MEM_HOST_NO_ACCESS: usize = 1 << 9;
-const CL_MEM_OBJECT_BUFFER: usize = 0x10f0;
-const CL_MEM_TYPE: u32 = 0x1100;
-const CL_MEM_FLAGS: u32 = 0x1101;
-const CL_MEM_SIZE: u32 = 0x1102;
-const CL_MEM_CONTEXT: u32 = 0x1106;
-const CL_IMAGE_ELEMENT_SIZE: u32 = 0x1111;
-/// `CL_IMAGE_WIDTH`, `_HEIGHT`, `_DEPTH` and `_ARRAY_SIZE`. Those that an image lacks are 0.
-const IMAGE_EXTENTS: [u32; 4] = [0x1114, 0x1115, 0x1116, 0x1117];
+/// Those that an image lacks are 0.
+const IMAGE_EXTENTS: [u32; 4] = [CL_IMAGE_WIDTH, CL_IMAGE_HEIGHT, CL_IMAGE_DEPTH, CL_IMAGE_ARRAY_SIZE];
 
 /// Waits for the queue's work, writes the first `width * height * elemsize` bytes of `mem` to a dump file, and says
 /// so on standard output. An image counts as its pixels, without padding.
@@ -93,7 +84,7 @@ impl Source {
     }
 
     fn contents(&self) -> Result<Contents, Error> {
-        if self.info(CL_MEM_TYPE)? == CL_MEM_OBJECT_BUFFER {
+        if self.info(CL_MEM_TYPE)? == CL_MEM_OBJECT_BUFFER as usize {
             return Ok(Contents { bytes: self.info(CL_MEM_SIZE)?, image_region: None });
         }
         let mut extents = IMAGE_EXTENTS.iter().map(|name| self.image_info(*name)).collect::<Result<Vec<_>, _>>()?;
@@ -105,7 +96,7 @@ impl Source {
 
     /// A plain buffer with the same first bytes, where the host cannot read the object as one.
     fn readable_copy(&self, contents: &Contents, wanted: usize) -> Result<Option<Buffer>, Error> {
-        let hidden = self.info(CL_MEM_FLAGS)? & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY) != 0;
+        let hidden = self.info(CL_MEM_FLAGS)? as u64 & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY) != 0;
         let bytes = if contents.image_region.is_some() { contents.bytes } else { wanted };
         if wanted == 0 || !(hidden || contents.image_region.is_some()) {
             return Ok(None);

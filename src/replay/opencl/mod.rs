@@ -12,6 +12,7 @@ macro_rules! create {
 mod objects;
 mod program;
 
+use opencl_sys::*;
 use super::{Ending, Recipe, Relocation, Stage, crash};
 use crate::drivers::resolve;
 use anyhow::{Context, Result, ensure};
@@ -25,12 +26,6 @@ use objects::{Object, Objects};
 use std::ptr::null;
 use std::time::Duration;
 
-const CL_QUEUE_PROFILING_ENABLE: u64 = 2;
-const CL_KERNEL_NUM_ARGS: u32 = 0x1191;
-const CL_KERNEL_EXEC_INFO_SVM_PTRS: u32 = 0x11b6;
-const CL_EVENT_COMMAND_EXECUTION_STATUS: u32 = 0x11d3;
-const CL_PROFILING_COMMAND_START: u32 = 0x1282;
-const CL_PROFILING_COMMAND_END: u32 = 0x1283;
 
 /// Any of OpenCL's objects.
 type Handle = u64;

@@ -1,5 +1,6 @@
 //! The buffers, sub-buffers, images and SVM of a launch.
 
+use opencl_sys::*;
 use super::{Handle, NONE, Target};
 use crate::drivers::resolve;
 use crate::replay::memory::{ACCESS_FLAGS, Buffer, Kind, Memory, Region, image_region};
@@ -10,16 +11,6 @@ use gputap_format::driver::Error;
 use gputap_format::index::{ArgValue, Image};
 use gputap_format::text::size;
 
-const CL_MEM_USE_HOST_PTR: u64 = 1 << 3;
-const CL_MEM_SVM_FINE_GRAIN_BUFFER: u64 = 1 << 10;
-const CL_MEM_SVM_ATOMICS: u64 = 1 << 11;
-const CL_DEVICE_SVM_FINE_GRAIN_BUFFER: u64 = 1 << 1;
-const CL_DEVICE_SVM_ATOMICS: u64 = 1 << 3;
-const CL_BUFFER_CREATE_TYPE_REGION: u32 = 0x1220;
-const CL_DEVICE_MEM_BASE_ADDR_ALIGN: u32 = 0x1019;
-const CL_DEVICE_SVM_CAPABILITIES: u32 = 0x1053;
-const CL_IMAGE_ELEMENT_SIZE: u32 = 0x1111;
-const BLOCKING: u32 = 1;
 /// That of the largest OpenCL type. SVM keeps its recorded address modulo this.
 const SVM_ALIGNMENT: u64 = 128;
 
@@ -210,7 +201,7 @@ impl Object {
                 Self::Buffer(to) => {
                     call_driver!(
                         resolve,
-                        clEnqueueWriteBuffer(queue, to, BLOCKING, 0_usize, length, from, 0_u32, NONE, NONE)
+                        clEnqueueWriteBuffer(queue, to, CL_TRUE, 0_usize, length, from, 0_u32, NONE, NONE)
                     )
                 }
                 Self::Image(to, region) => {
@@ -218,12 +209,12 @@ impl Object {
                     call_driver!(
                         resolve,
                         clEnqueueWriteImage(
-                            queue, to, BLOCKING, origin, region, 0_usize, 0_usize, from, 0_u32, NONE, NONE
+                            queue, to, CL_TRUE, origin, region, 0_usize, 0_usize, from, 0_u32, NONE, NONE
                         )
                     )
                 }
                 Self::Shared(to) => {
-                    call_driver!(resolve, clEnqueueSVMMemcpy(queue, BLOCKING, to, from, length, 0_u32, NONE, NONE))
+                    call_driver!(resolve, clEnqueueSVMMemcpy(queue, CL_TRUE, to, from, length, 0_u32, NONE, NONE))
                 }
             }
         }
@@ -239,7 +230,7 @@ impl Object {
                 Self::Buffer(from) => {
                     call_driver!(
                         resolve,
-                        clEnqueueReadBuffer(queue, from, BLOCKING, 0_usize, length, to, 0_u32, NONE, NONE)
+                        clEnqueueReadBuffer(queue, from, CL_TRUE, 0_usize, length, to, 0_u32, NONE, NONE)
                     )
                 }
                 Self::Image(from, region) => {
@@ -247,12 +238,12 @@ impl Object {
                     call_driver!(
                         resolve,
                         clEnqueueReadImage(
-                            queue, from, BLOCKING, origin, region, 0_usize, 0_usize, to, 0_u32, NONE, NONE
+                            queue, from, CL_TRUE, origin, region, 0_usize, 0_usize, to, 0_u32, NONE, NONE
                         )
                     )
                 }
                 Self::Shared(from) => {
-                    call_driver!(resolve, clEnqueueSVMMemcpy(queue, BLOCKING, to, from, length, 0_u32, NONE, NONE))
+                    call_driver!(resolve, clEnqueueSVMMemcpy(queue, CL_TRUE, to, from, length, 0_u32, NONE, NONE))
                 }
             }
         }

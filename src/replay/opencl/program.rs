@@ -1,5 +1,6 @@
 //! Builds the program and finds the kernel in it.
 
+use opencl_sys::CL_PROGRAM_BUILD_LOG;
 use super::{Handle, NONE, Target};
 use crate::drivers::resolve;
 use crate::replay::code::Form;
@@ -9,7 +10,6 @@ use gputap_format::call_driver;
 use gputap_format::text::printable;
 use std::ffi::CString;
 
-const CL_PROGRAM_BUILD_LOG: u32 = 0x1183;
 
 pub fn kernel(target: Target, recipe: &Recipe, device: &str) -> Result<Handle> {
     let (code, recorded_on) = (&recipe.code, &recipe.capture.device);

@@ -1,3 +1,4 @@
+use opencl_sys::*;
 use std::ptr::null_mut;
 
 use super::{Found, Platform, c_text};
@@ -5,26 +6,9 @@ use crate::call_driver;
 use crate::driver::{Api, Error, Resolve};
 use crate::index::Device;
 
-const CL_DEVICE_NOT_FOUND: i32 = -1;
-const CL_PLATFORM_NOT_FOUND_KHR: i32 = -1001;
-const CL_PLATFORM_VERSION: u32 = 0x0901;
-const CL_PLATFORM_NAME: u32 = 0x0902;
-const CL_DEVICE_TYPE_ALL: u64 = 0xffff_ffff;
-const CL_DEVICE_TYPE: u32 = 0x1000;
-const CL_DEVICE_MAX_COMPUTE_UNITS: u32 = 0x1002;
-const CL_DEVICE_MAX_WORK_GROUP_SIZE: u32 = 0x1004;
-const CL_DEVICE_MAX_MEM_ALLOC_SIZE: u32 = 0x1010;
-const CL_DEVICE_GLOBAL_MEM_SIZE: u32 = 0x101f;
-const CL_DEVICE_LOCAL_MEM_SIZE: u32 = 0x1023;
-const CL_DEVICE_NAME: u32 = 0x102b;
-const CL_DRIVER_VERSION: u32 = 0x102d;
-const CL_DEVICE_VERSION: u32 = 0x102f;
-const CL_DEVICE_EXTENSIONS: u32 = 0x1030;
-const CL_DEVICE_DOUBLE_FP_CONFIG: u32 = 0x1032;
-const CL_DEVICE_HOST_UNIFIED_MEMORY: u32 = 0x1035;
 
 /// Bits of `cl_device_type`. A simulator claims several, and the first counts.
-const TYPES: [(u64, &str); 3] = [(4, "GPU"), (2, "CPU"), (8, "ACCELERATOR")];
+const TYPES: [(u64, &str); 3] = [(CL_DEVICE_TYPE_GPU, "GPU"), (CL_DEVICE_TYPE_CPU, "CPU"), (CL_DEVICE_TYPE_ACCELERATOR, "ACCELERATOR")];
 
 /// Holds a resolver that the caller of `query` vouched for.
 pub struct Driver<'a>(pub Resolve<'a>);
