@@ -1,6 +1,7 @@
 //! What a process's index tells about each buffer of each launch: what it held beforehand, and whether the launch wrote it.
 //! It is a fold over the launches, which keeps state only for the memory objects that are still to come.
 
+use foldhash::HashMap;
 use super::Reason;
 use super::layers::{Layers, Piece, extent, overlap};
 use super::recording::Recording;
@@ -9,7 +10,7 @@ use crate::run::{Has, Launch, Process};
 use gputap_format::index::{self, Api, ArgValue, Buffer, LastWrite, When};
 use gputap_format::settings::DumpWhen;
 use serde::Serialize;
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 /// From the most to the least likely to be the launch's output.
@@ -169,7 +170,7 @@ pub fn steps(process: &Process) -> Steps<'_> {
 
 /// The same, where what some kernels put into new memory counts as left over.
 pub fn steps_with_fills(process: &Process, is_fill: fn(&str) -> bool) -> Steps<'_> {
-    Steps { process, launches: Box::new(process.launches.iter()), is_fill, allocations: HashMap::new() }
+    Steps { process, launches: Box::new(process.launches.iter()), is_fill, allocations: HashMap::default() }
 }
 
 pub struct Steps<'a> {
@@ -190,7 +191,10 @@ impl Steps<'_> {
     }
 
     fn allocation(&mut self, buffer: &Buffer) -> &mut Allocation {
-        self.allocations.entry(buffer.owner().into()).or_default()
+        if !self.allocations.contains_key(buffer.owner()) {
+            self.allocations.insert(buffer.owner().into(), Allocation::default());
+        }
+        self.allocations.get_mut(buffer.owner()).expect("it is there now")
     }
 }
 

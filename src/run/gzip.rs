@@ -1,16 +1,19 @@
 //! Packed files are gzip. An index is many members in a row, so that any part of it can be read without the rest.
 
+use super::index_file::BLOCK_BYTES;
 use flate2::{Compression, bufread::GzDecoder, write::GzEncoder};
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 
 const MAGIC: [u8; 2] = [0x1f, 0x8b];
+/// The fastest that builds its own codes. Level 1 makes files half as large again.
+const LEVEL: u32 = 2;
 /// What we write is far smaller.
 const LARGEST_MEMBER: u64 = 1 << 20;
 
 pub fn compress(bytes: &[u8]) -> io::Result<Vec<u8>> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(LEVEL));
     encoder.write_all(bytes)?;
     encoder.finish()
 }
@@ -22,7 +25,8 @@ pub fn is_packed(file: &File) -> bool {
 
 /// Reads up to `most` bytes of the next member. Its checksum is tested if it ends before that.
 pub fn read_member(packed: impl BufRead, most: u64) -> io::Result<Vec<u8>> {
-    let mut bytes = Vec::new();
+    // With room to spare, a member of an index is unpacked in one step.
+    let mut bytes = Vec::with_capacity(most.min(2 * BLOCK_BYTES) as usize);
     GzDecoder::new(packed).take(most).read_to_end(&mut bytes)?;
     Ok(bytes)
 }

@@ -3,7 +3,6 @@
 use super::{file_inside, gzip::Members};
 use anyhow::{Context, Result, ensure};
 use gputap_format::layout;
-use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -21,7 +20,7 @@ pub(super) struct IndexFile {
     /// `None` unless it is packed.
     members: Option<Members>,
     /// The most recently used comes first.
-    recent: Mutex<VecDeque<Block>>,
+    recent: Mutex<Vec<Block>>,
 }
 
 struct Block {
@@ -64,24 +63,34 @@ impl IndexFile {
         Ok(BufReader::with_capacity(BLOCK_BYTES as usize, text))
     }
 
-    /// Appends a part of the text that has been read before.
-    pub fn read_again(&self, mut range: Range<u64>, out: &mut Vec<u8>) -> Result<()> {
+    /// Lends `read` a part of the text that has been read before.
+    pub fn with_text<T>(&self, mut range: Range<u64>, read: impl FnOnce(&[u8]) -> T) -> Result<T> {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
-        while !range.is_empty() {
-            let kept = recent.iter().position(|block| block.has(range.start));
-            let block = match kept.and_then(|at| recent.remove(at)) {
-                Some(block) => block,
-                None => self.read_block(range.start)?,
-            };
-            ensure!(block.has(range.start), "{} has been cut", self.path.display());
+        // Only a part that lies in several blocks is copied.
+        let mut joined = Vec::new();
+        loop {
+            let block = self.block_at(range.start, &mut recent)?;
             let rest = &block.text[(range.start - block.start) as usize..];
-            let length = (range.end - range.start).min(rest.len() as u64);
-            out.extend_from_slice(&rest[..length as usize]);
-            range.start += length;
-            recent.push_front(block);
-            recent.truncate(KEPT_BLOCKS);
+            match rest.get(..(range.end - range.start) as usize) {
+                Some(whole) if joined.is_empty() => return Ok(read(whole)),
+                Some(last) => return Ok(read(&[&joined, last].concat())),
+                None => joined.extend_from_slice(rest),
+            }
+            range.start += rest.len() as u64;
         }
-        Ok(())
+    }
+
+    fn block_at<'a>(&self, offset: u64, recent: &'a mut Vec<Block>) -> Result<&'a Block> {
+        match recent.iter().position(|block| block.has(offset)) {
+            Some(at) => recent[..=at].rotate_right(1),
+            None => {
+                let block = self.read_block(offset)?;
+                ensure!(block.has(offset), "{} has been cut", self.path.display());
+                recent.insert(0, block);
+                recent.truncate(KEPT_BLOCKS);
+            }
+        }
+        Ok(&recent[0])
     }
 
     fn read_block(&self, offset: u64) -> Result<Block> {

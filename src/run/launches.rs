@@ -1,10 +1,11 @@
 //! The launches in a process's index. Only a table of where their lines are stays in memory; each is read when it is needed.
 
+use foldhash::{HashMap, fast::FixedState};
 use super::index_file::IndexFile;
 use anyhow::{Result, bail};
 use gputap_format::index::{self, Buffer, Concern, Event, Gap, TypeSource, When};
-use std::collections::{BTreeSet, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::BTreeSet;
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
@@ -212,12 +213,11 @@ impl Launches {
     }
 
     fn entry(&self, number: u64) -> Option<&Entry> {
-        let at = self.entries.binary_search_by_key(&number, |entry| entry.number).ok()?;
-        Some(&self.entries[at])
+        self.entries.get(position(&self.entries, number, |entry| entry.number)).filter(|entry| entry.number == number)
     }
 
     fn spans_of(&self, number: u64) -> impl Iterator<Item = &Span> {
-        let first = self.spans.partition_point(|span| span.launch < number);
+        let first = position(&self.spans, number, |span| span.launch);
         self.spans[first..].iter().take_while(move |span| span.launch == number)
     }
 
@@ -238,26 +238,26 @@ impl Launches {
     }
 
     fn read_info(&self, entry: &Entry) -> Result<index::Launch> {
-        let mut line = Vec::new();
-        self.file.read_again(bytes(entry.offset, entry.length), &mut line)?;
-        match Event::from_line(&line) {
+        match self.file.with_text(bytes(entry.offset, entry.length), Event::from_line)? {
             Some(Event::Launch(info)) if info.number == entry.number => Ok(info),
             _ => bail!("{} has been rewritten", self.file.path.display()),
         }
     }
 
     fn read_buffers(&self, entry: &Entry) -> Result<Vec<Arc<Buffer>>> {
-        let (mut text, mut buffers) = (Vec::new(), Vec::new());
+        let mut buffers = Vec::new();
         for span in self.spans_of(entry.number) {
-            self.file.read_again(bytes(span.offset, span.length), &mut text)?;
-        }
-        for line in str::from_utf8(&text)?.split_inclusive('\n') {
-            let mut buffer = match Event::from_line(line.as_bytes()) {
-                Some(Event::Buffer(buffer)) if buffer.launch == entry.number => buffer,
-                _ => bail!("{} has been rewritten", self.file.path.display()),
-            };
-            buffer.label = buffer.label.and_then(|label| self.labels.get(&label).cloned());
-            buffers.push(Arc::new(buffer));
+            self.file.with_text(bytes(span.offset, span.length), |text| {
+                for line in str::from_utf8(text)?.split_inclusive('\n') {
+                    let mut buffer = match Event::from_line(line.as_bytes()) {
+                        Some(Event::Buffer(buffer)) if buffer.launch == entry.number => buffer,
+                        _ => bail!("{} has been rewritten", self.file.path.display()),
+                    };
+                    buffer.label = buffer.label.and_then(|label| self.labels.get(&label).cloned());
+                    buffers.push(Arc::new(buffer));
+                }
+                Ok(())
+            })??;
         }
         buffers.sort_by_key(|buffer| (buffer.arg, buffer.arg_offset, buffer.when));
         Ok(buffers)
@@ -273,10 +273,20 @@ impl Span {
     }
 }
 
+/// Where the items with this number start, or would. Most tables have one for each launch, and need no search.
+fn position<T>(sorted: &[T], number: u64, number_of: fn(&T) -> u64) -> usize {
+    let guess = sorted.first().map_or(0, |first| number.saturating_sub(number_of(first))) as usize;
+    let is_earlier = |item: &T| number_of(item) < number;
+    match sorted.get(guess.wrapping_sub(1)..=guess) {
+        Some([before, item]) if is_earlier(before) && !is_earlier(item) => guess,
+        _ => sorted.partition_point(is_earlier),
+    }
+}
+
 fn bytes(offset: u64, length: u32) -> Range<u64> {
     offset..offset + u64::from(length)
 }
 
 fn digest(name: &str) -> u64 {
-    BuildHasherDefault::<DefaultHasher>::default().hash_one(name)
+    FixedState::default().hash_one(name)
 }

@@ -45,9 +45,8 @@ impl Process {
     }
 
     fn read_transfer(&self, line: &Line) -> Result<Transfer> {
-        let (file, mut text) = (&self.launches.file, Vec::new());
-        file.read_again(line.offset..line.offset + u64::from(line.length), &mut text)?;
-        match Event::from_line(&text) {
+        let file = &self.launches.file;
+        match file.with_text(line.offset..line.offset + u64::from(line.length), Event::from_line)? {
             Some(Event::Transfer(transfer)) if transfer.number == line.number => Ok(transfer),
             _ => bail!("{} has been rewritten", file.path.display()),
         }

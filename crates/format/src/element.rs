@@ -128,6 +128,9 @@ impl FromStr for ElementType {
     type Err = UnknownType;
 
     fn from_str(text: &str) -> Result<Self, UnknownType> {
+        if let Some(element) = parse(text) {
+            return Ok(element);
+        }
         let lower = text.trim().to_ascii_lowercase();
         parse(&lower).ok_or_else(|| UnknownType {
             given: text.to_owned(),

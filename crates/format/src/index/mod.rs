@@ -9,6 +9,7 @@ mod labels;
 mod launch;
 mod process;
 mod program;
+mod quick;
 mod tensor;
 mod transfer;
 mod unknown;
@@ -99,14 +100,7 @@ impl Event {
     /// `None` for a damaged line.
     pub fn from_line(line: &[u8]) -> Option<Self> {
         let line = str::from_utf8(line).ok()?;
-        // These are the bulk of a long index. Serde would copy each whole in its search for the tag.
-        if line.starts_with(r#"{"event":"buffer","#) {
-            serde_json::from_str(line).ok().map(Self::Buffer)
-        } else if line.starts_with(r#"{"event":"launch","#) {
-            serde_json::from_str(line).ok().map(Self::Launch)
-        } else {
-            serde_json::from_str(line).ok()
-        }
+        quick::event(line).or_else(|| serde_json::from_str(line).ok())
     }
 }
 
