@@ -1,5 +1,6 @@
 //! Finds NaNs and infinities by their bits.
 
+use gputap_format::hash::{Hash, Sum};
 use super::Dump;
 use super::scan::{blocks, in_parallel};
 use anyhow::Result;
@@ -40,6 +41,24 @@ impl Matches {
 /// How many places a search keeps, of as many blocks.
 const MOST_PLACES: usize = 256;
 
+/// What a pass over some of a dump has shown.
+#[derive(Default)]
+struct Found {
+    matches: Matches,
+    places: Vec<u64>,
+    sum: Sum,
+}
+
+impl Found {
+    fn merge(mut self, later: Self) -> Self {
+        self.matches = self.matches.merge(later.matches);
+        self.places.extend(later.places);
+        self.places.truncate(MOST_PLACES);
+        self.sum.merge(later.sum.0);
+        self
+    }
+}
+
 #[derive(Clone, Copy)]
 pub struct Search {
     pub what: Invalid,
@@ -61,12 +80,20 @@ pub fn find_invalid(dump: &Dump, what: Invalid, earlier: Option<&Dump>) -> Resul
 impl Search {
     /// With `earlier`, which is at least as long, values that have the same bits there do not count.
     pub fn run(self, dump: &Dump, earlier: Option<&Dump>) -> Result<Matches> {
-        Ok(self.run_with_places(dump, earlier)?.0)
+        Ok(self.pass(dump, earlier, false)?.matches)
+    }
+
+    /// Also gives the dump's hash, if the search reads all its bytes in whole blocks of the hash.
+    pub(super) fn run_and_hash(self, dump: &Dump) -> Result<(Matches, Option<Hash>)> {
+        let element = dump.element;
+        let can_hash = element.number.is_float() && element.used_lanes().is_power_of_two();
+        let found = self.pass(dump, None, can_hash)?;
+        Ok((found.matches, can_hash.then(|| found.sum.finish(dump.bytes()))))
     }
 
     /// Some of the matching elements, from the first on.
     pub fn places(self, dump: &Dump) -> Result<Vec<u64>> {
-        Ok(self.run_with_places(dump, None)?.1)
+        Ok(self.pass(dump, None, false)?.places)
     }
 
     /// For the bytes of one number.
@@ -84,13 +111,16 @@ impl Search {
         infinity - i64::from(self.what == Invalid::NanOrInf && number != Number::F8E4M3)
     }
 
-    fn run_with_places(self, dump: &Dump, earlier: Option<&Dump>) -> Result<(Matches, Vec<u64>)> {
+    fn pass(self, dump: &Dump, earlier: Option<&Dump>, hashes: bool) -> Result<Found> {
         let (number, lanes) = (dump.element.number, dump.element.used_lanes());
         let Some(infinity) = infinity(number) else { return Ok(Default::default()) };
         let greatest_valid = self.greatest_valid(number, infinity);
         let task = |elements| {
-            let (mut matches, mut places, mut flags) = (Matches::default(), Vec::new(), Vec::new());
+            let (Found { mut matches, mut places, mut sum }, mut flags) = (Found::default(), Vec::new());
             let mut search = |first, block: &[u8], earlier: Option<&[u8]>| {
+                if hashes {
+                    sum.add(first * dump.element.size() as u64, block);
+                }
                 with_wide_vectors(
                     #[inline(always)]
                     || {
@@ -108,13 +138,9 @@ impl Search {
                 None => blocks([dump], elements, |first, [block]| search(first, block, None))?,
                 Some(earlier) => blocks([dump, earlier], elements, |first, [new, old]| search(first, new, Some(old)))?,
             }
-            Ok((matches, places))
+            Ok(Found { matches, places, sum })
         };
-        in_parallel(dump, task, |(matches, mut places), (later, more)| {
-            places.extend(more);
-            places.truncate(MOST_PLACES);
-            (matches.merge(later), places)
-        })
+        in_parallel(dump, task, Found::merge)
     }
 
     /// Clears the flags of the NaNs that do not count.

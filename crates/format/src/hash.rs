@@ -54,7 +54,8 @@ impl Sum {
         Hash(std::array::from_fn(|at| words[at / 4][at % 4]))
     }
 
-    fn merge(&mut self, words: [u32; 4]) {
+    /// Adds the sum of other blocks.
+    pub fn merge(&mut self, words: [u32; 4]) {
         self.0 = std::array::from_fn(|word| self.0[word].wrapping_add(words[word]));
     }
 }
@@ -92,7 +93,7 @@ mod tests {
     #[test]
     fn pieces_in_any_order_give_the_hash_of_the_whole() {
         let bytes: Vec<u8> = (0..1000u32).map(|at| (at * at / 7) as u8).collect();
-        for length in [0, 1, 16, 63, 64, 65, 999] {
+        for length in [0, 1, 16, 127, 128, 129, 999] {
             let mut sum = Sum::default();
             for (index, block) in bytes[..length].chunks(BLOCK).enumerate().rev() {
                 sum.add((index * BLOCK) as u64, block);

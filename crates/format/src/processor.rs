@@ -209,28 +209,48 @@ pub(crate) fn sum_hash_blocks(first: u64, bytes: &[u8], seed: [u32; 4], multipli
     if !is_x86_feature_detected!("avx2") {
         return ([0; 4], 0);
     }
-    let pairs = bytes.as_chunks::<32>().0;
+    let groups = bytes.as_chunks::<32>().0.as_chunks().0;
     // SAFETY: the processor has AVX2.
-    (unsafe { sum_block_pairs(first, pairs, seed, multipliers) }, pairs.len() * 32)
+    (unsafe { sum_block_groups(first, groups, seed, multipliers) }, size_of_val(groups))
 }
 
+/// Four vectors of two blocks each. A round must wait for the one before it, so the vectors take turns.
+type BlockGroup = [[u8; 32]; 4];
+
 #[target_feature(enable = "avx2")]
-fn sum_block_pairs(first: u64, pairs: &[[u8; 32]], seed: [u32; 4], multipliers: [u32; 2]) -> [u32; 4] {
+fn sum_block_groups(first: u64, groups: &[BlockGroup], seed: [u32; 4], multipliers: [u32; 2]) -> [u32; 4] {
+    /// The processor's own prefetching stops at the end of each page.
+    const AHEAD: usize = 2048;
     let twice = |x: [u32; 4]| _mm256_broadcastsi128_si256(_mm_setr_epi32(x[0] as _, x[1] as _, x[2] as _, x[3] as _));
     let (seed, multipliers) = (twice(seed), twice([multipliers[0], 0, multipliers[1], 0]));
-    let round = |x| {
-        let products = _mm256_shuffle_epi32::<0b00_01_10_11>(_mm256_mul_epu32(x, multipliers));
-        _mm256_xor_si256(products, _mm256_srli_epi64::<32>(x))
+    let rounds = |count, vectors: &mut [__m256i; 4]| {
+        for _ in 0..count {
+            for x in &mut *vectors {
+                let products = _mm256_shuffle_epi32::<0b00_01_10_11>(_mm256_mul_epu32(*x, multipliers));
+                *x = _mm256_xor_si256(products, _mm256_srli_epi64::<32>(*x));
+            }
+        }
     };
     let first = first as i64;
     let mut positions = _mm256_setr_epi64x(first, first, first + 1, first + 1);
     let mut sum = _mm256_setzero_si256();
-    for pair in pairs {
-        // SAFETY: `pair` is 32 readable bytes, and this load needs no alignment.
-        let blocks = unsafe { _mm256_loadu_si256(pair.as_ptr().cast()) };
-        let placed = _mm256_xor_si256(round(round(_mm256_xor_si256(blocks, seed))), positions);
-        sum = _mm256_add_epi32(sum, round(round(round(round(placed)))));
-        positions = _mm256_add_epi64(positions, _mm256_set1_epi64x(2));
+    for group in groups {
+        prefetch(group[0].as_ptr() as usize + AHEAD);
+        prefetch(group[2].as_ptr() as usize + AHEAD);
+        let mut vectors = [seed; 4];
+        for (x, pair) in vectors.iter_mut().zip(group) {
+            // SAFETY: `pair` is 32 readable bytes, and this load needs no alignment.
+            *x = _mm256_xor_si256(*x, unsafe { _mm256_loadu_si256(pair.as_ptr().cast()) });
+        }
+        rounds(2, &mut vectors);
+        for x in &mut vectors {
+            *x = _mm256_xor_si256(*x, positions);
+            positions = _mm256_add_epi64(positions, _mm256_set1_epi64x(2));
+        }
+        rounds(4, &mut vectors);
+        for x in vectors {
+            sum = _mm256_add_epi32(sum, x);
+        }
     }
     let sum = _mm_add_epi32(_mm256_castsi256_si128(sum), _mm256_extracti128_si256::<1>(sum));
     // SAFETY: both types are 16 bytes of plain integers.

@@ -229,8 +229,7 @@ pub struct Spread {
 
 pub fn hunt(run: &Run, options: &Options) -> Result<Hunt> {
     let bytes = run.processes.iter().map(|process| process.launches.dumped_bytes()).fold(0, u64::saturating_add);
-    // Each dump is read for its hash, and for its values.
-    let _progress = Progress::start("searching", bytes.saturating_mul(2));
+    let _progress = Progress::start("searching", bytes);
     let (mut hunt, integrity) = (Hunt { with_inf: options.inf, ..Hunt::default() }, Integrity::of(run));
     for process in &run.processes {
         Hunter::new(run, process, options, &integrity).search(&mut hunt)?;

@@ -125,9 +125,16 @@ impl<'a> Viewer<'a> {
             });
         }
         let unreadable = |error| Reason::unreadable(&error);
+        let dump = self.typing.open(self.process, buffer);
+        if let Ok(dump) = &dump
+            && dump.type_source.is_some_and(|source| !source.is_guess())
+        {
+            // This search is due anyway, and so the dump is read only once.
+            let search = || self.integrity.search_ahead(dump, self.what.into());
+            self.matches.get((dump.identity(), false), search).map_err(unreadable)?;
+        }
         self.integrity.check(self.process, buffer).map_err(unreadable)?;
-        let misfit = |error| Reason::gap(format!("{error:#}"), "correct the rule");
-        let dump = self.typing.open(self.process, buffer).map_err(misfit)?;
+        let dump = dump.map_err(|error| Reason::gap(format!("{error:#}"), "correct the rule"))?;
         if let Some(structure) = &buffer.structure
             && !self.typing.has_rule(self.process, buffer)
             && buffer.type_source != Some(TypeSource::Rule)
