@@ -8,13 +8,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
 
-from measuring import MIB, PROGRAMS, ROOT, Bench, measure, options_for
+from measuring import MIB, PROGRAMS, ROOT, Bench, Result, measure, options_for
 
 CALLS = 1_000_000
 LAUNCHES = 200
 BUFFER_BYTES = 16 * MIB
 # A virtual machine may hand freed memory back to its host after a moment, and is then many times slower to fill it.
-# Whoever wrote first after a deletion would win, so each writer waits this long.
+# Memory counts as cold after this long.
 SETTLE_SECONDS = 6
 
 
@@ -80,23 +80,31 @@ def bytes_on_disk(folder: Path) -> int:
     return sum({status.st_ino: status.st_blocks * 512 for status in map(Path.stat, folder.rglob("*"))}.values())
 
 
-def write_plainly(bench: Bench, files: int) -> float:
+def write_plainly(bench: Bench) -> float:
     content = b"\1" * BUFFER_BYTES
-    time.sleep(SETTLE_SECONDS)
     with empty_folder(bench) as folder:
         start = time.perf_counter()
-        for number in range(files):
+        for number in range(LAUNCHES + 2):
             (folder / str(number)).write_bytes(content)
         return time.perf_counter() - start
+
+
+def cool_memory(_: Bench) -> None:
+    time.sleep(SETTLE_SECONDS)
+
+
+def warm_memory(bench: Bench) -> None:
+    """Leaves as much memory just freed as the next writer needs. Some of the first write's is cold again by its end."""
+    write_plainly(bench)
+    write_plainly(bench)
 
 
 def dumps(bench: Bench) -> None:
     command: list[str | int | Path] = [build(bench, "launches"), BUFFER_BYTES, LAUNCHES]
     dumping = bench.preloaded(dir="run", dump="*")
-    bench.run([*command, 1])  # The driver compiles the kernel.
 
-    def once(variables: dict[str, str], launches: int = LAUNCHES) -> tuple[float, int, int]:
-        time.sleep(SETTLE_SECONDS if variables else 0)
+    def once(variables: dict[str, str], launches: int = LAUNCHES) -> tuple[Result, int]:
+        """With the bytes that it left on disk."""
         with empty_folder(bench) as folder:
             # Some tracers write under the home folder.
             home = {} if "GPUTAP_DIR" in variables or not variables else {"HOME": str(folder)}
@@ -105,28 +113,41 @@ def dumps(bench: Bench) -> None:
                 rows = bench.run([bench.gputap, "dumps", folder / "run", "--json"]).stdout
                 if (made := rows.count('"skipped":null')) != 3 * launches:
                     raise RuntimeError(f"{made} of {3 * launches} dumps were made:\n{result.stderr}")
-            return result.seconds, bytes_on_disk(folder), result.peak_bytes
+            return result, bytes_on_disk(folder)
 
-    rounds = [
-        (once({}), write_plainly(bench, LAUNCHES + 2), once(dumping)) for _ in range(min(bench.options.rounds, 3))
-    ]
-    bare, plain = median(each[0][0] for each in rounds), median(each[1] for each in rounds)
-    seconds, disk = median(each[2][0] for each in rounds), max(each[2][1] for each in rounds)
-    bench.show(f"{LAUNCHES} launches on three buffers of 16 MiB", f"{bare:.2f} s")
-    bench.show("plainly writing their distinct bytes", f"{plain:.2f} s")
-    ratio = seconds / (bare + plain)
-    bench.show("dumping them all", f"{seconds:.2f} s, {ratio:.2f} x both", "under 1.5 x", ratio < 1.5)
+    once(dumping, 1)  # The driver compiles the program's kernel and ours.
+    disk, added = 0, 0.0
+    for state, prepare in {"warm": warm_memory, "cold": cool_memory}.items():
+        bare, plain, dumped = [], [], []
+        for _ in range(min(bench.options.rounds, 5)):
+            bare.append(once({})[0])
+            prepare(bench)
+            plain.append(write_plainly(bench))
+            prepare(bench)
+            result, size = once(dumping)
+            dumped.append(result.seconds)
+            disk, added = max(disk, size), max(added, (result.peak_bytes - bare[-1].peak_bytes) / MIB)
+        alone = median(result.seconds for result in bare)
+        ratio = median(dumped) / (alone + median(plain))
+        bench.show(f"{LAUNCHES} launches on three buffers of 16 MiB", f"{alone:.2f} s")
+        bench.show(f"plainly writing their distinct bytes, {state}", spread(plain))
+        bench.show(f"dumping them all, {state}", f"{spread(dumped)}, {ratio:.2f} x both", "under 1.5 x", ratio < 1.5)
     bench.show("on disk", f"{disk / 1e9:.2f} GB", "under 3.5 GB", disk < 3.5e9)
-    added = max(each[2][2] - each[0][2] for each in rounds) / MIB
     bench.show("memory added", f"{added:.0f} MiB", "under 512 MiB", added < 512)
+    cool_memory(bench)
     # The outputs repeat after the first 200, or this would take 34 GB.
-    longer = (once(dumping, 10 * LAUNCHES)[2] - once({}, 10 * LAUNCHES)[2]) / MIB
+    longer = (once(dumping, 10 * LAUNCHES)[0].peak_bytes - once({}, 10 * LAUNCHES)[0].peak_bytes) / MIB
     bench.show(
         "the same at ten times the launches", f"{longer:.0f} MiB", "flat, within two buffers", longer < added + 32
     )
     for title, variables in tracers(bench).items():
-        seconds, disk, _ = once(variables)
-        bench.show(title, f"{seconds:.2f} s, {disk / 1e9:.2f} GB")
+        cool_memory(bench)
+        result, disk = once(variables)
+        bench.show(f"{title}, cold", f"{result.seconds:.2f} s, {disk / 1e9:.2f} GB")
+
+
+def spread(seconds: list[float]) -> str:
+    return f"{median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
 
 
 def checks(bench: Bench) -> None:

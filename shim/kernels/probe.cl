@@ -55,29 +55,60 @@ static uint4 load_block(global const uchar *data, uint bytes, uint block) {
     return (uint4)(x[0], x[1], x[2], x[3]);
 }
 
-static uint4 hash_blocks(global const uchar *data, uint bytes, ulong first_position) {
-    uint quick = (size_t)data & 15 ? 0 : bytes / 16, a = 0, b = 0, c = 0, d = 0;
-    Share share = share_of(quick);
-    for (size_t block = share.first; block < share.end; block += share.step) {
 #ifdef CONTIGUOUS
-        // Scalars, which the compiler turns into wider vectors than a block.
-        global const uint *from = (global const uint *)data + block * 4;
-        uint x[4] = {from[0], from[1], from[2], from[3]};
-#else
-        uint4 from = ((global const uint4 *)data)[block];
-        uint x[4] = {from.x, from.y, from.z, from.w};
-#endif
-        hash_mix(x, first_position + block);
-        a += x[0], b += x[1], c += x[2], d += x[3];
+enum { BLOCKS_A_STEP = 8 };
+
+// `hash_round` for four blocks. Compilers do not find the multiplication of vectors in the plain form.
+DEVICE uint16 hash_round4(uint16 x) {
+    ulong2 factors = (ulong2)(0xD2511F53u, 0xCD9E8D57u);
+    ulong8 products = (as_ulong8(x) & 0xffffffff) * factors.s01010101;
+    return as_uint16(products).s32107654ba98fedc ^ as_uint16(as_ulong8(x) >> 32);
+}
+
+// The sum of `hash_mix` over these steps.
+static uint4 hash_steps(global const uint4 *blocks, Share share, ulong first_position) {
+    uint16 seed = ((uint4)(0x9E3779B9u, 0xBB67AE85u, 0x3C6EF372u, 0xA54FF53Au)).s0123012301230123, sum = 0;
+    ulong8 positions = first_position + (ulong)share.first * BLOCKS_A_STEP + (ulong8)(0, 0, 1, 1, 2, 2, 3, 3);
+    for (size_t step = share.first; step < share.end; step++, positions += (ulong8)BLOCKS_A_STEP) {
+        global const uint4 *from = blocks + step * BLOCKS_A_STEP;
+        // A round must wait for the one before it, so two vectors take turns.
+        uint16 x = (uint16)(from[0], from[1], from[2], from[3]) ^ seed;
+        uint16 y = (uint16)(from[4], from[5], from[6], from[7]) ^ seed;
+#pragma unroll
+        for (int done = 0; done < 6; done++) {
+            if (done == 2) x ^= as_uint16(positions), y ^= as_uint16(positions + 4);
+            x = hash_round4(x), y = hash_round4(y);
+        }
+        sum += x + y;
     }
-    share = share_of((bytes + 15) / 16 - quick);
-    for (uint block = quick + share.first; block < quick + share.end; block += share.step) {
-        uint4 from = load_block(data, bytes, block);
+    return sum.lo.lo + sum.lo.hi + sum.hi.lo + sum.hi.hi;
+}
+#else
+enum { BLOCKS_A_STEP = 1 };
+
+static uint4 hash_steps(global const uint4 *blocks, Share share, ulong first_position) {
+    uint a = 0, b = 0, c = 0, d = 0;
+    for (size_t block = share.first; block < share.end; block += share.step) {
+        uint4 from = blocks[block];
         uint x[4] = {from.x, from.y, from.z, from.w};
         hash_mix(x, first_position + block);
         a += x[0], b += x[1], c += x[2], d += x[3];
     }
     return (uint4)(a, b, c, d);
+}
+#endif
+
+static uint4 hash_blocks(global const uchar *data, uint bytes, ulong first_position) {
+    uint steps = (size_t)data & 15 ? 0 : bytes / 16 / BLOCKS_A_STEP, quick = steps * BLOCKS_A_STEP;
+    uint4 sum = hash_steps((global const uint4 *)data, share_of(steps), first_position);
+    Share share = share_of((bytes + 15) / 16 - quick);
+    for (uint block = quick + share.first; block < quick + share.end; block += share.step) {
+        uint4 from = load_block(data, bytes, block);
+        uint x[4] = {from.x, from.y, from.z, from.w};
+        hash_mix(x, first_position + block);
+        sum += (uint4)(x[0], x[1], x[2], x[3]);
+    }
+    return sum;
 }
 
 // The signs of the numbers that are NaNs or infinities.
