@@ -26,7 +26,18 @@ const LAYERS: &[&[&str]] = &[
 const REGISTRIES: [(&str, &str); 2] = [("front_end", "call"), ("FRAMEWORKS", "origin")];
 
 /// The folders whose files may use each other in circles. Folders inside them may not.
-const TANGLED: [&str; 4] = ["opencl", "cuda", "call", "observe"];
+const TANGLED: [&str; 2] = ["cuda", "call"];
+
+/// The imports that may close a cycle in other folders.
+const LOOPS: [&str; 7] = [
+    "observe: coverage uses check",
+    "opencl: bounds uses watch",
+    "opencl: faults uses watch",
+    "opencl: memory uses scan",
+    "opencl: reasons uses launch",
+    "opencl: uninit uses watch",
+    "opencl: watch uses launch",
+];
 
 /// The source of each module but the root.
 type Sources = BTreeMap<Path, String>;
@@ -88,14 +99,15 @@ fn cycles_in(folder: &[String], sources: &Sources, uses: &[(&Path, Path)]) -> Ve
         Some(files.iter().find(|&file| Some(file) == name).map_or("mod", String::as_str))
     };
     let mut imports: BTreeSet<_> = uses.iter().filter_map(|(user, used)| file_of(user).zip(file_of(used))).collect();
-    imports.retain(|(user, used)| user != used);
+    let show = |(user, used): &(&str, &str)| format!("{}: {user} uses {used}", folder.join("::"));
+    imports.retain(|import| import.0 != import.1 && !LOOPS.contains(&show(import).as_str()));
     loop {
         let before = imports.clone();
         let is_used = |file| before.iter().any(|import| import.1 == file);
         let is_user = |file| before.iter().any(|import| import.0 == file);
         imports.retain(|&(user, used)| is_used(user) && is_user(used));
         if imports == before {
-            return imports.iter().map(|(user, used)| format!("{}: {user} uses {used}", folder.join("::"))).collect();
+            return imports.iter().map(show).collect();
         }
     }
 }

@@ -8,7 +8,7 @@ use super::streams::Stream;
 use super::{access, targets};
 use crate::frameworks::torch;
 use crate::observe::Rectangle;
-use crate::pipeline::transfer::{self, Taken, Transfer, Wanted};
+use crate::pipeline::transfer::{self, Taken, Transfer};
 use crate::system::peek;
 use crate::track::allocations::{self, Allocation, Space};
 use crate::track::ledger;
@@ -55,20 +55,14 @@ impl Crossings {
     /// look at a read-back goes ahead of it.
     pub fn look_ahead(&mut self, stream: &Arc<Stream>) {
         for (crossing, taken) in self.0.iter_mut().filter(|it| it.0.direction == Direction::ReadBack) {
-            *taken = Some(crossing.on_device(stream));
+            *taken = Some(crossing.take(stream, false));
         }
     }
 
     /// `is_done` if the call returns only when it needs the host's memory no more.
     pub fn accepted(self, stream: &Arc<Stream>, is_done: bool) {
         for (crossing, taken) in self.0 {
-            let Side { address, rows } = crossing.host;
-            let take = || match is_done {
-                // SAFETY: the driver has just read or written these rows, and they are the caller's until we return.
-                true => unsafe { crossing.transfer().on_host(address, rows) },
-                false => crossing.on_device(stream),
-            };
-            taken.unwrap_or_else(take).publish();
+            taken.unwrap_or_else(|| crossing.take(stream, is_done)).publish();
         }
     }
 }
@@ -104,9 +98,12 @@ impl Crossing {
         })
     }
 
-    fn transfer(&self) -> Transfer {
+    fn take(&self, stream: &Arc<Stream>, is_done: bool) -> Taken {
         let place = self.allocation.as_ref().map(|it| (it.name.to_string(), self.device.address - it.base));
-        Transfer::new(self.direction, self.function, place, self.device.rows.bytes(), self.element())
+        let transfer = Transfer::new(self.direction, self.function, place, self.device.rows.bytes(), self.element());
+        let on_host = is_done.then_some((self.host.address, self.host.rows));
+        // SAFETY: the driver has just read or written these rows, and they are the caller's until we return.
+        unsafe { transfer.take(on_host, |transfer| self.on_device(transfer, stream)) }
     }
 
     /// That of its tensor, or what a kernel has written there.
@@ -125,13 +122,11 @@ impl Crossing {
     }
 
     /// The copy's arguments may still be wrong.
-    fn on_device(&self, stream: &Arc<Stream>) -> Taken {
-        let (transfer, Side { address, rows }) = (self.transfer(), self.device);
+    fn on_device(&self, transfer: Transfer, stream: &Arc<Stream>) -> Taken {
+        let Side { address, rows } = self.device;
         let (bytes, length) = (rows.bytes(), self.device.length());
         let is_readable = |allocation: &&Arc<Allocation>| {
-            transfer.wanted != Wanted::Nothing
-                && (bytes..=allocation.end() - address).contains(&length)
-                && access::is_within_reach(allocation, stream)
+            (bytes..=allocation.end() - address).contains(&length) && access::is_within_reach(allocation, stream)
         };
         let Some(allocation) = self.allocation.as_ref().filter(is_readable) else {
             return transfer.skipped("it is in an array, or in memory that gputap cannot read as one piece");

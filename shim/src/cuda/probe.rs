@@ -347,7 +347,7 @@ impl View {
     fn add(&mut self, span: &Span, report: &Report, earlier: Option<&Report>) {
         let start = u64::from(span.piece) * PIECE;
         self.bytes += u64::from(span.bytes);
-        self.sum.0 = std::array::from_fn(|word| self.sum.0[word].wrapping_add(report.hash[word]));
+        self.sum.merge(report.hash);
         let (changed_bytes, changed_end) = match earlier {
             Some(earlier) if earlier.hash != report.hash => (span.bytes, span.bytes),
             _ => (report.changed_blocks * BLOCK as u32, report.changed_end),

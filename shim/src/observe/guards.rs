@@ -3,7 +3,7 @@
 
 pub use crate::track::guards::{Guards, SIZE};
 
-use super::Argument;
+use super::argument::Argument;
 use super::claims;
 use super::staging::Piece;
 use super::worker::{self, Fence, Lane};

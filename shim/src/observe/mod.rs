@@ -20,4 +20,5 @@ pub mod worker;
 pub use argument::Argument;
 pub use rectangle::Rectangle;
 pub use sink::Sink;
-pub use snapshot::{Receipt, Snapshot, Source};
+pub use snapshot::{Receipt, Snapshot};
+pub use staging::Source;

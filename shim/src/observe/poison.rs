@@ -1,8 +1,8 @@
 //! The `uninit` check. The API's side fills fresh memory with [`WORD`]; read-backs are searched for it here.
 
-use super::staging::{LARGEST_PIECE, Piece};
+use super::argument::Argument;
+use super::staging::{Arriving, LARGEST_PIECE, Source};
 use super::worker::{self, Lane};
-use super::{Argument, Source};
 use crate::findings;
 use crate::gaps;
 use crate::origin::Origin;
@@ -30,6 +30,10 @@ pub fn is_on() -> bool {
     settings().checks(Check::Uninit)
 }
 
+fn is_poison(word: &[u8; 4]) -> bool {
+    u32::from_ne_bytes(*word) == WORD
+}
+
 /// Reports a `const` or read-only argument that nothing has written since it was allocated.
 pub fn never_written(argument: &Argument) {
     let deed = format!("can only read {}, which nothing has written", argument.title());
@@ -45,13 +49,9 @@ pub fn confirm_never_written(lane: Lane, argument: Argument, bytes: u64, source:
     if length == 0 || !TRIED.lock().insert(argument.memory) {
         return;
     }
-    // SAFETY: the piece has that length, and the job keeps it until the fence has spoken.
-    let copy = |piece: Piece| Ok((unsafe { source.copy(0, length, piece.address()) }?, piece));
-    match Piece::take(length as usize).and_then(copy) {
-        Ok((fence, piece)) => worker::after(lane, Some(fence), move |copied| {
-            let is_poison = |word: &[u8; 4]| u32::from_ne_bytes(*word) == WORD;
-            // SAFETY: the fence says that the copy is done.
-            if copied.is_ok() && unsafe { piece.bytes() }.as_chunks().0.iter().all(is_poison) {
+    match Arriving::from(source, 0, length) {
+        Ok(arriving) => arriving.then(lane, move |arrived| {
+            if arrived.is_ok_and(|bytes| bytes.as_chunks().0.iter().all(is_poison)) {
                 never_written(&argument);
             }
         }),
@@ -85,7 +85,6 @@ impl Matches {
     fn add(&mut self, offset: u64, bytes: &[u8]) {
         let start = offset.next_multiple_of(4);
         let words = bytes.get((start - offset) as usize..).unwrap_or_default().as_chunks().0;
-        let is_poison = |word: &[u8; 4]| u32::from_ne_bytes(*word) == WORD;
         let count = words.iter().filter(|word| is_poison(word)).count() as u64;
         if count > 0 {
             let place = |index: Option<usize>| start + 4 * index.unwrap_or(0) as u64;
@@ -128,19 +127,13 @@ impl ReadBack {
         let end = self.offset + self.length;
         for offset in (self.offset.next_multiple_of(4)..end).step_by(LARGEST_PIECE as usize) {
             let length = LARGEST_PIECE.min(end - offset);
-            // SAFETY: the piece has that length, and the job keeps it until the fence has spoken.
-            let copy = |piece: Piece| Ok((unsafe { source.copy(offset, length, piece.address()) }?, piece));
-            let (fence, piece) = match Piece::take(length as usize).and_then(copy) {
-                Ok(started) => started,
+            let arriving = match Arriving::from(source, offset, length) {
+                Ok(arriving) => arriving,
                 Err(reason) => return missed(reason),
             };
             let (matches, rows) = (matches.clone(), rows.clone());
-            worker::after(lane, Some(fence), move |copied| {
-                if let Err(reason) = copied {
-                    return missed(reason);
-                }
-                // SAFETY: the fence says that the copy is done.
-                let bytes = unsafe { piece.bytes() };
+            arriving.then(lane, move |arrived| {
+                let Ok(bytes) = arrived.map_err(missed) else { return };
                 let parts = rows.iter().map(|row| (row.start.max(offset), row.end.min(offset + length)));
                 for (start, end) in parts.filter(|(start, end)| start < end) {
                     matches.lock().add(start, &bytes[(start - offset) as usize..(end - offset) as usize]);

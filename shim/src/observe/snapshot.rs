@@ -1,10 +1,10 @@
 //! One buffer at one moment, on its way from the device to a dump or a hash.
 
 use super::sink::Sink;
-use super::staging::{LARGEST_PIECE, Piece};
+use super::staging::{Arriving, LARGEST_PIECE, Source};
 use super::store::{self, Content};
-use super::worker::{self, Fence, Lane};
-use super::{Rectangle, claims};
+use super::worker::{self, Lane};
+use super::{claims, rectangle::Rectangle};
 use crate::gaps;
 use crate::session::session;
 use crate::system::Lock;
@@ -13,20 +13,6 @@ use gputap_format::index::{Buffer, Event, Kernel};
 use gputap_format::text;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
-
-/// Device memory that an API's side can copy to the host.
-pub trait Source {
-    /// Copies start and end at multiples of this many bytes: an image's row, say.
-    fn granule(&self) -> u64 {
-        1
-    }
-
-    /// Enqueues a copy of `length` bytes at `offset`, in its place behind or before the launch, without waiting.
-    ///
-    /// # Safety
-    /// `destination` has room for them, and stays so until the fence says that the copy is done or has failed.
-    unsafe fn copy(&mut self, offset: u64, length: u64, destination: *mut u8) -> Result<Fence, String>;
-}
 
 /// Taken before the launch has a number, and published once it has. Dropping it instead leaves no trace.
 pub struct Snapshot {
@@ -122,17 +108,13 @@ impl Snapshot {
         if !worker::has_room() {
             return Err("too many dumps wait for launches that do not finish".into());
         }
-        let piece = Piece::take(length as usize)?;
-        // SAFETY: the piece has that length, and the job keeps it until the fence has spoken.
-        let fence = claims::vouch(unsafe { source.copy(offset, length, piece.address()) }?);
         let sink = self.sink.clone();
-        worker::after(self.lane, Some(fence), move |copied| {
+        Arriving::from(source, offset, length)?.vouched().then(self.lane, move |arrived| {
             let mut sink = sink.lock();
-            if let Err(reason) = copied {
-                return sink.skip(reason);
-            }
-            // SAFETY: the fence says that the copy is done.
-            let bytes = unsafe { piece.bytes() };
+            let bytes = match arrived {
+                Ok(bytes) => bytes,
+                Err(reason) => return sink.skip(reason),
+            };
             for row in rows.rows().filter(|row| row.end > range.start).take_while(|row| row.start < range.end) {
                 let (start, end) = (row.start.max(range.start) - offset, row.end.min(range.end) - offset);
                 sink.append(&bytes[start as usize..end as usize]);

@@ -1,7 +1,7 @@
 //! The `bounds` check: copies back the guards of what a launch may have written.
 
-use super::chain::Chain;
-use super::driver::{self, Owned};
+use super::chain::{Chain, enqueue};
+use super::driver::Owned;
 use super::fresh::{self, Outer};
 use super::memory::{Form, Memory};
 use super::svm_guards;
@@ -26,9 +26,7 @@ pub fn prepare(watch: &mut Watched) {
         let (buffer, fill) = (outer.buffer.handle, outer.guards.fill());
         for offset in [0, outer.guards.back()] {
             // SAFETY: the buffer holds these bytes, and the driver copies the pattern.
-            let _ = watch.chain.push("clEnqueueFillBuffer", |queue, count, waits, event| unsafe {
-                driver::clEnqueueFillBuffer(queue, buffer, &fill, 1, offset, GUARD, count, waits, event)
-            });
+            let _ = unsafe { enqueue!(watch.chain, clEnqueueFillBuffer(buffer, &fill, 1, offset, GUARD)) };
         }
         if let Some(last) = watch.chain.last().cloned() {
             watch.chain.keep(last);
@@ -67,12 +65,10 @@ pub fn check(watch: &mut Watched, origin: &Origin) {
         chain.will_read(memory);
         guards.check(chain.lane, owner, argument, |to| match &outer {
             Some(outer) => copy_guards(chain, outer, to),
-            None => copy_both(chain, "clEnqueueSVMMemcpy", guards.back(), |from, at| {
-                // SAFETY: the allocation holds these bytes, and `to` has room for two guards until the fence has spoken.
-                move |queue, count, waits, event| unsafe {
-                    let (to, from) = (to.add(at as usize), memory.handle - GUARD + from);
-                    driver::clEnqueueSVMMemcpy(queue, CL_FALSE, to, from, GUARD, count, waits, event)
-                }
+            // SAFETY: the allocation holds these bytes, and `to` has room for two guards until the fence has spoken.
+            None => copy_both(chain, guards.back(), |chain, from, at| unsafe {
+                let (to, from) = (to.add(at as usize), memory.handle - GUARD + from);
+                enqueue!(chain, clEnqueueSVMMemcpy(CL_FALSE, to, from, GUARD))
             }),
         });
     }
@@ -88,45 +84,30 @@ fn kind_of(memory: &Memory) -> &'static str {
 
 fn copy_guards(chain: &mut Chain, outer: &Outer, to: *mut u8) -> Result<Fence, String> {
     let (buffer, back) = (outer.buffer.handle, outer.guards.back());
-    let read = |buffer, offset, bytes, at: u64| {
-        // SAFETY: the buffer holds these bytes, and `to` has room for two guards until the fence has spoken.
-        move |queue, count, waits, event| unsafe {
-            driver::clEnqueueReadBuffer(
-                queue,
-                buffer,
-                CL_FALSE,
-                offset,
-                bytes,
-                to.add(at as usize),
-                count,
-                waits,
-                event,
-            )
-        }
+    // SAFETY: the buffer holds these bytes, and `to` has room for two guards until the fence has spoken.
+    let read = |chain: &mut Chain, buffer, offset, bytes, at: u64| unsafe {
+        enqueue!(chain, clEnqueueReadBuffer(buffer, CL_FALSE, offset, bytes, to.add(at as usize)))
     };
     if outer.flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY) != 0 {
         let both = chain.keep_buffer(Owned::scratch(chain.queue.context, 2 * GUARD)?);
         for (from, at) in [(0, 0), (back, GUARD)] {
             // SAFETY: both buffers hold these bytes.
-            chain.push("clEnqueueCopyBuffer", |queue, count, waits, event| unsafe {
-                driver::clEnqueueCopyBuffer(queue, buffer, both, from, at, GUARD, count, waits, event)
-            })?;
+            unsafe { enqueue!(chain, clEnqueueCopyBuffer(buffer, both, from, at, GUARD)) }?;
         }
-        chain.push("clEnqueueReadBuffer", read(both, 0, 2 * GUARD, 0))?;
+        read(chain, both, 0, 2 * GUARD, 0)?;
         return Ok(chain.fence());
     }
-    copy_both(chain, "clEnqueueReadBuffer", back, |from, at| read(buffer, from, GUARD, at))
+    copy_both(chain, back, |chain, from, at| read(chain, buffer, from, GUARD, at))
 }
 
-/// `command` makes the copy of one guard, given its offsets in the whole allocation and in the destination.
-fn copy_both<Enqueue: FnOnce(u64, u32, *const u64, *mut u64) -> i32>(
+/// `copy` enqueues the copy of one guard, given its offsets in the whole allocation and in the destination.
+fn copy_both(
     chain: &mut Chain,
-    function: &str,
     back: u64,
-    command: impl Fn(u64, u64) -> Enqueue,
+    copy: impl Fn(&mut Chain, u64, u64) -> Result<(), String>,
 ) -> Result<Fence, String> {
-    chain.push(function, command(0, 0))?;
-    let second = chain.push(function, command(back, GUARD));
+    copy(chain, 0, 0)?;
+    let second = copy(chain, back, GUARD);
     let mut fence = chain.fence();
     // The first read needs its destination even if the second was refused.
     Ok(Box::new(move || match (fence(), &second) {

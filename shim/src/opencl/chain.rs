@@ -13,6 +13,17 @@ use std::ptr::null;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
+/// Adds a command to a chain, inside an `unsafe` block. The queue, the wait list and the event are left out:
+/// `enqueue!(chain, clEnqueueCopyBuffer(from, to, 0, 0, bytes))`.
+macro_rules! enqueue {
+    ($chain:expr, $function:ident($($argument:expr),*)) => {
+        $chain.push(stringify!($function), |queue, count, waits, event| {
+            $crate::opencl::driver::$function(queue, $($argument,)* count, waits, event)
+        })
+    };
+}
+pub(super) use enqueue;
+
 pub struct Chain {
     pub queue: Arc<Queue>,
     pub lane: Lane,

@@ -1,8 +1,9 @@
 //! The commands that move bytes between the host and a memory object, and their hashes and dumps.
 
+use super::allocation;
 use super::chain::Chain;
 use super::command::Command;
-use super::memory::{self, Form, Memory, Region};
+use super::memory::{Form, Memory, Region};
 use super::read::Reader;
 use super::rectangle::Rectangle;
 use crate::call::Call;
@@ -128,24 +129,23 @@ impl Crossing {
         }
         let rows = self.rows.unwrap_or(Rectangle::line(self.region.offset, self.region.bytes));
         let transfer = transfer(self.direction, call, &self.region, rows.bytes());
-        let taken = match (on_host.filter(|_| blocked), command.filter(|command| command.event.is_some())) {
-            // SAFETY: the driver has just read, written or mapped these rows, and they are the caller's until we return.
-            (Some((address, rows)), _) => unsafe { transfer.on_host(address, rows) },
+        let from_device = |transfer: Transfer| match command.filter(|command| command.event.is_some()) {
             _ if flags != CL_MAP_READ => transfer.skipped("it may not be read while it is mapped for writing"),
             _ if self.is_programs_memory() && !blocked => {
                 transfer.skipped("it lies in the program's own memory, which may be freed as soon as the command ends")
             }
             // Such copies would fill our staging memory, and hold the program back.
-            (None, Some(command)) if transfer.wanted == Wanted::Hash && command.holds.is_held() => {
+            Some(command) if transfer.wanted == Wanted::Hash && command.holds.is_held() => {
                 transfer.skipped("it waits for a user event; --transfers takes it")
             }
-            (None, Some(command)) if transfer.wanted != Wanted::Nothing => {
+            Some(command) => {
                 let taken = self.read_behind(command, |reader| transfer.on_device(reader.chain.lane, reader, rows));
                 taken.expect("the command has its event")
             }
-            _ => transfer.skipped("its queue or its wait list is not known to gputap"),
+            None => transfer.skipped("its queue or its wait list is not known to gputap"),
         };
-        taken.publish();
+        // SAFETY: the driver has just read, written or mapped these rows, and they are the caller's until we return.
+        unsafe { transfer.take(on_host.filter(|_| blocked), from_device) }.publish();
     }
 }
 
@@ -166,12 +166,10 @@ fn transfer(direction: Direction, call: &Call, region: &Region, bytes: u64) -> T
 /// Every function that returns a new `cl_mem`. That may start with a copy of the host's bytes.
 pub fn create(call: &mut Call) {
     let is_upload = transfer::is_on() && call.named("flags").is_some_and(|flags| flags & CL_MEM_COPY_HOST_PTR != 0);
-    let Some(memory) = memory::create(call).filter(|_| is_upload) else { return };
+    let Some(memory) = allocation::create(call).filter(|_| is_upload) else { return };
     let transfer = transfer(Upload, call, &Region::whole(memory.clone()), memory.size);
-    let taken = match (&memory.form, call.named("host_ptr")) {
-        // SAFETY: the driver has just copied these bytes.
-        (Form::Buffer, Some(address)) => unsafe { transfer.on_host(address, Rectangle::line(0, memory.size)) },
-        _ => transfer.skipped("an image's first content is not read"),
-    };
-    taken.publish();
+    let address = call.named("host_ptr").filter(|_| matches!(memory.form, Form::Buffer));
+    let on_host = address.map(|address| (address, Rectangle::line(0, memory.size)));
+    // SAFETY: the driver has just copied these bytes.
+    unsafe { transfer.take(on_host, |transfer| transfer.skipped("an image's first content is not read")) }.publish();
 }

@@ -144,11 +144,18 @@ impl Owned {
         Self { handle, release }
     }
 
+    /// # Safety
+    /// The context is live. Where the flags ask for host memory, `host` has these bytes for as long as the driver uses them.
+    pub unsafe fn buffer(context: u64, flags: u64, bytes: u64, host: *const u8) -> Result<Self, String> {
+        // SAFETY: the caller's promise.
+        let create = |code| unsafe { clCreateBuffer(context, flags, bytes, host, code) };
+        Self::create("clCreateBuffer", clReleaseMemObject, create)
+    }
+
     /// Device memory for our own commands.
     pub fn scratch(context: u64, bytes: u64) -> Result<Self, String> {
         // SAFETY: the context is that of a live queue.
-        let create = |code| unsafe { clCreateBuffer(context, CL_MEM_READ_WRITE, bytes, null(), code) };
-        Self::create("clCreateBuffer", clReleaseMemObject, create)
+        unsafe { Self::buffer(context, CL_MEM_READ_WRITE, bytes, null()) }
     }
 }
 

@@ -118,9 +118,7 @@ fn buffer(call: &mut Call) -> Option<bool> {
     let is_parent = numbers(CL_DEVICE_TYPE).any(|bits| bits & !CL_DEVICE_TYPE_DEFAULT != CL_DEVICE_TYPE_CPU);
     let outer_flags = if is_parent { flags | CL_MEM_COPY_HOST_PTR } else { CL_MEM_READ_WRITE | CL_MEM_USE_HOST_PTR };
     // SAFETY: the context is live, and the filling has that size and stays as long as the driver uses it.
-    let create =
-        |code| unsafe { driver::clCreateBuffer(context, outer_flags, filling.bytes, filling.address as _, code) };
-    let buffer = Owned::create("clCreateBuffer", driver::clReleaseMemObject, create).ok()?;
+    let buffer = unsafe { Owned::buffer(context, outer_flags, filling.bytes, filling.address as _) }.ok()?;
     if is_parent {
         let mut code = CL_INVALID_OPERATION;
         // SAFETY: the buffer is ours.
@@ -182,23 +180,11 @@ pub fn poison_image(memory: &Memory) {
     filling.upload(memory.context, |queue, filling| {
         let (flags, sides) = (CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, image::extent(image));
         // SAFETY: the context is live, and the filling has that size.
-        let create =
-            |code| unsafe { driver::clCreateBuffer(memory.context, flags, filling.bytes, filling.address as _, code) };
-        let from = Owned::create("clCreateBuffer", driver::clReleaseMemObject, create)?;
+        let from = unsafe { Owned::buffer(memory.context, flags, filling.bytes, filling.address as _) }?;
+        let (from, to) = (from.handle, memory.handle);
         // SAFETY: the buffer is as large as the image, which the program has not seen yet.
-        let code = unsafe {
-            driver::clEnqueueCopyBufferToImage(
-                queue,
-                from.handle,
-                memory.handle,
-                0,
-                &[0; 3],
-                &sides,
-                0,
-                null(),
-                null_mut(),
-            )
-        };
+        let code =
+            unsafe { driver::clEnqueueCopyBufferToImage(queue, from, to, 0, &[0; 3], &sides, 0, null(), null_mut()) };
         // SAFETY: the queue is ours.
         check("clEnqueueCopyBufferToImage", code).and_then(|()| check("clFinish", unsafe { driver::clFinish(queue) }))
     });

@@ -4,6 +4,7 @@ use super::arguments::Operand;
 use super::chain::Chain;
 use super::events;
 use super::evidence::Evidence;
+use super::memory::Repetition;
 use super::probe::{self, Answer, Answers, Marks, Question};
 use super::scan::Scan;
 use crate::launch;
@@ -16,13 +17,6 @@ use std::sync::Arc;
 
 /// Copying a smaller buffer costs less than waiting for its hash.
 const WORTH_HASHING: u64 = 1 << 20;
-
-/// The hash that a memory object had at its last dump, and for how many dumps in a row that has been a new one.
-#[derive(Default)]
-pub struct Repetition {
-    hash: Option<Hash>,
-    changes: u32,
-}
 
 pub struct Look {
     when: When,

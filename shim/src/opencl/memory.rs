@@ -1,22 +1,16 @@
 //! Buffers, sub-buffers, images and SVM allocations.
 
 use super::contents::Contents;
-use super::driver::ask;
 use super::leases::{Lease, Leases};
-use super::look::Repetition;
 use super::scan::Examined;
 use super::table::{Table, is_live};
-use super::{args, events, image, svm_guards};
-use crate::call::Call;
 use crate::system::Lock;
-use crate::track::allocations::{self, Space};
-use crate::track::ledger;
-use crate::track::{names, usage};
+use crate::track::{allocations, ledger};
+use gputap_format::hash::Hash;
 use gputap_format::index::{Image, LastWrite};
 use gputap_format::journal::Name;
-use gputap_ledger::{Access, Command};
+use gputap_ledger::Access;
 use gputap_specs::Kind;
-use opencl_sys::*;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -36,7 +30,14 @@ pub struct Memory {
     pub examined: Lock<Vec<Examined>>,
     pub repetition: Lock<Repetition>,
     /// Those of the SVM allocation that has its bytes, if one does.
-    leases: Option<Arc<Leases>>,
+    pub leases: Option<Arc<Leases>>,
+}
+
+/// The hash that a memory object had at its last dump, and for how many dumps in a row that has been a new one.
+#[derive(Default)]
+pub struct Repetition {
+    pub hash: Option<Hash>,
+    pub changes: u32,
 }
 
 pub enum Form {
@@ -54,8 +55,8 @@ pub struct Region {
     pub bytes: u64,
 }
 
-static OBJECTS: Table<Memory> = Table::new();
-static SVM: Table<Memory> = Table::new();
+pub static OBJECTS: Table<Memory> = Table::new();
+pub static SVM: Table<Memory> = Table::new();
 
 impl Memory {
     /// Also an object that has been released.
@@ -106,130 +107,5 @@ impl Region {
 
     pub fn last_write(&self) -> LastWrite {
         ledger::read().writes.last(self.memory.contents.life.0, &self.range())
-    }
-}
-
-/// Forwards a call that returns a new `cl_mem`.
-pub fn create(call: &mut Call) -> Option<Arc<Memory>> {
-    (super::fresh::create(call) && call.value != 0).then_some(())?;
-    let memory = OBJECTS.insert(call.value, describe(call));
-    super::fresh::poison_image(&memory);
-    if memory.parent.is_none() {
-        usage::allocated(memory.name, memory.size);
-    }
-    Some(memory)
-}
-
-fn describe(call: &Call) -> Memory {
-    let (handle, function) = (call.value, call.row().name);
-    let number = |name| ask!(answer, clGetMemObjectInfo(handle, name)).unwrap_or(0u64);
-    let (form, size) = match ask!(answer, clGetMemObjectInfo(handle, CL_MEM_TYPE)).unwrap_or(CL_MEM_OBJECT_BUFFER) {
-        CL_MEM_OBJECT_BUFFER => (Form::Buffer, number(CL_MEM_SIZE)),
-        CL_MEM_OBJECT_PIPE => (Form::Pipe, number(CL_MEM_SIZE)),
-        image_type => {
-            let (image, pixel) = image::describe(handle, image_type);
-            let size = image::extent(&image).iter().product::<u64>() * pixel;
-            (Form::Image { image, pixel }, size)
-        }
-    };
-    // The program's own arguments count, since the driver may have been given others.
-    let argument = |name| call.named(name).unwrap_or(0);
-    let flags = super::fresh::shown_flags(handle, number(CL_MEM_FLAGS)) | argument("flags");
-    let word_at = |address: u64, index: usize| {
-        // SAFETY: the driver has just read this structure.
-        (address != 0).then(|| unsafe { (address as *const u64).add(index).read_unaligned() })
-    };
-    // The last member of `cl_image_desc` is the object that the image is made from.
-    let within = match word_at(argument("buffer_create_info"), 0) {
-        Some(offset) => Memory::find(argument("buffer")).map(|memory| Region { memory, offset, bytes: size }),
-        None => word_at(argument("image_desc"), 8).and_then(Memory::find).map(Region::whole),
-    };
-    let within = within.or_else(|| Region::at(argument("host_ptr")).filter(|_| flags & CL_MEM_USE_HOST_PTR != 0));
-    let leases = within.as_ref().and_then(|within| within.memory.leases.clone());
-    let (parent, offset, contents) = match within {
-        Some(Region { memory, offset, .. }) => {
-            (memory.parent.or(Some(memory.name)), memory.offset + offset, memory.contents.clone())
-        }
-        None => {
-            let is_foreign = function.starts_with("clCreateFrom") || function.starts_with("clImport");
-            let contents = Contents::new(!is_foreign && flags & CL_MEM_USE_HOST_PTR == 0);
-            if argument("flags") & CL_MEM_COPY_HOST_PTR != 0 {
-                ledger::enter(Command::Transfer { function, is_held: false }, &[contents.life.whole()]);
-            }
-            (None, 0, Arc::new(contents))
-        }
-    };
-    let (name, context) = (names::name(Kind::Mem, handle), number(CL_MEM_CONTEXT));
-    let (examined, repetition) = Default::default();
-    Memory { handle, name, context, flags, size, form, parent, offset, contents, examined, repetition, leases }
-}
-
-pub fn release(call: &mut Call) {
-    let memory = Memory::live(call.get(args::clReleaseMemObject::memobj));
-    if call.forward()
-        && let Some(memory) = memory
-        // Another thread's new object may have the handle by now.
-        && !names::find(Kind::Mem, memory.handle).is_some_and(|now| now.is_live() && now.name() == memory.name)
-    {
-        usage::freed(memory.name);
-        super::fresh::forget(&memory);
-    }
-}
-
-pub fn allocate_svm(call: &mut Call) {
-    let guards = svm_guards::allocate(call);
-    if call.value == 0 {
-        return;
-    }
-    let (handle, args::clSVMAlloc { context, flags, size, .. }) = (call.value, call.args());
-    let name = allocations::insert(call, handle, size, Space::Shared, context).name;
-    guards.into_iter().for_each(|guards| svm_guards::adopt(handle, name, guards));
-    let contents = Arc::new(Contents::new(flags & CL_MEM_SVM_FINE_GRAIN_BUFFER == 0));
-    let (examined, repetition) = Default::default();
-    SVM.insert(
-        handle,
-        Memory {
-            handle,
-            name,
-            context,
-            flags,
-            size,
-            form: Form::Svm,
-            parent: None,
-            offset: 0,
-            contents,
-            examined,
-            repetition,
-            leases: Some(Arc::default()),
-        },
-    );
-}
-
-pub fn free_svm(call: &mut Call) {
-    // Finished launches are judged while their memory still has its name.
-    events::settle();
-    let args::clSVMFree { context, svm_pointer: address } = call.args();
-    let (memory, start) = (svm_at(address), svm_guards::start(address));
-    forget_svm(address, call.row().name);
-    // The driver would not wait for our commands, which may still read the memory.
-    if let Some(lease) =
-        memory.filter(|memory| memory.is_leased() && memory.context == context).and_then(|it| it.lease())
-    {
-        // SAFETY: the allocation is this context's, and the program has just given it up.
-        unsafe { lease.free(context, start) };
-        return call.answer(0);
-    }
-    call.replace(args::clSVMFree::svm_pointer, start);
-    call.forward();
-}
-
-/// The live allocation that starts at `address`.
-pub fn svm_at(address: u64) -> Option<Arc<Memory>> {
-    Region::at(address).filter(|region| region.offset == 0).map(|region| region.memory)
-}
-
-pub fn forget_svm(address: u64, function: &'static str) {
-    if let Some(allocation) = allocations::at(address).filter(|allocation| allocation.base == address) {
-        allocations::remove(&allocation, function);
     }
 }

@@ -1,5 +1,6 @@
 //! The functions that need more than their row.
 
+mod allocation;
 mod args;
 mod arguments;
 mod bounds;
@@ -9,6 +10,7 @@ mod capture;
 mod chain;
 mod command;
 mod contents;
+mod copies;
 mod crossings;
 mod devices;
 mod driver;
@@ -92,11 +94,11 @@ fn hook(row: &Function) -> Option<Hook> {
         "clCreateKernelsInProgram" => kernel::create_all,
         "clCloneKernel" => kernel::clone,
         "clSetKernelExecInfo" => kernel::set_exec_info,
-        "clSetCommandQueueProperty" => queue::set_property,
+        "clSetCommandQueueProperty" => timing::set_queue_property,
         "clReleaseContext" => probe::release_context,
-        "clReleaseMemObject" => memory::release,
-        "clSVMAlloc" => memory::allocate_svm,
-        "clSVMFree" => memory::free_svm,
+        "clReleaseMemObject" => allocation::release,
+        "clSVMAlloc" => allocation::allocate_svm,
+        "clSVMFree" => allocation::free_svm,
         "clCreateUserEvent" => events::create_user_event,
         "clSetUserEventStatus" => holds::set_user_event,
         "clFinish" => events::finish,
@@ -107,7 +109,7 @@ fn hook(row: &Function) -> Option<Hook> {
         "clEnqueueCommandBufferKHR" => transfer::enqueue_command_buffer,
         name if name.starts_with("clEnqueue") && takes_queue => transfer::enqueue,
         _ if creates(Kind::Mem) => crossings::create,
-        _ if creates(Kind::Queue) => queue::create,
+        _ if creates(Kind::Queue) => timing::create_queue,
         _ => return None,
     })
 }

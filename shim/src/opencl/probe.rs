@@ -1,12 +1,12 @@
 //! Runs our own kernel, which hashes and scans buffers where they are.
 
 use super::args;
-use super::chain::Chain;
+use super::chain::{Chain, enqueue};
 use super::driver::{self, Event, Owned, ask, check};
 use super::memory::{Form, Region};
 use super::queue::Queue;
 use super::read;
-use super::readings::Reading;
+use super::readings::{MOST_RUNS, Reading};
 use super::scratch::Scratch;
 use super::signature;
 use super::table::is_live;
@@ -35,8 +35,6 @@ const BUFFERS_A_LAUNCH: usize = 16;
 const LARGEST_TASK: u64 = 1 << 31;
 /// Memory that our kernel may not read is copied, this much at a time: whole blocks, and whole pixels of any size.
 const LARGEST_COPY: u64 = 48 << 20;
-/// How many runs of floats one reading of a struct can have.
-pub const MOST_RUNS: usize = 8;
 const SAMPLE_WORDS: usize = 64;
 
 const HASH: u32 = 1;
@@ -240,8 +238,7 @@ impl Probe {
         let (tasks, flags) = (tasks.into_boxed_slice(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR);
         let (place, size) = (tasks.as_ptr().cast::<u8>(), size_of_val(&*tasks) as u64);
         // SAFETY: the context is that of a live queue, and the driver copies that many bytes.
-        let create = |code| unsafe { driver::clCreateBuffer(chain.queue.context, flags, size, place, code) };
-        let table = Owned::create("clCreateBuffer", driver::clReleaseMemObject, create)?;
+        let table = unsafe { Owned::buffer(chain.queue.context, flags, size, place) }?;
         let table = chain.keep_buffer(table);
         let longest_copy = steps.iter().filter(|step| step.copy.is_some()).map(|step| step.largest).max();
         let copy = longest_copy.map(|bytes| Scratch::take(chain, bytes)).transpose()?;
@@ -270,18 +267,14 @@ impl Probe {
             }
             let groups = step.largest.div_ceil(64 << 10).clamp(1, self.most_groups);
             let (global, local) = ([groups * self.group, step.tasks as u64], [self.group, 1]);
+            let (global, local) = (global.as_ptr(), local.as_ptr());
             // SAFETY: every argument is set, and both sizes have two dimensions.
-            chain.push("clEnqueueNDRangeKernel", |queue, count, waits, event| unsafe {
-                let (global, local) = (global.as_ptr(), local.as_ptr());
-                driver::clEnqueueNDRangeKernel(queue, kernel.handle, 2, null(), global, local, count, waits, event)
-            })?;
+            unsafe { enqueue!(chain, clEnqueueNDRangeKernel(kernel.handle, 2, null(), global, local)) }?;
         }
         self.idle_kernels.lock().push(kernel);
 
         // SAFETY: `Answers` keeps the tasks until the read is over.
-        chain.push("clEnqueueReadBuffer", |queue, count, waits, event| unsafe {
-            driver::clEnqueueReadBuffer(queue, table, CL_FALSE, 0, size, place.cast_mut(), count, waits, event)
-        })?;
+        unsafe { enqueue!(chain, clEnqueueReadBuffer(table, CL_FALSE, 0, size, place.cast_mut())) }?;
         Ok(Answers { tasks, questions: owners, read: chain.last().cloned().ok_or("no event")? })
     }
 }
@@ -381,7 +374,7 @@ impl Task {
 
     /// Adds its answer to those of the tasks before it.
     fn add_to(&self, answer: &mut Answer, sum: &mut Sum) {
-        sum.0.iter_mut().zip(&self.sum).for_each(|(word, part)| *word = word.wrapping_add(part.load(Relaxed)));
+        sum.merge(self.sum.each_ref().map(|word| word.load(Relaxed)));
         for (found, tally) in answer.found.iter_mut().zip(&self.tallies) {
             let [count, fresh, first] = tally.each_ref().map(|word| u64::from(word.load(Relaxed)));
             (found.count, found.fresh) = (found.count + count, found.fresh + fresh);

@@ -3,7 +3,6 @@
 use super::driver::ask;
 use super::holds::Holds;
 use super::table::{Table, is_live};
-use crate::call::Call;
 use crate::observe::waits::Waits;
 use crate::system::Lock;
 use crate::track::names;
@@ -73,17 +72,5 @@ impl Queue {
         };
         super::devices::note(queue.device);
         QUEUES.insert(handle, queue)
-    }
-}
-
-pub fn create(call: &mut Call) {
-    if super::timing::create_queue(call) && call.value != 0 {
-        Queue::learn(call.value);
-    }
-}
-
-pub fn set_property(call: &mut Call) {
-    if super::timing::set_queue_property(call) {
-        Queue::learn(call.arg("command_queue"));
     }
 }

@@ -1,8 +1,8 @@
 //! Copies any kind of memory to the host.
 
 use super::arguments::Operand;
-use super::chain::Chain;
-use super::driver::{self, Owned};
+use super::chain::{Chain, enqueue};
+use super::driver::Owned;
 use super::image;
 use super::memory::{Form, Region};
 use crate::observe::Source;
@@ -30,43 +30,29 @@ impl Source for Reader<'_> {
     unsafe fn copy(&mut self, offset: u64, length: u64, to: *mut u8) -> Result<Fence, String> {
         let (memory, start) = (&self.region.memory, self.region.offset + offset);
         self.chain.will_read(memory);
-        let read = |handle, start| {
-            // SAFETY: the buffer holds these bytes, and the caller keeps room for them.
-            move |queue, count, waits, event| unsafe {
-                driver::clEnqueueReadBuffer(queue, handle, CL_FALSE, start, length, to, count, waits, event)
-            }
+        // SAFETY: the buffer holds these bytes, and the caller keeps room for them.
+        let read = |chain: &mut Chain, handle, start| unsafe {
+            enqueue!(chain, clEnqueueReadBuffer(handle, CL_FALSE, start, length, to))
         };
         let is_hidden = memory.flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY) != 0;
         match &memory.form {
             // SAFETY: the allocation holds these bytes, and the caller keeps room for them.
-            Form::Svm => self.chain.push("clEnqueueSVMMemcpy", |queue, count, waits, event| unsafe {
-                driver::clEnqueueSVMMemcpy(queue, CL_FALSE, to, memory.handle + start, length, count, waits, event)
-            })?,
-            Form::Buffer if !is_hidden => self.chain.push("clEnqueueReadBuffer", read(memory.handle, start))?,
+            Form::Svm => {
+                unsafe { enqueue!(self.chain, clEnqueueSVMMemcpy(CL_FALSE, to, memory.handle + start, length)) }?
+            }
+            Form::Buffer if !is_hidden => read(self.chain, memory.handle, start)?,
             // One command at most may write to the host: after a failure nothing would say when the others are done.
             Form::Image { image, .. } if !is_hidden && length == memory.size => {
                 let (origin, region) = ([0; 3], image::extent(image));
                 // SAFETY: that is the whole image, and the caller keeps room for it.
-                self.chain.push("clEnqueueReadImage", |queue, count, waits, event| unsafe {
-                    driver::clEnqueueReadImage(
-                        queue,
-                        memory.handle,
-                        CL_FALSE,
-                        &origin,
-                        &region,
-                        0,
-                        0,
-                        to,
-                        count,
-                        waits,
-                        event,
-                    )
-                })?;
+                unsafe {
+                    enqueue!(self.chain, clEnqueueReadImage(memory.handle, CL_FALSE, &origin, &region, 0, 0, to))
+                }?;
             }
             _ => {
                 let copy = self.chain.keep_buffer(Owned::scratch(self.chain.queue.context, length)?);
                 copy_on_device(self.chain, self.region, offset..offset + length, copy)?;
-                self.chain.push("clEnqueueReadBuffer", read(copy, 0))?;
+                read(self.chain, copy, 0)?;
             }
         }
         Ok(self.chain.fence())
@@ -78,17 +64,13 @@ pub fn copy_on_device(chain: &mut Chain, region: &Region, bytes: Range<u64>, cop
     let (from, length) = (region.memory.handle, bytes.end - bytes.start);
     let Form::Image { image, pixel } = &region.memory.form else {
         // SAFETY: both buffers hold these bytes.
-        chain.push("clEnqueueCopyBuffer", |queue, count, waits, event| unsafe {
-            driver::clEnqueueCopyBuffer(queue, from, copy, region.offset + bytes.start, 0, length, count, waits, event)
-        })?;
+        unsafe { enqueue!(chain, clEnqueueCopyBuffer(from, copy, region.offset + bytes.start, 0, length)) }?;
         return Ok(());
     };
     let mut at = 0;
     for (origin, sides) in image::boxes(image::extent(image), bytes.start / pixel..bytes.end / pixel) {
         // SAFETY: the box is inside the image, and the buffer has room for all boxes.
-        chain.push("clEnqueueCopyImageToBuffer", |queue, count, waits, event| unsafe {
-            driver::clEnqueueCopyImageToBuffer(queue, from, copy, &origin, &sides, at, count, waits, event)
-        })?;
+        unsafe { enqueue!(chain, clEnqueueCopyImageToBuffer(from, copy, &origin, &sides, at)) }?;
         at += sides.iter().product::<u64>() * pixel;
     }
     Ok(())

@@ -1,11 +1,13 @@
 //! The ways in which a buffer's bytes are read as floats, in the search for NaNs and infinities.
 
 use super::arguments::Operand;
-use super::probe::{Answer, MOST_RUNS};
 use gputap_format::element::{ElementType, Lanes, Number};
 use gputap_format::guess::guess;
 use gputap_format::index::{Buffer, Structure, TypeSource};
 use std::ops::Range;
+
+/// How many runs of floats one reading of a struct can have.
+pub const MOST_RUNS: usize = 8;
 
 /// One float type, and where the buffer has numbers of it.
 #[derive(Clone, PartialEq)]
@@ -76,23 +78,19 @@ impl Reading {
         readings
     }
 
-    /// For an answer with any NaN or infinity that is fresh.
-    pub fn meaning(&self, buffer: &Buffer, answer: &Answer) -> Meaning {
+    /// `sample` is that of an answer with any NaN or infinity that is fresh.
+    pub fn meaning(&self, buffer: &Buffer, sample: &[u8]) -> Meaning {
         if !self.is_untyped {
             let may_be_cast =
                 self.period == 0 && self.number.size() >= 4 && buffer.type_source == Some(TypeSource::ArgumentInfo);
-            return if may_be_cast && are_integers(&answer.sample) {
-                Meaning::Integers
-            } else {
-                Meaning::Floats(self.number)
-            };
+            return if may_be_cast && are_integers(sample) { Meaning::Integers } else { Meaning::Floats(self.number) };
         }
-        let found = &answer.sample[..16.min(answer.sample.len())];
+        let found = &sample[..16.min(sample.len())];
         if let Some(number) = built_for(buffer).filter(|&number| has_bad(found, number)) {
             return Meaning::Floats(number);
         }
         let is_halves = self.number == Number::F16;
-        let guessed = guess(&answer.sample, if is_halves { &[Number::F16] } else { &[] }).map(|guess| guess.0);
+        let guessed = guess(sample, if is_halves { &[Number::F16] } else { &[] }).map(|guess| guess.0);
         // Any two bytes resemble a half's NaN far too often.
         if is_halves {
             return if guessed == Some(Number::F16) { Meaning::Floats(Number::F16) } else { Meaning::Integers };
@@ -101,7 +99,7 @@ impl Reading {
             Some(number @ (Number::F32 | Number::F64)) if has_bad(found, number) => Meaning::Floats(number),
             // OpenCL has no such type. These are floats with few digits.
             Some(Number::Bf16) if !is_raw_bytes(buffer) => Meaning::Floats(Number::F32),
-            _ if is_raw_bytes(buffer) && (guessed == Some(Number::U8) || are_opaque_pixels(&answer.sample)) => {
+            _ if is_raw_bytes(buffer) && (guessed == Some(Number::U8) || are_opaque_pixels(sample)) => {
                 Meaning::Integers
             }
             // The largest integer often stands for "none".

@@ -108,7 +108,7 @@ impl Subject {
 
     fn found(&self, buffer: &Buffer, answer: &Answer, earlier: Option<Meaning>) -> Found {
         let is_fresh = answer.found.iter().any(|found| found.fresh > 0);
-        let meaning = is_fresh.then(|| self.view.reading.meaning(buffer, answer)).or(earlier);
+        let meaning = is_fresh.then(|| self.view.reading.meaning(buffer, &answer.sample)).or(earlier);
         Found { counts: answer.found.map(|found| found.count), meaning }
     }
 }

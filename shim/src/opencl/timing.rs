@@ -1,10 +1,10 @@
 //! `GPUTAP_TIME`: turns profiling on for every queue, hides that from the program, and notes the device's times.
 
 use super::args;
+use super::copies;
 use super::driver::{self, Event, Owned, ask};
 use super::queue::Queue;
 use super::table::{Table, is_live};
-use super::transfer;
 use crate::call::Call;
 use crate::gaps;
 use crate::observe::worker::{self, Progress};
@@ -27,8 +27,13 @@ struct Hidden {
 
 static HIDDEN: Table<Hidden> = Table::new();
 
-/// Forwards a call that makes a queue.
-pub fn create_queue(call: &mut Call) -> bool {
+pub fn create_queue(call: &mut Call) {
+    if create_profiling_queue(call) && call.value != 0 {
+        Queue::learn(call.value);
+    }
+}
+
+fn create_profiling_queue(call: &mut Call) -> bool {
     if !settings().time {
         return call.forward();
     }
@@ -80,28 +85,25 @@ fn with_profiling(list: &[u64]) -> Option<Vec<u64>> {
     Some([pairs.as_flattened(), &[0]].concat())
 }
 
-/// Forwards OpenCL 1.0's way to change a queue. Profiling stays on, and only the program's view of it changes.
-pub fn set_queue_property(call: &mut Call) -> bool {
+/// OpenCL 1.0's way to change a queue. Profiling stays on, and only the program's view of it changes.
+pub fn set_queue_property(call: &mut Call) {
     let args::clSetCommandQueueProperty { command_queue: queue, properties, enable, old_properties } = call.args();
-    if !settings().time {
-        return call.forward();
-    }
-    if enable == 0 {
+    if settings().time && enable == 0 {
         call.replace(args::clSetCommandQueueProperty::properties, properties & !PROFILING);
     }
     if !call.forward() {
-        return false;
+        return;
     }
+    Queue::learn(queue);
     if HIDDEN.get(queue).is_some() {
         // SAFETY: the driver has just written the old properties there, unless it is NULL.
         unsafe { hide_bit(old_properties) };
     }
-    match (properties & PROFILING != 0, enable != 0) {
+    match (settings().time && properties & PROFILING != 0, enable != 0) {
         (true, true) => drop(HIDDEN.remove(queue)),
         (true, false) => drop(HIDDEN.insert(queue, Hidden { properties: Vec::new() })),
         _ => {}
     }
-    true
 }
 
 /// # Safety
@@ -156,7 +158,7 @@ pub struct Begun(u64);
 
 #[inline]
 pub fn begin(call: &Call) -> Option<Begun> {
-    (settings().time && (call.kernel.is_some() || transfer::is_copy(call))).then(|| Begun(now_ns()))
+    (settings().time && (call.kernel.is_some() || copies::is_copy(call))).then(|| Begun(now_ns()))
 }
 
 /// The device's stamp `queued` was taken `during` a call. A queue keeps its distance between the clocks for as long as
@@ -175,7 +177,7 @@ impl Begun {
     pub fn follow(self, call: &Call, queue: Name, event: &Event) {
         let work = match call.kernel.zip(call.launch) {
             Some((kernel, launch)) => Work::Kernel { kernel, launch },
-            None => Work::Copy { function: call.id(), bytes: transfer::copied_bytes(call).unwrap_or(0) },
+            None => Work::Copy { function: call.id(), bytes: copies::copied_bytes(call).unwrap_or(0) },
         };
         let (thread, enqueued_ns) = (journal::with_writer(|writer| writer.thread), self.0);
         let during = enqueued_ns..=now_ns();

@@ -1,12 +1,13 @@
 //! Every command that is not a launch: copies, fills, maps, markers.
 
 use super::command::{self, Command};
+use super::copies::{copied_bytes, verb};
 use super::crossings::Crossing;
 use super::driver::Owned;
 use super::leases::{self, Doomed};
-use super::memory::{self, Form, Memory, Region};
+use super::memory::{Memory, Region};
 use super::queue::Queue;
-use super::{args, events, fresh, svm_guards, uninit};
+use super::{allocation, args, events, fresh, svm_guards, uninit};
 use crate::call::{Call, List};
 use crate::gaps;
 use crate::launch::watches_memory;
@@ -77,7 +78,8 @@ fn put_off_frees(call: &mut Call) -> Option<*mut Doomed> {
     if !frees_svm(call) {
         return None;
     }
-    let memories: Vec<_> = listed(call).filter(|&address| address != 0).map(memory::svm_at).collect::<Option<_>>()?;
+    let memories: Vec<_> =
+        listed(call).filter(|&address| address != 0).map(allocation::svm_at).collect::<Option<_>>()?;
     if !memories.iter().any(|memory| memory.is_leased()) {
         return None;
     }
@@ -108,11 +110,6 @@ fn replace_guarded(call: &mut Call) -> (Vec<u64>, Vec<Owned>) {
         call.replace(given.items, list.as_ptr());
     }
     (list, decoys)
-}
-
-/// The function's name without `clEnqueue` and a vendor's suffix.
-fn verb(call: &Call) -> &'static str {
-    call.row().name.trim_start_matches("clEnqueue").trim_end_matches("ARM")
 }
 
 /// What the command may change. The arguments are not known to be good yet.
@@ -170,32 +167,12 @@ fn track(call: &Call, written: &[Access], is_held: bool) {
         "SVMMap" => ledger::enter(Entered::Map { address: call.arg("svm_ptr") }, written),
         "UnmapMemObject" => unmap(call.arg("mapped_ptr"), Memory::find(call.arg("memobj")).map(Region::whole)),
         "SVMUnmap" => unmap(call.arg("svm_ptr"), Region::at(call.arg("svm_ptr"))),
-        "SVMFree" if frees_svm(call) => listed(call).for_each(|at| memory::forget_svm(at, call.row().name)),
+        "SVMFree" if frees_svm(call) => listed(call).for_each(|at| allocation::forget_svm(at, call.row().name)),
         _ => {}
     }
     if let Some(bytes) = session().recording.is_some().then(|| copied_bytes(call)).flatten() {
         call.copied(bytes);
     }
-}
-
-pub fn is_copy(call: &Call) -> bool {
-    ["Read", "Write", "Copy", "SVMMemcpy", "Memcpy"].iter().any(|start| verb(call).starts_with(start))
-}
-
-/// How many bytes an accepted command moves, if it is a copy.
-pub fn copied_bytes(call: &Call) -> Option<u64> {
-    if !is_copy(call) {
-        return None;
-    }
-    call.named("size").or_else(|| {
-        let region = call.named("region").filter(|&region| region != 0)?;
-        // SAFETY: the driver has just read the region.
-        let sides = unsafe { (region as *const [u64; 3]).read_unaligned() };
-        let image = call.any_named(&["image", "src_image", "dst_image"]).and_then(Memory::find);
-        let unit =
-            if let Some(Form::Image { pixel, .. }) = image.as_ref().map(|image| &image.form) { *pixel } else { 1 };
-        Some(sides.iter().fold(unit, |bytes, &side| bytes.saturating_mul(side)))
-    })
 }
 
 pub fn enqueue_command_buffer(call: &mut Call) {

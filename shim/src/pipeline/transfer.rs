@@ -71,18 +71,23 @@ impl Transfer {
         Self { entry, wanted }
     }
 
+    /// Takes the bytes from the host if the call has left them there, as these rows counted from this address. Otherwise
+    /// `from_device` takes them, if they are wanted.
+    ///
     /// # Safety
-    /// The `rows`, counted from `address`, can be read. They have the transfer's bytes in all.
-    pub unsafe fn on_host(self, address: u64, rows: Rectangle) -> Taken {
-        self.take(|buffer, keeps_bytes| {
-            let mut sink = Sink::new(buffer, keeps_bytes);
-            for row in rows.rows() {
-                let (start, length) = ((address + row.start) as *const u8, (row.end - row.start) as usize);
-                // SAFETY: the caller's promise.
-                sink.append(unsafe { std::slice::from_raw_parts(start, length) });
-            }
-            Bytes::Arrived(sink.into())
-        })
+    /// The rows can be read. They have the transfer's bytes in all.
+    pub unsafe fn take(self, on_host: Option<(u64, Rectangle)>, from_device: impl FnOnce(Self) -> Taken) -> Taken {
+        if self.wanted == Wanted::Nothing {
+            return Taken { entry: self.entry, bytes: Bytes::NotWanted };
+        }
+        let Some((address, rows)) = on_host else { return from_device(self) };
+        let mut sink = Sink::new(self.entry.buffer(), self.wanted == Wanted::Dump);
+        for row in rows.rows() {
+            let (start, length) = ((address + row.start) as *const u8, (row.end - row.start) as usize);
+            // SAFETY: the caller's promise.
+            sink.append(unsafe { std::slice::from_raw_parts(start, length) });
+        }
+        Taken { entry: self.entry, bytes: Bytes::Arrived(sink.into()) }
     }
 
     /// Enqueues a copy of the source's `rows`.
@@ -91,21 +96,13 @@ impl Transfer {
         if self.wanted == Wanted::Hash && length > (MOST_SPREAD * self.entry.bytes).max(1 << 20) {
             return self.skipped("its rows lie too far apart to be worth a hash; --transfers takes it");
         }
-        self.take(|buffer, keeps_bytes| Bytes::Copied(Snapshot::rows(lane, buffer, keeps_bytes, source, rows)))
+        let snapshot = Snapshot::rows(lane, self.entry.buffer(), self.wanted == Wanted::Dump, source, rows);
+        Taken { entry: self.entry, bytes: Bytes::Copied(snapshot) }
     }
 
     pub fn skipped(self, reason: &str) -> Taken {
-        self.take(|buffer, _| {
-            Bytes::Arrived(Sink::new(Buffer { skipped: Some(reason.into()), ..buffer }, false).into())
-        })
-    }
-
-    fn take(self, take: impl FnOnce(Buffer, bool) -> Bytes) -> Taken {
-        let bytes = match self.wanted {
-            Wanted::Nothing => Bytes::NotWanted,
-            wanted => take(self.entry.buffer(), wanted == Wanted::Dump),
-        };
-        Taken { entry: self.entry, bytes }
+        let sink = Sink::new(Buffer { skipped: Some(reason.into()), ..self.entry.buffer() }, false);
+        Taken { entry: self.entry, bytes: Bytes::Arrived(sink.into()) }
     }
 }
 
