@@ -23,9 +23,15 @@ TRAINING: dict[str, tuple[list[str] | None, str, float | None]] = {
     "journal": ([], "plain", 1.05),
     "nan": (["--check", "nan"], "plain", 2),
     "hash": (["--hash"], "plain", 2),
+    # Every launch gets its labels and tensors, and none is in scope.
+    "labels": (["--check", "nan", "--kernels", "none"], "plain", None),
+    # It needs a script that runs for several hundred steps.
+    "sampled": (["--check", "nan", "--steps", "0-:100"], "plain", 1.15),
     "profiler": (None, "profiler", None),
     "anomaly": (None, "anomaly", None),
 }
+EARLIER = "earlier "
+TRAINING |= {EARLIER + row: (TRAINING[row][0], "plain", None) for row in ("journal", "nan", "hash")}
 
 
 @cache
@@ -95,8 +101,10 @@ class Trainer:
         flags, mode, _ = TRAINING[row]
         self.row = row
         self.output, self.errors = (bench.folder / f"{row}{number}.{kind}" for kind in ("out", "err"))
-        tap = [] if flags is None else [str(bench.gputap), "run", "-o", f"{row}{number}", *flags, "--"]
-        command = [*tap, sys.executable, str(PROGRAMS / "on_cue.py"), str(bench.options.script.resolve()), mode]
+        gputap = bench.options.earlier.resolve() if row.startswith(EARLIER) else bench.gputap
+        tap = [] if flags is None else [str(gputap), "run", "-o", f"{row}{number}", *flags, "--"]
+        arguments = bench.options.arguments if mode == "plain" else [mode]
+        command = [*tap, sys.executable, str(PROGRAMS / "on_cue.py"), str(bench.options.script.resolve()), *arguments]
         with self.output.open("w") as stdout, self.errors.open("w") as stderr:
             self.process = subprocess.Popen(
                 command,
@@ -129,7 +137,8 @@ class Trainer:
 
 
 def training(bench: Bench) -> None:
-    rows = [row for row in TRAINING if row == "bare" or row in bench.options.rows]
+    rows = [row for row in TRAINING if row == "bare" or row.removeprefix(EARLIER) in bench.options.rows]
+    rows = [row for row in rows if bench.options.earlier or not row.startswith(EARLIER)]
     # The peers are far from any target, so one run of each will do. The others go back and forth, against drift.
     turns = [(row, 0) for row in rows if TRAINING[row][1] != "plain"]
     for turn in range(bench.options.rounds):
@@ -175,11 +184,16 @@ def show_training(bench: Bench, results: dict[str, list[Result]]) -> None:
         )
         if flags:
             show_memory(bench, typical(row, "MiB used") - typical("bare", "MiB used"))
+        if row == "labels" and "journal" in results:
+            added = (typical(row, "ms/step") - typical("journal", "ms/step")) / typical("bare", "ms/step")
+            bench.show("    labels add to the journal", f"{added:.1%} of the bare step", "at most 20 %", added <= 0.2)
         show_messages(results[row][-1])
 
 
 if __name__ == "__main__":
-    parser = options_for(__doc__, ["call", "scan", *list(TRAINING)[1:]], rounds=3)
+    parser = options_for(__doc__, ["call", "scan", *(row for row in list(TRAINING)[1:] if " " not in row)], rounds=3)
+    parser.add_argument("--earlier", type=Path, help="an earlier gputap, to train under beside this one")
+    parser.add_argument("--arguments", nargs="*", default=["plain"], help="the script's, where no peer runs")
     parser.add_argument(
         "--script",
         type=Path,
@@ -187,6 +201,7 @@ if __name__ == "__main__":
         help="a PyTorch script that takes plain, anomaly or profiler, and prints `N ms/step`",
     )
     parser.add_argument("--timeout", type=int, default=20, help="seconds after which a run fails (default: 20)")
+    parser.set_defaults(rows=[row for row in parser.get_default("rows") if row != "sampled"])
     options = parser.parse_args()
     parts = {"training": training} if set(options.rows) & set(TRAINING) else {}
     measure(options, parts | {part.__name__: part for part in (call, scan) if part.__name__ in options.rows})

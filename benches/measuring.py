@@ -29,7 +29,7 @@ class Result:
         """The number on the line `NUMBER name`."""
         for line in self.stdout.splitlines():
             number, _, label = line.partition(" ")
-            if label == name:
+            if label.split(",")[0] == name:
                 return float(number)
         raise RuntimeError(f"no line ends in {name!r}:\n{self.stdout[-300:]}{self.stderr[-1500:]}")
 

@@ -1,5 +1,6 @@
 //! What `libgputap_api.so` and the Rust library find in us through `dlsym`.
 
+use crate::labels::{scope, steps};
 use crate::gaps;
 use crate::guard::guarded;
 use crate::record::journal;
@@ -47,6 +48,20 @@ extern "C" fn gputap_preload_name(object: u64, label: *const c_char) {
 #[unsafe(no_mangle)]
 extern "C" fn gputap_preload_dump_enable(on: c_int) {
     crate::launch::enable_dumps(on != 0);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn gputap_preload_step() {
+    unnoticed(|| {
+        steps::end_explicitly();
+        crate::frameworks::follow_scope();
+    });
+}
+
+/// 1 enters a block that is watched and -1 leaves it. 0 says that there will be such blocks.
+#[unsafe(no_mangle)]
+extern "C" fn gputap_preload_watch(change: c_int) {
+    scope::watch(change);
 }
 
 #[unsafe(no_mangle)]

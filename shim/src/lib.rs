@@ -12,6 +12,7 @@ mod gaps;
 mod guard;
 mod inherited;
 mod interpose;
+mod labels;
 mod launch;
 mod lifecycle;
 mod linkage;
@@ -34,5 +35,9 @@ const fn front_end(api: Api) -> &'static call::FrontEnd {
     }
 }
 
-/// Those that label calls.
-const FRAMEWORKS: [origin::Framework; 2] = [frameworks::python::label, frameworks::nvtx::label];
+/// What the frameworks can tell of any call.
+const FRAMEWORKS: origin::Frameworks = origin::Frameworks {
+    interpreted: frameworks::python::label,
+    ranges: frameworks::nvtx::label,
+    place: frameworks::place_of_failure,
+};

@@ -35,6 +35,7 @@ extern "C" fn conclude() {
     let Some(session) = session::existing() else { return };
     let _cancellation = system::HeldCancellation::new();
     guarded(|| {
+        crate::labels::steps::announce();
         observe::worker::abandon();
         observe::coverage::conclude();
         crate::track::leaks::conclude();

@@ -3,7 +3,7 @@
 use super::{Process, damage, gzip};
 use anyhow::Result;
 use gputap_format::index::{Concern, Function, Gap};
-use gputap_format::journal::{ChunkHeader, Fields, LARGEST_RECORD, Launched, Note, RECORD_HEAD, Record};
+use gputap_format::journal::{ChunkHeader, Fields, LARGEST_RECORD, Launched, Note, RECORD_HEAD, Record, spell_out};
 use gputap_format::{layout, line::Outcome, text::counted};
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -271,45 +271,49 @@ impl<'a> Thread<'a> {
                 self.load(&path);
                 continue;
             };
-            self.at = self.chunk.len() - rest.len();
-            let innermost = self.open.last_mut().and_then(Option::as_mut);
-            match (record, innermost) {
-                (Record::Enter { function, time_ns, words }, _) => {
-                    (self.time_ns, self.calls) = (time_ns, self.calls.saturating_add(1));
-                    let function = self.process.functions.get(&function);
-                    self.undescribed_calls += u64::from(function.is_none());
-                    self.open.push(function.map(|function| Call {
-                        thread: self.number,
-                        function,
-                        start_ns: time_ns,
-                        end_ns: None,
-                        outcome: Outcome::NeverReturned,
-                        launches: Vec::new(),
-                        copied_bytes: None,
-                        words: words.to_vec(),
-                        details: Vec::new(),
-                    }));
-                }
-                (Record::Leave { result, time_ns, details }, _) => {
-                    self.time_ns = time_ns;
-                    if let Some(call) = self.open.pop().flatten() {
-                        let outcome = match Outcome::of(result) {
-                            Outcome::Code(_) if call.function.opaque => Outcome::Unknown,
-                            outcome => outcome,
-                        };
-                        return Some(Item::Call(Call {
-                            end_ns: Some(time_ns),
-                            outcome,
-                            details: details.to_vec(),
-                            ..call
+            let earlier = &self.chunk[..std::mem::replace(&mut self.at, self.chunk.len() - rest.len())];
+            let (record, leave) = spell_out(&record, earlier).unwrap_or((record, None));
+            for record in [record].into_iter().chain(leave) {
+                let innermost = self.open.last_mut().and_then(Option::as_mut);
+                match (record, innermost) {
+                    (Record::Enter { function, time_ns, words }, _) => {
+                        (self.time_ns, self.calls) = (time_ns, self.calls.saturating_add(1));
+                        let function = self.process.functions.get(&function);
+                        self.undescribed_calls += u64::from(function.is_none());
+                        self.open.push(function.map(|function| Call {
+                            thread: self.number,
+                            function,
+                            start_ns: time_ns,
+                            end_ns: None,
+                            outcome: Outcome::NeverReturned,
+                            launches: Vec::new(),
+                            copied_bytes: None,
+                            words: words.to_vec(),
+                            details: Vec::new(),
                         }));
                     }
+                    (Record::Leave { result, time_ns, details }, _) => {
+                        self.time_ns = time_ns;
+                        if let Some(call) = self.open.pop().flatten() {
+                            let outcome = match Outcome::of(result) {
+                                Outcome::Code(_) if call.function.opaque => Outcome::Unknown,
+                                outcome => outcome,
+                            };
+                            return Some(Item::Call(Call {
+                                end_ns: Some(time_ns),
+                                outcome,
+                                details: details.to_vec(),
+                                ..call
+                            }));
+                        }
+                    }
+                    (Record::Launched(launched), Some(call)) => call.launches.push(launched),
+                    (Record::Copied { bytes }, Some(call)) => call.copied_bytes = Some(bytes),
+                    (Record::Note(note), _) => return Some(Item::Note { thread: self.number, note }),
+                    (Record::Lost, _) => self.open.clear(),
+                    (Record::Again { .. }, _) => self.damaged_chunks += 1,
+                    _ => {}
                 }
-                (Record::Launched(launched), Some(call)) => call.launches.push(launched),
-                (Record::Copied { bytes }, Some(call)) => call.copied_bytes = Some(bytes),
-                (Record::Note(note), _) => return Some(Item::Note { thread: self.number, note }),
-                (Record::Lost, _) => self.open.clear(),
-                _ => {}
             }
         }
     }

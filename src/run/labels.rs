@@ -35,15 +35,8 @@ impl LaunchLabels {
         if self.step.is_none() && self.place.is_none() { String::new() } else { self.to_labels().to_string() }
     }
 
-    /// `step 12, forward, decoder.ffn, aten::mm (launch 7)`. Without an operator, the kernel stands in its place.
-    /// Without any terms, it is `launch 7 (blur)`.
     pub fn name(&self, launch: u64, kernel: &str) -> String {
-        let name = match self.terms() {
-            terms if terms.is_empty() => format!("launch {launch} ({kernel})"),
-            terms if self.place().operator.is_some() => format!("{terms} (launch {launch})"),
-            terms => format!("{terms}, {kernel} (launch {launch})"),
-        };
-        printable(&name).into_owned()
+        printable(&self.to_labels().launch_title(launch, kernel)).into_owned()
     }
 
     /// The same with `, at model.py:88` behind it, unless there are no terms.

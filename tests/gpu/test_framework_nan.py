@@ -36,9 +36,7 @@ def test_pytorch(tap, case, kernel, element):
     *_, before, after = markers(run)
     assert before < finding["launch"] < after
     assert function_of(run, finding).startswith("cuGraphLaunch") == (case == "graph")
-    # The backward pass runs on a thread with no Python stack.
-    if case != "backward":
-        assert any("torch_nan.py" in frame for frame in finding.get("python", [])), finding
+    assert any("torch_nan.py" in frame for frame in finding.get("python", [])), finding
 
 
 def test_the_end_of_a_large_tensor(tap, element):

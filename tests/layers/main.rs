@@ -16,6 +16,7 @@ const LAYERS: &[&[&str]] = &[
     &["observe"],
     &["track"],
     &["record", "origin", "findings", "guard"],
+    &["labels"],
     &["gaps"],
     &["session"],
     &["inherited"],

@@ -8,6 +8,11 @@ use std::ops::{Range, RangeInclusive};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Memory(pub u64);
 
+impl Memory {
+    /// Stands for all memory.
+    pub const ANY: Self = Self(u64::MAX);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Read,
@@ -68,6 +73,9 @@ impl Access {
     /// All that a memory has.
     pub const WHOLE: Range<u64> = 0..u64::MAX;
 
+    /// What a launch may do whose memory nobody has looked for.
+    pub const ANYTHING: Self = Self { memory: Memory::ANY, bytes: Self::WHOLE, role: Role::Written, number: None };
+
     pub fn written(memory: Memory, bytes: Range<u64>) -> Self {
         Self { memory, bytes, role: Role::Written, number: None }
     }
@@ -75,6 +83,7 @@ impl Access {
     /// Whether it changes any byte that `other` uses.
     pub fn overwrites(&self, other: &Self) -> bool {
         let common = self.bytes.start.max(other.bytes.start)..self.bytes.end.min(other.bytes.end);
-        self.role == Role::Written && self.memory == other.memory && !common.is_empty()
+        let is_same = self.memory == other.memory || [self.memory, other.memory].contains(&Memory::ANY);
+        self.role == Role::Written && is_same && !common.is_empty()
     }
 }

@@ -3,7 +3,8 @@
 use crate::{Access, Command, Entry, Memory, Role};
 use gputap_format::element::Number;
 use gputap_format::index::LastWrite;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Range;
 
 /// How many stretches of one memory are told apart. Past that, all but the newest write are forgotten.
@@ -11,16 +12,38 @@ const MOST_STRETCHES: usize = 1024;
 
 #[derive(Default)]
 pub struct Writes {
-    memories: HashMap<Memory, History>,
+    memories: HashMap<Memory, History, BuildHasherDefault<Spread>>,
     /// Counts the writes, so that the newer of two can be told.
     count: u64,
     has_unseen: bool,
+    /// How many launches may have written anything.
+    blind_launches: u64,
+}
+
+/// Memories are numbered by us, and a framework makes one for every tensor, so a product is hash enough.
+#[derive(Default)]
+struct Spread(u64);
+
+impl Hasher for Spread {
+    fn write(&mut self, bytes: &[u8]) {
+        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
+    }
+
+    fn write_u64(&mut self, number: u64) {
+        self.0 = (self.0 ^ number).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }
 
 #[derive(Default)]
 struct History {
-    /// By their starts. They do not overlap, and nothing has written what lies between them.
-    stretches: BTreeMap<u64, Stretch>,
+    /// In order. They do not overlap, and nothing has written what lies between them.
+    stretches: Vec<Stretch>,
+    /// The count of blind launches that it has taken in. If there have been more, nothing is known.
+    blind_launches: u64,
     newest: Option<Writer>,
     is_tracked: bool,
     /// The addresses at which it is mapped for writing.
@@ -29,6 +52,7 @@ struct History {
 
 #[derive(Clone, Copy)]
 struct Stretch {
+    start: u64,
     end: u64,
     order: u64,
     writer: Writer,
@@ -48,9 +72,10 @@ impl Writes {
         for access in entry.accesses {
             match entry.command {
                 Command::Allocate { is_tracked } => {
-                    self.memories.insert(access.memory, History { is_tracked, ..History::default() });
+                    self.memories.insert(access.memory, History { is_tracked, blind_launches: self.blind_launches, ..History::default() });
                 }
                 Command::Free => _ = self.memories.remove(&access.memory),
+                Command::Launch { .. } if access.memory == Memory::ANY => self.blind_launches += 1,
                 Command::Launch { launch, .. } => {
                     self.write(access, Writer::Launch(launch.number), launch.held_by.is_some())
                 }
@@ -70,10 +95,14 @@ impl Writes {
     fn write(&mut self, access: &Access, writer: Writer, is_held: bool) {
         if access.role == Role::Written && !access.bytes.is_empty() {
             self.count += 1;
-            let stretch = Stretch { end: access.bytes.end, order: self.count, writer, number: access.number };
+            let (Range { start, end }, blind_launches) = (access.bytes.clone(), self.blind_launches);
+            let stretch = Stretch { start, end, order: self.count, writer, number: access.number };
             self.change(access, |history| {
                 history.is_tracked &= !is_held;
-                history.lay(access.bytes.start, stretch);
+                if std::mem::replace(&mut history.blind_launches, blind_launches) != blind_launches {
+                    history.forget();
+                }
+                history.lay(stretch);
             });
         }
     }
@@ -91,6 +120,9 @@ impl Writes {
     /// The latest command that may have changed any of these bytes.
     pub fn last(&self, memory: Memory, bytes: &Range<u64>) -> LastWrite {
         let Some(history) = self.tracked(memory) else { return LastWrite::Unknown };
+        if history.blind_launches != self.blind_launches && !bytes.is_empty() {
+            return LastWrite::Unknown;
+        }
         let newest = match *bytes == Access::WHOLE {
             true => history.newest,
             false => history.within(bytes).max_by_key(|stretch| stretch.order).map(|stretch| stretch.writer),
@@ -105,38 +137,39 @@ impl Writes {
 
     /// The type that the bytes were last written as, where all that were written agree on one.
     pub fn number(&self, memory: Memory, bytes: &Range<u64>) -> Option<Number> {
-        let mut numbers = self.tracked(memory)?.within(bytes).map(|stretch| stretch.number);
+        let history = self.tracked(memory).filter(|history| history.blind_launches == self.blind_launches)?;
+        let mut numbers = history.within(bytes).map(|stretch| stretch.number);
         let first = numbers.next()?;
         first.filter(|_| numbers.all(|number| number == first))
     }
 }
 
 impl History {
+    /// The positions of the stretches that have any of these bytes.
+    fn overlapping(&self, start: u64, end: u64) -> Range<usize> {
+        let first = self.stretches.partition_point(|stretch| stretch.end <= start);
+        first..if start < end { self.stretches.partition_point(|stretch| stretch.start < end) } else { first }
+    }
+
     fn within(&self, bytes: &Range<u64>) -> impl Iterator<Item = &Stretch> {
-        let Range { start, end } = *bytes;
-        let before_end = self.stretches.range(..end).rev().map(|(_, stretch)| stretch);
-        before_end.take_while(move |stretch| start < end && start < stretch.end)
+        self.stretches[self.overlapping(bytes.start, bytes.end)].iter()
+    }
+
+    fn forget(&mut self) {
+        self.stretches = vec![Stretch { start: 0, end: u64::MAX, order: 0, writer: Writer::Forgotten, number: None }];
     }
 
     /// Puts a stretch over whatever lies there.
-    fn lay(&mut self, start: u64, stretch: Stretch) {
+    fn lay(&mut self, new: Stretch) {
         if self.stretches.len() >= MOST_STRETCHES {
-            let forgotten = Stretch { end: u64::MAX, order: 0, writer: Writer::Forgotten, number: None };
-            self.stretches = [(0, forgotten)].into();
+            self.forget();
         }
-        while let Some((&older_start, &older)) = self.stretches.range(..stretch.end).next_back()
-            && older.end > start
-        {
-            self.stretches.remove(&older_start);
-            if older.end > stretch.end {
-                self.stretches.insert(stretch.end, older);
-            }
-            if older_start < start {
-                self.stretches.insert(older_start, Stretch { end: start, ..older });
-            }
-        }
-        self.stretches.insert(start, stretch);
-        self.newest = Some(stretch.writer);
+        let covered = self.overlapping(new.start, new.end);
+        let older = &self.stretches[covered.clone()];
+        let before = older.first().filter(|old| old.start < new.start).map(|&old| Stretch { end: new.start, ..old });
+        let behind = older.last().filter(|old| old.end > new.end).map(|&old| Stretch { start: new.end, ..old });
+        self.stretches.splice(covered, before.into_iter().chain([new]).chain(behind));
+        self.newest = Some(new.writer);
     }
 
     fn unmap(&mut self, address: u64) {

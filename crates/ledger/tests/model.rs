@@ -78,8 +78,14 @@ struct Model {
 impl Model {
     fn enter(&mut self, command: &Command, access: &Access) {
         if let Command::Allocate { is_tracked } = *command {
-            let fresh = Allocation { bytes: vec![None; BYTES as usize], is_tracked, mappings: [0; 2] };
+            // Only a launch that may write anything reaches the last byte.
+            let fresh = Allocation { bytes: vec![None; BYTES as usize + 1], is_tracked, mappings: [0; 2] };
             self.allocations.insert(access.memory, fresh);
+        }
+        if let (Command::Launch { .. }, Memory::ANY) = (command, access.memory) {
+            self.writes += 1;
+            let unknown = Byte { order: self.writes, writer: LastWrite::Unknown, number: None };
+            self.allocations.values_mut().for_each(|allocation| allocation.bytes.fill(Some(unknown.clone())));
         }
         let Some(allocation) = self.allocations.get_mut(&access.memory) else { return };
         let (writer, is_held) = match *command {
@@ -118,9 +124,13 @@ proptest! {
         history in prop::collection::vec((command(), prop::collection::vec(access(), 1..4), bytes()), 1..60),
     ) {
         let (mut writes, mut model) = (Writes::default(), Model::default());
-        for ((mut command, accesses, asked), number) in history.into_iter().zip(1..) {
+        for ((mut command, mut accesses, asked), number) in history.into_iter().zip(1..) {
             if let Command::Launch { launch, .. } = &mut command {
                 launch.number = number;
+                // Now and then nobody has looked for a launch's memory.
+                if asked.start == 3 {
+                    accesses = vec![Access::ANYTHING];
+                }
             }
             model.has_unseen |= matches!(command, Command::Unseen);
             accesses.iter().for_each(|access| model.enter(&command, access));

@@ -1,7 +1,7 @@
 //! The path of every call: journal it, forward it, journal its result, log it.
 
 use super::binding::{self, Binding};
-use super::{Call, FrontEnd, describe::describe, failure, query::Query};
+use super::{Call, FrontEnd, describe::describe, failure, query::Model, query::Query};
 use crate::gaps;
 use crate::guard::guarded;
 use crate::launch::kernels;
@@ -53,23 +53,26 @@ fn pass_on(session: &Session, binding: &'static Binding, frame: &Frame) -> u64 {
 
 #[inline(always)]
 fn record_query(session: &Session, binding: &'static Binding, query: &Query, frame: &Frame) -> u64 {
-    let words = frame.words[..binding.row.words.into()].iter().map(|word| word.to_le_bytes());
-    guarded(|| with_writer(|writer| writer.enter(binding.id, words)));
+    let question = query.question(binding.id, frame);
+    let (model, mut again, mut anew) = (Model::of(question), None, None);
+    guarded(|| {
+        with_writer(|writer| {
+            again = model.and_then(|model| writer.enter_again(model.record));
+            anew = again.is_none().then(|| writer.enter(binding.id, words(binding, frame)));
+        })
+    });
     let value = pass_on(session, binding, frame);
     if value as i32 == 0 {
         guarded(|| {
             // SAFETY: the call has succeeded.
-            let exchange = unsafe { query.exchange(binding.id, frame) };
-            let leave = |details: &[u8]| {
-                with_writer(|writer| {
-                    let time_ns = writer.clock.now_ns();
-                    writer.leave(0, time_ns, details);
-                })
-            };
-            if !exchange.recall(leave) {
-                conclude_late(session, binding, frame, 0);
-                with_writer(|writer| exchange.remember(&writer.details.0));
+            let answer = unsafe { query.answer(frame) };
+            let is_same = model.is_some_and(|model| model.answer == answer);
+            if again.is_some_and(|call| is_same && with_writer(|writer| writer.leave_again(call))) {
+                return;
             }
+            let record = anew.filter(|&call| with_writer(|writer| writer.is_latest(call)));
+            conclude_late(session, binding, frame, 0);
+            record.into_iter().for_each(|record| Model { question, answer, record }.remember());
         });
     }
     value
@@ -107,7 +110,7 @@ unsafe fn attend(entry: u32, frame: &mut Frame) -> u64 {
     guarded(|| in_log = session.introduce(binding.id, binding.row));
     let recorded = session.recording.is_some();
     if recorded {
-        guarded(|| with_writer(|writer| writer.enter(binding.id, words(binding, frame))));
+        guarded(|| with_writer(|writer| _ = writer.enter(binding.id, words(binding, frame))));
     }
     let mut call = Call::new(binding, frame, errno);
     if let Some(hook) = binding.hook {

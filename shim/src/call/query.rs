@@ -1,15 +1,16 @@
 //! Small queries that get the same answer again and again. PyTorch asks for the current device about twenty times for each
-//! launch, and describing the answer anew costs several times as much as the rest of its record.
+//! launch, so the journal has a short record for "the same again".
 
-use crate::system::forks;
+use crate::record::journal::Begun;
 use crate::track::names;
 use gputap_format::processor::Frame;
 use gputap_specs::{Count, Function, Kind, Scalar, Shape};
 use std::cell::Cell;
 
 const MOST_PARAMS: usize = 3;
-const MOST_DETAILS: usize = 64;
 const REMEMBERED: usize = 4;
+/// A place for an answer that is no farther above our own frame is a caller's variable, and so no wild pointer.
+const NEARBY: u64 = 4096;
 
 /// A function whose details follow from a few 32-bit numbers that go in or come out, and from contexts' names.
 pub struct Query([Part; MOST_PARAMS]);
@@ -22,23 +23,27 @@ enum Part {
     Output,
 }
 
-/// All that a successful call's details depend on.
+/// All that a call's record depends on before it is answered.
 #[derive(Clone, Copy, PartialEq)]
-pub struct Exchange {
+pub struct Question {
     function: u32,
     /// Changes whenever a context's handle may have got another name.
-    naming: (u32, u32),
+    naming: u32,
     values: [u64; MOST_PARAMS],
 }
 
-struct Answer {
-    exchange: Cell<Option<Exchange>>,
-    details: Cell<(usize, [u8; MOST_DETAILS])>,
+pub type Answer = [u32; MOST_PARAMS];
+
+/// A call that is in the journal in full.
+#[derive(Clone, Copy)]
+pub struct Model {
+    pub question: Question,
+    pub answer: Answer,
+    pub record: Begun,
 }
 
 thread_local! {
-    static ANSWERS: [Answer; REMEMBERED] =
-        const { [const { Answer { exchange: Cell::new(None), details: Cell::new((0, [0; MOST_DETAILS])) } }; REMEMBERED] };
+    static MODELS: [Cell<Option<Model>>; REMEMBERED] = const { [const { Cell::new(None) }; REMEMBERED] };
     static OLDEST: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -58,39 +63,39 @@ impl Query {
         (usize::from(row.words) == row.params.len()).then_some(Self(parts))
     }
 
-    /// # Safety
-    /// The call in `frame` has just succeeded.
     #[inline(always)]
-    pub unsafe fn exchange(&self, function: u32, frame: &Frame) -> Exchange {
+    pub fn question(&self, function: u32, frame: &Frame) -> Question {
         let values = std::array::from_fn(|slot| match (self.0[slot], frame.words[slot]) {
             (Part::Absent, _) => 0,
             (Part::Number, word) => (word as u32).into(),
-            (Part::Context, word) => word,
-            (Part::Output, 0) => u64::MAX,
-            // SAFETY: the driver has just written there.
-            (Part::Output, address) => unsafe { (address as *const u32).read_unaligned() }.into(),
+            (Part::Output, address) if address.wrapping_sub(std::ptr::from_ref(frame) as u64) < NEARBY => u64::MAX,
+            (Part::Context | Part::Output, word) => word,
         });
-        Exchange { function, naming: (forks(), names::given(Kind::Context)), values }
+        Question { function, naming: names::given(Kind::Context), values }
+    }
+
+    /// # Safety
+    /// The call in `frame` has just succeeded.
+    #[inline(always)]
+    pub unsafe fn answer(&self, frame: &Frame) -> Answer {
+        std::array::from_fn(|slot| match (self.0[slot], frame.words[slot]) {
+            // SAFETY: the driver has just written there.
+            (Part::Output, address @ 1..) => unsafe { (address as *const u32).read_unaligned() },
+            _ => 0,
+        })
     }
 }
 
-impl Exchange {
-    /// Lends the details that this thread remembers for the same exchange. False if there are none.
+impl Model {
     #[inline(always)]
-    pub fn recall(self, lend: impl FnOnce(&[u8])) -> bool {
-        let known = ANSWERS
-            .with(|answers| Some(answers.iter().find(|answer| answer.exchange.get() == Some(self))?.details.get()));
-        known.map(|(length, details)| lend(&details[..length])).is_some()
+    pub fn of(question: Question) -> Option<Self> {
+        MODELS.with(|models| models.iter().find_map(|model| model.get().filter(|model| model.question == question)))
     }
 
-    pub fn remember(self, details: &[u8]) {
-        let mut kept = [0; MOST_DETAILS];
-        let Some(room) = kept.get_mut(..details.len()) else { return };
-        room.copy_from_slice(details);
-        let oldest = OLDEST.replace((OLDEST.get() + 1) % REMEMBERED);
-        ANSWERS.with(|answers| {
-            answers[oldest].details.set((details.len(), kept));
-            answers[oldest].exchange.set(Some(self));
+    pub fn remember(self) {
+        MODELS.with(|models| {
+            let same = models.iter().position(|model| model.get().is_some_and(|old| old.question == self.question));
+            models[same.unwrap_or_else(|| OLDEST.replace((OLDEST.get() + 1) % REMEMBERED))].set(Some(self));
         });
     }
 }

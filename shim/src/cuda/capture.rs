@@ -62,6 +62,7 @@ fn add_variables(job: &mut Job, module: &Module, capture: &mut Capture) {
             buffer: Buffer { arg, memory: symbol.clone(), address: Some(address), bytes, ..Buffer::default() },
             allocation: Allocation::new(module.name, address, bytes, Space::Borrowed, module.context).into(),
             block: None,
+            tensor: None,
             is_open_ended: false,
             // The driver copies constant memory, which a kernel of another module may not be able to read.
             is_within_reach: false,

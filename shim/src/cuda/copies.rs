@@ -172,7 +172,7 @@ pub fn transfer(call: &mut Call) {
         return call.answer(INVALID_VALUE);
     }
     let Some(stream) = stream.filter(|stream| !stream.is_captured()) else { return };
-    if check::has_met_no_nan() {
+    if check::has_met_no_nan() && !crate::labels::scope::is_narrowed() {
         for read in transfers.iter().filter(|transfer| transfer.ends_on_host()) {
             unfollowed::check_read_back(read, call.row().name, &stream);
         }

@@ -79,7 +79,7 @@ pub fn ending(job: &Job, end: Option<&Marker>) -> Ending {
         return Ending::Failed;
     }
     let mut facts = vec![format!("it had {}", job.invocation.shape)];
-    facts.extend((0..).zip(job.invocation.args()).map(|(index, (param, bytes))| argument(index, param, bytes)));
+    facts.extend((0..).zip(job.invocation.args()).map(|(index, (_, bytes))| argument(job, index, bytes)));
     facts.extend(strays(job));
     Ending::Fault { result: code_name(Api::Cuda, code).into(), facts, open: suspects(context) }
 }
@@ -107,12 +107,17 @@ fn strays(job: &Job) -> Vec<String> {
 }
 
 /// `argument 2 float = 1.5`.
-fn argument(index: u32, param: &Param, bytes: &[u8]) -> String {
-    let declared = param.declared.as_ref().map(|declared| declared.text.as_str());
+fn argument(job: &Job, index: u32, bytes: &[u8]) -> String {
+    let (declared, name) = job.declaration(index as usize);
     let place = |address: u64| {
+        let target = job.targets.iter().find(|target| target.address == address && target.buffer.arg == index);
+        if let Some((tensor_type, buffer)) = target.map(|target| target.named_buffer()).and_then(|it| Some((it.tensor_type()?, it))) {
+            let own_name = buffer.tensor.filter(|tensor| Some(tensor.as_str()) != name).map_or_else(String::new, |name| name + " ");
+            return Some(format!("{own_name}{tensor_type}, {}", gputap_format::text::size(buffer.bytes)));
+        }
         let allocation = allocations::at(address)?;
         let (name, offset) = (names::labelled(allocation.name), address - allocation.base);
         Some(format!("{name} + {offset} of {} bytes", allocation.size))
     };
-    format!("{} = {}", scalar::declaration(index as usize, declared, None), scalar::value_text(declared, bytes, place))
+    format!("{} = {}", scalar::declaration(index as usize, declared, name), scalar::value_text(declared, bytes, place))
 }

@@ -25,6 +25,8 @@ pub struct Function {
     pub kernel: &'static Kernel,
     /// `None` where no setting looks at memory, or the driver does not tell.
     pub params: Option<Vec<Param>>,
+    /// Those of `params`.
+    pub sizes: Vec<usize>,
     /// The float types that its name mentions.
     pub hints: Vec<gputap_format::element::Number>,
     /// The number and shape of its last launch that the driver accepted.
@@ -86,7 +88,7 @@ impl Function {
     pub fn of(handle: u64) -> Arc<Self> {
         Self::cached(handle).or_else(|| Self::look_up(handle)).unwrap_or_else(|| {
             let kernel = kernels::named(&names::name(Kind::Kernel, handle).to_string());
-            Self { handle, is_kernel: false, kernel, params: None, hints: Vec::new(), last_good: Lock::default() }
+            Self { handle, is_kernel: false, kernel, params: None, sizes: Vec::new(), hints: Vec::new(), last_good: Lock::default() }
                 .remember()
         })
     }
@@ -148,7 +150,8 @@ impl Function {
         let is_final = !matches!(answer, Some(Err(code)) if code != driver::NOT_SUPPORTED);
         let params = answer.and_then(Result::ok);
         let hints = if params.is_some() { signature::hints(&kernel.demangled) } else { Vec::new() };
-        let function = Self { handle, is_kernel, kernel, params, hints, last_good: Lock::default() };
+        let sizes = params.iter().flatten().map(|param| param.place.len()).collect();
+        let function = Self { handle, is_kernel, kernel, params, sizes, hints, last_good: Lock::default() };
         Some(if is_final { function.remember() } else { Arc::new(function) })
     }
 }

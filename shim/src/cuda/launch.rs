@@ -9,12 +9,14 @@ use super::targets::{self, Found, Target};
 use super::timing::Timer;
 use super::unread::Unread;
 use super::watch::Watched;
-use super::{args, graph};
+use super::{args, graph, peers};
 use crate::call::Call;
-use crate::frameworks::torch;
+use crate::frameworks::{self, Known, Launching};
+use crate::labels::{Position, scope, steps};
+use crate::observe::claims::{Claim, Intent};
 use crate::gaps;
 use crate::launch::{self, watches_memory};
-use crate::observe::{Argument, coverage};
+use crate::observe::{Argument, coverage, guards};
 use crate::origin::Origin;
 use crate::pipeline::Watch;
 use crate::session::settings;
@@ -22,7 +24,7 @@ use crate::system::{peek, peek_list};
 use gputap_format::index::{Api, Arg, ArgValue, Concern, Launch};
 use gputap_format::journal::{Name, Work};
 use gputap_ledger::Access;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 /// A launch call's arguments, none of them checked yet.
 pub struct Request {
@@ -86,9 +88,9 @@ pub fn kernel(call: &mut Call) {
     call.kernel = Some(function.kernel.id);
     let invocation = Arc::new(request.invocation(function));
     if stream.is_captured() {
-        return graph::note_captured(&invocation);
+        return graph::note_captured(call, &invocation, &stream, is_late);
     }
-    let job = Job::new(invocation, stream, None, &torch::block_at);
+    let job = Job::direct(call, invocation, stream);
     call.launch = if is_late { Some(job.follow(call, false)) } else { job.run(call, Call::forward) };
 }
 
@@ -117,7 +119,9 @@ pub struct Job {
     pub stream: Arc<Stream>,
     /// The executable graph that it is a node of.
     pub graph: Option<Name>,
-    /// The memory that its parameters point to. Empty unless some setting looks at memory.
+    pub known: Arc<Known>,
+    pub position: Position,
+    /// The memory that its parameters point to. Empty unless [`is_followed`].
     pub targets: Vec<Target>,
     /// What else they point to, which must not be read.
     pub unread: Vec<Unread>,
@@ -131,21 +135,40 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn new(invocation: Arc<Invocation>, stream: Arc<Stream>, graph: Option<Name>, blocks: targets::Blocks) -> Self {
+    /// For a launch that `call` makes, outside any graph.
+    fn direct(call: &Call, invocation: Arc<Invocation>, stream: Arc<Stream>) -> Self {
+        frameworks::arrive(invocation.function.kernel);
+        let known = ask_frameworks(call, &invocation, is_followed(steps::current()));
+        Self::new(invocation, stream, None, known)
+    }
+
+    pub fn new(invocation: Arc<Invocation>, stream: Arc<Stream>, graph: Option<Name>, known: Arc<Known>) -> Self {
+        let position = Position::now(known.place);
         let Found { targets, unread, hold } =
-            if watches_memory() { targets::find(&invocation, &stream, blocks) } else { Found::default() };
-        Self { invocation, stream, graph, targets, unread, hold, is_after_graph: false, number: 0, time_ns: 0 }
+            if is_followed(position.step) { targets::find(&invocation, &stream, &known) } else { Found::default() };
+        Self { invocation, stream, graph, known, position, targets, unread, hold, is_after_graph: false, number: 0, time_ns: 0 }
+    }
+
+    pub fn accesses(&self) -> Vec<Access> {
+        match is_followed(self.position.step) {
+            true => self.targets.iter().map(Target::access).collect(),
+            false => Vec::from_iter(watches_memory().then_some(Access::ANYTHING)),
+        }
     }
 
     /// `submit` hands the launch to the driver. Returns its number if the driver took it.
     pub fn run<'a>(self, call: &mut Call<'a>, submit: impl FnOnce(&mut Call<'a>) -> bool) -> Option<u64> {
-        let (invocation, stream) = (self.invocation.clone(), self.stream.clone());
+        let (invocation, stream, position) = (self.invocation.clone(), self.stream.clone(), self.position);
         let launch = |call: &mut Call<'a>, accesses: &[Access]| {
             let timer = Timer::start(&stream);
-            submit(call).then(|| accept(&invocation, &stream, timer, accesses))
+            submit(call).then(|| accept(&invocation, position, &stream, timer, accesses))
         };
         if !watches_memory() {
             return launch(call, &[]);
+        }
+        if !is_followed(position.step) && !peers::always_waits(invocation.function.kernel) {
+            let _claim = Claim::take(stream.lane(), self.accesses(), Intent::Enqueue);
+            return launch(call, &[Access::ANYTHING]);
         }
         let _reading = self.hold.as_ref().map(Hold::while_enqueuing);
         let (own, watched) = (OwnCalls::enter(stream.context.handle), &mut Watched::new(self));
@@ -160,8 +183,7 @@ impl Job {
 
     /// For a launch that the driver has already, alone or in a whole graph.
     pub fn follow(mut self, call: &Call, after_graph: bool) -> u64 {
-        let number =
-            accept(&self.invocation, &self.stream, None, &self.targets.iter().map(Target::access).collect::<Vec<_>>());
+        let number = accept(&self.invocation, self.position, &self.stream, None, &self.accesses());
         if watches_memory() {
             let (_reading, _own) =
                 (self.hold.as_ref().map(Hold::while_enqueuing), OwnCalls::enter(self.stream.context.handle));
@@ -176,14 +198,12 @@ impl Job {
 
     pub fn describe(&self) -> Launch {
         let invocation = &self.invocation;
-        let mut args: Vec<_> = invocation
-            .args()
-            .map(|(param, bytes)| Arg {
-                name: None,
-                type_name: param.declared.as_ref().map(|declared| declared.text.clone()).filter(|text| text.len() < 64),
-                value: ArgValue::Bytes { hex: bytes.into(), pointers: Vec::new() },
-            })
-            .collect();
+        let arg = |(at, (_, bytes)): (usize, (_, &[u8]))| {
+            let (type_name, name) = self.declaration(at);
+            let type_name = type_name.filter(|text| text.len() < 64).map(String::from);
+            Arg { name: name.map(String::from), type_name, value: ArgValue::Bytes { hex: bytes.into(), pointers: Vec::new() } }
+        };
+        let mut args: Vec<_> = invocation.args().enumerate().map(arg).collect();
         for word in
             targets::words(invocation).filter(|word| self.targets.iter().any(|target| target.address == word.value))
         {
@@ -197,6 +217,7 @@ impl Job {
             kernel: invocation.function.kernel.id,
             queue: self.stream.name.to_string(),
             time_ns: self.time_ns,
+            tag: self.position.tag(),
             global: invocation.shape.grid.map(u64::from).into(),
             local: invocation.shape.block.map(u64::from).into(),
             shared_bytes: invocation.shape.shared_bytes.into(),
@@ -204,6 +225,15 @@ impl Job {
             graph: self.graph.map(|graph| graph.to_string()),
             ..Launch::default()
         }
+    }
+
+    /// An argument's type and name, from its framework or its kernel's symbol.
+    pub fn declaration(&self, arg: usize) -> (Option<&str>, Option<&str>) {
+        if let Some(parameter) = self.known.parameters().get(arg) {
+            return (Some(&parameter.type_name), Some(&parameter.name));
+        }
+        let param = self.invocation.function.params.as_ref().and_then(|params| params.get(arg));
+        (param.and_then(|param| param.declared.as_ref()).map(|declared| declared.text.as_str()), None)
     }
 
     /// The number for a target that is no argument.
@@ -220,16 +250,34 @@ impl Job {
             origin,
             index: target.buffer.arg,
             offset: target.buffer.arg_offset,
-            name: None,
+            name: self.declaration(target.buffer.arg as usize).1.map(String::from),
             memory,
+            is_in_scope: scope::includes(self.number, kernel, self.position),
         }
     }
 }
 
+/// Whether we find out which memory a launch in this step has. Steps that the user has left out should cost little.
+fn is_followed(step: u64) -> bool {
+    let settings = settings();
+    watches_memory() && (settings.steps.contains(step) || settings.sync || guards::is_on())
+}
+
+/// What the frameworks say of the launch that `call` makes, or adds to a graph.
+pub fn ask_frameworks(call: &Call, invocation: &Invocation, with_memory: bool) -> Arc<Known> {
+    static NOTHING: LazyLock<Arc<Known>> = LazyLock::new(Arc::default);
+    if !with_memory && !scope::wants_labels() {
+        return NOTHING.clone();
+    }
+    let pointers = if with_memory { targets::pointers(invocation) } else { Vec::new() };
+    let function = &invocation.function;
+    Known::of(call, &Launching { kernel: function.kernel, sizes: &function.sizes, pointers: &pointers }).into()
+}
+
 /// Numbers a launch that the driver has taken.
-fn accept(invocation: &Invocation, stream: &Stream, timer: Option<Timer>, accesses: &[Access]) -> u64 {
+fn accept(invocation: &Invocation, position: Position, stream: &Stream, timer: Option<Timer>, accesses: &[Access]) -> u64 {
     let kernel = invocation.function.kernel;
-    let number = launch::accept(kernel, stream.name, None, accesses);
+    let number = launch::accept(kernel, position, stream.name, None, accesses);
     if let Some(timer) = timer {
         timer.stop(Work::Kernel { kernel: kernel.id, launch: number });
     }
@@ -264,6 +312,6 @@ pub fn obsolete(call: &mut Call) {
         let Some(stream) = Stream::of(call, stream) else { continue };
         let invocation = Arc::new(Invocation::new(Function::of(function), shape, params, 0));
         call.kernel = Some(invocation.function.kernel.id);
-        call.launch = Some(Job::new(invocation, stream, None, &torch::block_at).follow(call, false));
+        call.launch = Some(Job::direct(call, invocation, stream).follow(call, false));
     }
 }

@@ -121,6 +121,7 @@ fn hook(row: &Function) -> Option<Hook> {
         name if name.starts_with("cuStreamBegin") => explain::stream_capture::begin,
         "cuStreamEndCapture" => explain::stream_capture::end,
         name if name.starts_with("cuGraphInstantiate") => graph::instantiate,
+        name if name.starts_with("cuGraphAddKernelNode") || name.starts_with("cuGraphAddNode") => graph::add_node,
         "cuGraphExecUpdate" | "cuGraphExecUpdate_v2" => graph::update,
         name if name.starts_with("cuGraphExec") && name.contains("NodeSet") => graph::set_node,
         "cuGraphNodeSetEnabled" => graph::enable_node,

@@ -1,5 +1,8 @@
 //! Finds the memory that a launch's parameters point to, how far each buffer goes, and its type.
 
+use crate::frameworks::tensor::{Meaning, Name, Pointer, Tensor};
+use crate::frameworks::{Known, Pointee};
+use crate::session::settings;
 use super::functions::Param;
 use super::in_flight::{Finder, Hold};
 use super::invocation::Invocation;
@@ -13,13 +16,10 @@ use crate::observe::shape;
 use crate::track::allocations::{self, Allocation, Space};
 use crate::track::ledger::{self, Life};
 use crate::track::names;
-use gputap_format::element::ElementType;
-use gputap_format::index::{Buffer, TypeSource};
+use gputap_format::element::{ElementType, Number};
+use gputap_format::index::{self, Buffer, TypeSource};
 use gputap_ledger::{Access, Command, Role};
 use std::sync::Arc;
-
-/// Tells which of PyTorch's blocks an address is in: now, or when a graph was captured.
-pub type Blocks<'a> = &'a dyn Fn(u64) -> Option<Arc<Block>>;
 
 #[derive(Clone)]
 pub struct Target {
@@ -28,6 +28,8 @@ pub struct Target {
     pub buffer: Buffer,
     pub allocation: Arc<Allocation>,
     pub block: Option<Arc<Block>>,
+    /// The framework's tensor that it starts in, and its name.
+    pub tensor: Option<(Arc<Tensor>, Option<Name>)>,
     /// `buffer.bytes` is only a bound, which what was written there can narrow.
     pub is_open_ended: bool,
     /// Our own kernel may read it.
@@ -36,7 +38,7 @@ pub struct Target {
 
 impl Target {
     pub fn access(&self) -> Access {
-        let Buffer { bytes, element, read_only, .. } = self.buffer;
+        let (Buffer { bytes, element, .. }, read_only) = (&self.buffer, self.buffer.best_role() == index::Role::Read);
         let (memory, role) =
             (life(&self.allocation, self.block.as_deref()).0, if read_only { Role::Read } else { Role::Written });
         Access {
@@ -51,6 +53,11 @@ impl Target {
         let mut buffer = Buffer { label: names::label(self.allocation.name), ..self.buffer.clone() };
         if buffer.memory.is_empty() {
             buffer.memory = self.allocation.name.to_string();
+        }
+        if let Some((tensor, name)) = &self.tensor {
+            buffer.tensor = name.as_ref().map(Name::to_string);
+            let is_whole = (tensor.address, tensor.bytes, tensor.element) == (self.address, buffer.bytes, buffer.element);
+            buffer.layout = tensor.layout.clone().filter(|_| is_whole && buffer.width == 0);
         }
         buffer
     }
@@ -97,6 +104,15 @@ pub fn words(invocation: &Invocation) -> impl Iterator<Item = Word<'_>> {
     })
 }
 
+/// The same, for the frameworks.
+pub fn pointers(invocation: &Invocation) -> Vec<Pointer> {
+    let pointer = |word: Word| {
+        let next = word.rest.as_chunks().0.get(1).map_or(0, |next| u64::from_ne_bytes(*next));
+        Pointer { arg: word.arg, value: word.value, is_whole: word.param.place.len() == 8, next }
+    };
+    words(invocation).map(pointer).collect()
+}
+
 /// All that a launch's parameters point to.
 #[derive(Default)]
 pub struct Found {
@@ -106,11 +122,11 @@ pub struct Found {
     pub hold: Option<Hold>,
 }
 
-pub fn find(invocation: &Invocation, stream: &Arc<Stream>, blocks: Blocks) -> Found {
+pub fn find(invocation: &Invocation, stream: &Arc<Stream>, known: &Known) -> Found {
     let (hold, found) = Hold::finding(stream, |finder| {
         let mut found = Found::default();
-        for word in words(invocation) {
-            match target(&word, invocation, stream, blocks) {
+        for (word, pointee) in words(invocation).zip(&known.pointees) {
+            match target(&word, pointee, invocation, stream) {
                 Ok(target) => found.targets.push(target),
                 Err(Some(obstacle)) => found.unread.push(unread(&word, obstacle)),
                 Err(None) => {}
@@ -162,10 +178,18 @@ fn unread(word: &Word, obstacle: Obstacle) -> Unread {
 }
 
 /// Fails without an obstacle for a word that nothing shows to be a pointer.
-fn target(word: &Word, invocation: &Invocation, stream: &Stream, blocks: Blocks) -> Result<Target, Option<Obstacle>> {
+fn target(word: &Word, pointee: &Pointee, invocation: &Invocation, stream: &Stream) -> Result<Target, Option<Obstacle>> {
     let (address, declared) = (word.value, word.declared());
     let is_pointer = declared.is_some_and(|declared| declared.is_pointer);
-    let block = blocks(address);
+    let block = pointee.block.clone();
+    let (tensor, role) = match &pointee.meaning {
+        Meaning::Tensor { tensor, role, name } => (Some((tensor.clone(), name.clone())), *role),
+        // A replay needs all that the kernel may touch.
+        Meaning::Scratch if settings().capture.is_none() => return Err(Some(Obstacle::Scratch)),
+        Meaning::Stale if settings().capture.is_none() => return Err(None),
+        _ => (None, index::Role::Unknown),
+    };
+    let framed = tensor.as_ref().map(|(tensor, _)| tensor);
     let of_block = block.as_ref().map(|block| &block.allocation).filter(|it| address < it.end() && it.is_live());
     let allocation = match of_block.cloned().or_else(|| allocations::at(address)) {
         Some(allocation) => allocation,
@@ -186,6 +210,7 @@ fn target(word: &Word, invocation: &Invocation, stream: &Stream, blocks: Blocks)
     let map = tensor_maps::find(word.rest);
     let owner = if block.is_some() { Owner::Torch } else { pools::owner_at_launch(&allocation) };
     let (wanted, inexact, is_open_ended) = match (&block, map, owner) {
+        _ if framed.is_some() => (framed.map_or(0, |tensor| tensor.end() - address), false, false),
         (Some(block), ..) => (block.base + block.bytes - address, block.tensor.is_none(), false),
         (None, Some(map), Owner::Framework) => (map.bytes, false, false),
         (None, None, Owner::Framework) => {
@@ -196,11 +221,15 @@ fn target(word: &Word, invocation: &Invocation, stream: &Stream, blocks: Blocks)
         _ => (u64::MAX, false, false),
     };
     let bytes = mappings::end_of_range(&allocation, address.saturating_add(wanted), stream.context.device) - address;
-    let typed = choose_type(
-        map.and_then(|map| map.number).map(ElementType::from),
-        declared.and_then(|declared| declared.element),
-        block.as_ref().and_then(|block| block.tensor?.element),
-    );
+    let typed = match framed.and_then(|tensor| tensor.element) {
+        // Programs keep anything in bytes.
+        Some(element) if element != Number::U8.into() => Some((element, TypeSource::Framework)),
+        bytes => choose_type(
+            map.and_then(|map| map.number).map(ElementType::from),
+            declared.and_then(|declared| declared.element),
+            bytes.or_else(|| block.as_ref()?.tensor?.element),
+        ),
+    };
     // In a struct's unused field, half of a stale pointer can be overwritten and still lead into a tensor.
     let is_askew = |(element, _): (ElementType, _)| !address.is_multiple_of(element.number.size() as u64);
     if !is_pointer && block.is_some() && typed.is_some_and(is_askew) {
@@ -210,13 +239,14 @@ fn target(word: &Word, invocation: &Invocation, stream: &Stream, blocks: Blocks)
         offset: address - allocation.base,
         bytes,
         inexact,
+        role,
         element: typed.map(|typed| typed.0),
         type_source: typed.map(|typed| typed.1),
         // A kernel may write below its pointer, so any write to the memory counts.
         last_write: life(&allocation, block.as_deref()).last_write(),
         ..word.buffer()
     };
-    Ok(Target { address, buffer, allocation, block, is_open_ended, is_within_reach })
+    Ok(Target { address, buffer, allocation, block, tensor, is_open_ended, is_within_reach })
 }
 
 /// Kernels that only move data declare it as integers of a handy size, so there the tensor's own type is better.

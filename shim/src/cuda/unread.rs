@@ -30,6 +30,8 @@ pub enum Obstacle {
     Pageable,
     /// In PyTorch's pool, where no tensor is.
     NoTensor,
+    /// An operator works in it, and keeps no values there.
+    Scratch,
     Freed,
     Nothing,
 }
@@ -74,6 +76,7 @@ impl Obstacle {
             Self::Unseen => "gputap did not see it being allocated",
             Self::Pageable => "it is pageable host memory, whose extent is not known",
             Self::NoTensor => "it points into PyTorch's pool, but into no live tensor",
+            Self::Scratch => "it is scratch memory",
             Self::Freed => "it points into memory that was freed",
             Self::Nothing => "it points into no live allocation",
         }
@@ -87,7 +90,7 @@ impl Unread {
             Obstacle::NoAccess | Obstacle::Leaving | Obstacle::FreedByGraph | Obstacle::Unseen => true,
             // Libraries pass the address of a scalar on the host along with its value.
             Obstacle::Pageable => !self.buffer.read_only,
-            Obstacle::Multicast | Obstacle::NoTensor | Obstacle::Freed | Obstacle::Nothing => false,
+            Obstacle::Multicast | Obstacle::NoTensor | Obstacle::Scratch | Obstacle::Freed | Obstacle::Nothing => false,
         }
     }
 }

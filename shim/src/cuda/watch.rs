@@ -4,14 +4,14 @@ use super::launch::Job;
 use super::look::{self, Look};
 use super::marker::{InStream, Marker};
 use super::probe::Probe;
-use super::targets::Target;
 use super::{bounds, capture, fault, peers, uninit, unread};
 use crate::launch::{self, Plan, progress};
 use crate::observe::claims::{Claim, Intent};
 use crate::observe::waits::{self, Patience, Point, Waits};
 use crate::observe::worker::{self, Fence, Lane};
 use crate::observe::{Source, coverage, guards, poison};
-use crate::origin::Origin;
+use crate::labels::{Position, scope};
+use crate::origin::{Origin, Stacks};
 use crate::pipeline::{self, Ending, Wish};
 use crate::session::settings;
 use crate::{gaps, system};
@@ -35,7 +35,7 @@ impl Watched {
     }
 
     pub fn accesses(&self) -> Vec<Access> {
-        self.job.targets.iter().map(Target::access).collect()
+        self.job.accesses()
     }
 
     fn job_mut(&mut self) -> &mut Job {
@@ -48,6 +48,14 @@ impl pipeline::Queue for Watched {
 
     fn kernel(&self) -> &'static Kernel {
         self.job.invocation.function.kernel
+    }
+
+    fn position(&self) -> Position {
+        self.job.position
+    }
+
+    fn stacks(&self) -> &Stacks {
+        &self.job.known.stacks
     }
 
     fn lane(&self) -> Lane {
@@ -91,7 +99,7 @@ impl pipeline::Queue for Watched {
         let job = self.job_mut();
         (job.number, job.time_ns) = (number, system::now_ns());
         peers::note_launch(job);
-        if job.invocation.bytes.is_none() {
+        if job.invocation.bytes.is_none() && scope::includes(number, job.invocation.function.kernel, job.position) {
             coverage::add_unseen_launch();
             gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
                 let name = &job.invocation.function.kernel.name;

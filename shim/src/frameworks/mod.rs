@@ -1,6 +1,19 @@
-//! What we learn from the libraries above the driver. Nothing here knows a driver.
+//! What we learn from the libraries above the driver: labels for launches, and their tensors. Nothing here knows a driver.
 
+pub mod attach;
+mod caller;
+mod cupy;
+mod dispatcher;
+mod inductor;
+mod known;
 pub mod nvtx;
 pub mod pools;
 pub mod python;
+mod stand_ins;
+pub mod tensor;
 pub mod torch;
+mod triton;
+mod xla;
+
+pub use dispatcher::{end_replayed_step, follow_scope};
+pub use known::{Known, Launching, Pointee, arrive, place_of_failure};

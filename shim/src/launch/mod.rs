@@ -3,6 +3,7 @@
 pub mod kernels;
 pub mod progress;
 
+use crate::labels::{Position, scope, steps};
 use crate::record::journal;
 use crate::session::session;
 use crate::system::PerProcess;
@@ -28,9 +29,13 @@ pub fn watches_memory() -> bool {
 }
 
 /// Numbers a launch that the driver has accepted.
-pub fn accept(kernel: &Kernel, queue: Name, held_by: Option<Name>, accesses: &[Access]) -> u64 {
+pub fn accept(kernel: &Kernel, position: Position, queue: Name, held_by: Option<Name>, accesses: &[Access]) -> u64 {
     let number = ACCEPTED.fetch_add(1, Relaxed) + 1;
-    let launch = Launched { number, kernel: kernel.id, queue, held_by, tag: Default::default() };
+    let launch = Launched { number, kernel: kernel.id, queue, held_by, tag: position.tag() };
+    steps::announce();
+    if scope::is_narrowed() {
+        scope::note_launch(number, kernel, position);
+    }
     ledger::enter(Command::Launch { launch, time_ns: 0 }, accesses);
     journal::record(&Record::Launched(launch));
     if !DUMPS_ENABLED.load(Relaxed) && !HAS_NOTED_DUMPS_OFF.swap(true, Relaxed) {
@@ -44,9 +49,9 @@ pub fn next_number() -> u64 {
     ACCEPTED.load(Relaxed) + 1
 }
 
-/// Whether the run is to record anything of this launch's memory.
+/// Whether the run is to record the transfers that belong to this launch.
 pub fn is_chosen(number: u64) -> bool {
-    session().recording.is_some() && session().settings.launches.contains(number)
+    session().recording.is_some() && session().settings.launches.contains(number) && scope::is_open(steps::current())
 }
 
 /// Whether this process makes dumps at this moment.
@@ -64,18 +69,20 @@ pub struct Plan {
     pub capture: bool,
     /// Look for new NaNs or infinities.
     pub scan: bool,
+    pub is_in_scope: bool,
 }
 
 impl Plan {
     /// The plan for the next launch. Another thread may take that number first, so ask [`Plan::of`] again once the driver
     /// has accepted the launch, and report a missing `before` dump as skipped.
-    pub fn next(kernel: &Kernel) -> Self {
-        Self::of(kernel, next_number())
+    pub fn next(kernel: &Kernel, position: Position) -> Self {
+        Self::of(kernel, position, next_number())
     }
 
-    pub fn of(kernel: &Kernel, number: u64) -> Self {
+    pub fn of(kernel: &Kernel, position: Position, number: u64) -> Self {
         let settings = &session().settings;
-        let chosen = is_chosen(number);
+        let is_in_scope = scope::includes(number, kernel, position);
+        let chosen = is_in_scope && session().recording.is_some();
         let dumps = chosen && may_dump();
         let selects =
             |globs: &Option<Globs>| dumps && globs.as_ref().is_some_and(|globs| globs.matches(&kernel.spellings()));
@@ -86,7 +93,8 @@ impl Plan {
             dump_after: capture || (dump && settings.dump_when != DumpWhen::Before),
             hash: chosen && settings.hash,
             capture,
-            scan: crate::observe::check::is_looking(),
+            scan: is_in_scope && crate::observe::check::is_looking(),
+            is_in_scope,
         }
     }
 
@@ -96,7 +104,7 @@ impl Plan {
     }
 
     pub fn is_idle(self) -> bool {
-        self == Self::default()
+        !self.is_recorded() && !self.scan
     }
 }
 

@@ -15,6 +15,7 @@ pub struct Argument {
     pub offset: Option<u32>,
     pub name: Option<String>,
     pub memory: Name,
+    pub is_in_scope: bool,
 }
 
 impl Argument {
@@ -34,7 +35,7 @@ impl Argument {
     pub(super) fn finding(&self, kind: FindingKind, deed: &str, reasons: Vec<String>) -> Finding {
         let mut finding = Finding {
             kind,
-            message: format!("launch {} ({}) {deed}", self.launch, self.kernel.name),
+            message: format!("{} {deed}", self.origin.position.title(self.launch, self.kernel)),
             reasons,
             launch: Some(self.launch),
             kernel: Some(self.kernel.name.clone()),

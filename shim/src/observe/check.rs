@@ -5,7 +5,7 @@ use crate::findings;
 use crate::origin::Origin;
 use crate::session::{session, settings};
 use crate::system::PerProcess;
-use gputap_format::index::{Buffer, Finding, FindingKind, Kernel};
+use gputap_format::index::{Buffer, Finding, FindingKind, Kernel, bracketed};
 use gputap_format::settings::Check;
 use gputap_format::text::{counted, shell_word};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -158,11 +158,16 @@ impl Sought {
         let field = field.map_or_else(String::new, |name| format!(", in field {name}"));
         let (launch, name) = (suspect.number, &suspect.kernel.name);
         let (amount, place) = (counted(tally.fresh, noun), guilty.title());
+        let index = buffer.layout.as_ref().and_then(|layout| layout.index_of(element));
+        let first = index.as_deref().map_or_else(|| format!("element {element}{field}"), bracketed);
+        let title = suspect.origin.position.title(launch, suspect.kernel);
         let mut finding = Finding {
             kind: self.kind,
-            message: format!(
-                "launch {launch} ({name}) wrote {amount} to {place}, the first at element {element}{field}"
-            ),
+            message: format!("{title} wrote {amount} to {place}, the first at {first}"),
+            index,
+            shape: buffer.layout.as_ref().map(|layout| layout.shape.clone()),
+            tensor: buffer.tensor.clone(),
+            role: buffer.best_role(),
             reasons,
             launch: Some(launch),
             kernel: Some(name.clone()),
@@ -188,9 +193,13 @@ fn locate(buffer: &Buffer, byte: u64) -> (u64, Option<&str>) {
 }
 
 impl Scanned {
-    /// `argument 2 "out" (mem3, f32)`.
+    /// `embed.weight f32[50, 8]` for a tensor, and else `argument 2 "out" (mem3, f32)`.
     pub(super) fn title(&self) -> String {
         let buffer = &self.buffer;
+        if let Some((element, layout)) = buffer.element.zip(buffer.layout.as_ref()) {
+            let name = buffer.tensor.as_ref().map_or_else(String::new, |name| format!("{name} "));
+            return format!("{name}{element}{}", bracketed(&layout.shape));
+        }
         let name = self.arg_name.as_ref().map_or_else(String::new, |name| format!(" {name:?}"));
         let element = buffer.element.map_or_else(String::new, |element| format!(", {element}"));
         let guessed = if buffer.type_source.is_some_and(|source| source.is_guess()) { " by a guess" } else { "" };

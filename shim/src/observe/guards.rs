@@ -73,7 +73,7 @@ impl Guards {
     }
 
     fn judge(&self, owner: Name, argument: &Argument, both: &[u8]) {
-        for damage in self.fresh_damage(both) {
+        for damage in self.fresh_damage(both).into_iter().filter(|_| argument.is_in_scope) {
             let Damage { first, last, .. } = damage;
             let side = if first < 0 { "before the start" } else { "past the end" };
             let whole = if owner == argument.memory { String::new() } else { format!("{owner}, which holds ") };

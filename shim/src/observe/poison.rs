@@ -36,6 +36,9 @@ fn is_poison(word: &[u8; 4]) -> bool {
 
 /// Reports a `const` or read-only argument that nothing has written since it was allocated.
 pub fn never_written(argument: &Argument) {
+    if !argument.is_in_scope {
+        return;
+    }
     let deed = format!("can only read {}, which nothing has written", argument.title());
     let reason = format!("no upload, copy, fill, mapping or kernel has written {} since it was made", argument.memory);
     findings::raise(argument.key("uninit"), argument.finding(FindingKind::Uninit, &deed, vec![reason]));

@@ -23,6 +23,9 @@ pub fn apply_rule(buffer: &mut Buffer, kernel: &Kernel, arg_name: Option<&str>) 
             )
         });
     }
+    if buffer.element != Some(rule.element) || rule.shape.is_some() {
+        buffer.layout = None;
+    }
     (buffer.element, buffer.type_source) = (Some(rule.element), Some(TypeSource::Rule));
     if let (None, Some((width, height)), Some(bytes)) = (&buffer.image, rule.shape, wanted) {
         (buffer.width, buffer.height, buffer.bytes, buffer.inexact) = (width, height, bytes, false);
@@ -40,6 +43,9 @@ pub fn complete(buffer: &mut Buffer, work_items: &[u64]) {
     }
     buffer.elemsize = buffer.element.map_or(1, |element| element.size() as u32);
     let elements = buffer.bytes / u64::from(buffer.elemsize);
+    if buffer.sound_layout().is_none() {
+        buffer.layout = None;
+    }
     if buffer.width * buffer.height != elements {
         (buffer.width, buffer.height) = match *work_items {
             [width, height] | [width, height, 1] if width.checked_mul(height) == Some(elements) => (width, height),

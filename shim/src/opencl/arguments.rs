@@ -7,7 +7,6 @@ use super::layouts::Pointee;
 use super::memory::{Form, Memory, Region};
 use super::signature::{self, Parameter};
 use super::table::is_live;
-use crate::launch::Plan;
 use crate::observe::shape;
 use crate::track::{allocations, names};
 use gputap_format::index::{Arg, ArgValue, Buffer, LastWrite, TypeSource};
@@ -47,7 +46,7 @@ impl Operand {
 
 impl Arguments {
     /// The kernel must be live. `work_items` gives a buffer its shape.
-    pub fn of(kernel: &Kernel, device: u64, work_items: &[u64]) -> Self {
+    pub fn of(kernel: &Kernel, device: u64, work_items: &[u64], is_captured: bool) -> Self {
         let signature = signature::of(kernel, device);
         let mut all = Self { args: vec![], operands: vec![], unreadable: vec![] };
         for (index, value) in kernel.values.iter().enumerate() {
@@ -65,7 +64,7 @@ impl Arguments {
             structure.take_if(|structure| element.is_some() || !bytes.is_multiple_of(structure.bytes.into()));
             shape::complete(&mut operand.buffer, work_items);
         }
-        if Plan::next(kernel.names).capture {
+        if is_captured {
             all.add_surroundings();
         }
         all

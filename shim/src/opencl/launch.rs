@@ -1,5 +1,8 @@
 //! `clEnqueueNDRangeKernel` and `clEnqueueTask`.
 
+use crate::frameworks::{self, Known, Launching};
+use crate::labels::Position;
+use crate::origin::Stacks;
 use super::arguments::Arguments;
 use super::command::Command;
 use super::kernel::Kernel;
@@ -9,7 +12,7 @@ use super::watch::Watched;
 use super::{args, faults, reasons};
 use crate::call::Call;
 use crate::gaps;
-use crate::launch::{self, watches_memory};
+use crate::launch::{self, Plan, watches_memory};
 use crate::observe::coverage;
 use crate::pipeline::Watch;
 use crate::system::peek_bytes;
@@ -65,12 +68,13 @@ pub fn enqueue(call: &mut Call) {
     let names = Kernel::with(call.get(args::clEnqueueTask::kernel), |kernel| kernel.names);
     call.kernel = names.map(|names| names.id);
     let (Some(names), Some(mut command)) = (names, Command::begin(call)) else { return enqueue_unknown(call) };
-    if let Some((kernel, geometry, arguments)) = watches_memory().then(|| prepare(call, &command)).flatten() {
-        let watched = &mut Watched::new(&mut command, kernel, geometry, arguments);
+    let (position, stacks) = label(call, names);
+    if let Some((kernel, geometry, arguments)) = watches_memory().then(|| prepare(call, &command, position)).flatten() {
+        let watched = &mut Watched::new(&mut command, kernel, geometry, arguments, position, stacks);
         let watch = Watch::before(watched);
-        let Some(number) = submit(call, watched.command, names, &watched.arguments.accesses()) else { return };
+        let Some(number) = submit(call, watched.command, names, position, &watched.arguments.accesses()) else { return };
         watch.after(watched, number, call);
-    } else if submit(call, &mut command, names, &[]).is_none() {
+    } else if submit(call, &mut command, names, position, &[]).is_none() {
         return;
     } else if watches_memory() {
         unwatched();
@@ -78,25 +82,32 @@ pub fn enqueue(call: &mut Call) {
     command.conclude(call, false);
 }
 
+fn label(call: &Call, kernel: &index::Kernel) -> (Position, Stacks) {
+    frameworks::arrive(kernel);
+    let known = Known::of(call, &Launching { kernel, sizes: &[], pointers: &[] });
+    (Position::now(known.place), known.stacks)
+}
+
 /// Returns the launch's number if the driver takes it.
-fn submit(call: &mut Call, command: &mut Command, names: &'static index::Kernel, accesses: &[Access]) -> Option<u64> {
+fn submit(call: &mut Call, command: &mut Command, names: &'static index::Kernel, position: Position, accesses: &[Access]) -> Option<u64> {
     let number =
-        command.forward(call).then(|| launch::accept(names, command.queue.name, command.holds.first(), accesses))?;
+        command.forward(call).then(|| launch::accept(names, position, command.queue.name, command.holds.first(), accesses))?;
     call.launch = Some(number);
     reasons::note_good_launch(call, names, number);
     Some(number)
 }
 
 /// `None` where the driver is going to refuse the launch.
-fn prepare(call: &Call, command: &Command) -> Option<(Kernel, Geometry, Arguments)> {
+fn prepare(call: &Call, command: &Command, position: Position) -> Option<(Kernel, Geometry, Arguments)> {
     let kernel = Kernel::find(call.get(args::clEnqueueTask::kernel))?;
     let geometry = Geometry::of(call)?;
     if !is_live(Kind::Kernel, kernel.handle) || kernel.context != command.queue.context {
         return None;
     }
-    let arguments = Arguments::of(&kernel, command.queue.device, &geometry.global);
+    let plan = Plan::next(kernel.names, position);
+    let arguments = Arguments::of(&kernel, command.queue.device, &geometry.global, plan.capture);
     faults::warn_of_strays(&kernel, &arguments);
-    if !kernel.open_reach.is_empty() {
+    if plan.is_in_scope && !kernel.open_reach.is_empty() {
         coverage::add_unseen_launch();
         gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
             format!(
@@ -114,7 +125,7 @@ fn enqueue_unknown(call: &mut Call) {
         let (queue, kernel) = (call.arg("command_queue"), call.arg("kernel"));
         let queue = Queue::find(queue).unwrap_or_else(|| Queue::learn(queue));
         let names = Kernel::with(kernel, |kernel| kernel.names).unwrap_or_else(|| Kernel::learn(kernel));
-        (call.kernel, call.launch) = (Some(names.id), Some(launch::accept(names, queue.name, None, &[])));
+        (call.kernel, call.launch) = (Some(names.id), Some(launch::accept(names, label(call, names).0, queue.name, None, &[])));
         if watches_memory() {
             unwatched();
         }

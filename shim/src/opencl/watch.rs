@@ -14,7 +14,8 @@ use crate::observe::claims::Claim;
 use crate::observe::waits::{self, Patience, Point, Waits};
 use crate::observe::worker::{self, Fence, Lane};
 use crate::observe::{Argument, Source};
-use crate::origin::Origin;
+use crate::labels::{Position, scope};
+use crate::origin::{Origin, Stacks};
 use crate::pipeline::{self, Ending, Wish};
 use crate::system::now_ns;
 use gputap_format::index::{self, Api, Buffer, LastWrite, Launch, When};
@@ -30,14 +31,16 @@ pub struct Watched<'a> {
     pub chain: Chain,
     /// 0 until the driver has taken it.
     pub number: u64,
+    position: Position,
+    stacks: Stacks,
     scan: Option<Scan>,
     gate: Option<Gate>,
 }
 
 impl<'a> Watched<'a> {
-    pub fn new(command: &'a mut Command, kernel: Kernel, geometry: Geometry, arguments: Arguments) -> Self {
+    pub fn new(command: &'a mut Command, kernel: Kernel, geometry: Geometry, arguments: Arguments, position: Position, stacks: Stacks) -> Self {
         let chain = Chain::new(command.queue.clone(), command.holds.clone(), command.waits.clone());
-        Self { command, kernel, arguments, geometry, chain, number: 0, scan: None, gate: None }
+        Self { command, kernel, arguments, geometry, chain, number: 0, position, stacks, scan: None, gate: None }
     }
 
     /// An operand as a finding names it.
@@ -51,6 +54,7 @@ impl<'a> Watched<'a> {
             offset: operand.buffer.arg_offset,
             name: operand.arg_name.clone(),
             memory: operand.region.memory.name,
+            is_in_scope: scope::includes(self.number, self.kernel.names, self.position),
         }
     }
 
@@ -62,6 +66,7 @@ impl<'a> Watched<'a> {
             kernel: self.kernel.names.id,
             queue: self.chain.queue.name.to_string(),
             time_ns: now_ns(),
+            tag: self.position.tag(),
             global,
             local,
             global_offset: offset,
@@ -76,6 +81,14 @@ impl pipeline::Queue for Watched<'_> {
 
     fn kernel(&self) -> &'static index::Kernel {
         self.kernel.names
+    }
+
+    fn position(&self) -> Position {
+        self.position
+    }
+
+    fn stacks(&self) -> &Stacks {
+        &self.stacks
     }
 
     fn lane(&self) -> Lane {

@@ -29,6 +29,8 @@ pub struct Library {
     pub role: Role,
     /// Whether it tells us when it takes Python's lock back.
     pub reports_to_us: OnceLock<bool>,
+    /// Whether it also tells us when it lets go of that.
+    pub lets_go_through_us: OnceLock<bool>,
     path: PathBuf,
     debug_info: OnceLock<Option<Lock<DebugInfo>>>,
 }
@@ -64,8 +66,8 @@ impl Library {
             () if object.function("Py_IsInitialized").is_some() => Role::Python,
             () => Role::Program,
         };
-        let (reports_to_us, debug_info) = Default::default();
-        let library = Box::leak(Box::new(Self { name, bias: object.bias, role, reports_to_us, path, debug_info }));
+        let (reports_to_us, lets_go_through_us, debug_info) = Default::default();
+        let library = Box::leak(Box::new(Self { name, bias: object.bias, role, reports_to_us, lets_go_through_us, path, debug_info }));
         libraries.push(library);
         library
     }

@@ -8,11 +8,13 @@ pub use library::{Library, Role, Source, is_python_package};
 pub use stack::Code;
 
 use crate::FRAMEWORKS;
+use crate::labels::{Entered, Position};
+use crate::system::{HandleMap, PerProcess};
 use gputap_format::index::Finding;
 use gputap_format::processor::Caller;
 use site::Site;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// A call that is running on this thread.
 pub trait CallSite {
@@ -22,9 +24,13 @@ pub trait CallSite {
     fn has_failed(&self) -> bool;
 }
 
-/// Labels the call that this thread is in, given its native stack. It runs for every launch. `at_once` says that the
-/// label will be read before the call returns.
-pub type Framework = fn(native: &[&'static Code], at_once: bool) -> Option<Arc<dyn Label>>;
+/// Each describes the call that this thread is in.
+pub struct Frameworks {
+    /// Gets the native stack, and whether the answer will be read before the call returns.
+    pub interpreted: fn(&[&'static Code], bool) -> Option<Arc<dyn Label>>,
+    pub ranges: fn() -> Option<Arc<dyn Label>>,
+    pub place: fn() -> Option<&'static Entered>,
+}
 
 /// What a framework knows about where a call came from.
 pub trait Label: Send + Sync {
@@ -36,19 +42,48 @@ pub trait Label: Send + Sync {
     }
 }
 
+/// The stacks of a launch, as far as its labels have needed them.
+#[derive(Clone, Default)]
+pub struct Stacks {
+    pub native: Option<Arc<[&'static Code]>>,
+    /// That of the line which made the launch, or its forward operator.
+    pub interpreted: Option<Arc<dyn Label>>,
+}
+
 /// Taken during a call, and turned into text only if something goes wrong, maybe later and on another thread.
 #[derive(Clone)]
 pub struct Origin {
     /// Innermost first.
     native: Arc<[&'static Code]>,
-    labels: [Option<Arc<dyn Label>>; FRAMEWORKS.len()],
+    interpreted: Option<Arc<dyn Label>>,
+    ranges: Option<Arc<dyn Label>>,
+    pub position: Position,
+}
+
+pub fn native_stack(call: &impl CallSite) -> Arc<[&'static Code]> {
+    stack::capture(call.caller())
+}
+
+/// `file:line` of the program's own source on a native stack, if it has debug info.
+pub fn own_line(native: &[&'static Code]) -> Option<&'static str> {
+    static LINES: PerProcess<HandleMap<OnceLock<Option<String>>>> = PerProcess::new();
+    let has_lines = |code: &&Code| code.has_role(Role::Program) && code.library.is_some_and(Library::has_debug_info);
+    let codes = || native.iter().copied().filter(has_lines);
+    let key = codes().fold(0, |hash: u64, code| (hash.rotate_left(23) ^ code.address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+    LINES.get_or_default(key).get_or_init(|| Site::choose(&codes().collect::<Vec<_>>(), None).own_line()).as_deref()
 }
 
 impl Origin {
     /// Cheap enough for every launch, unless the call has failed. The other methods read files, and may wait for Python.
     pub fn of(call: &impl CallSite) -> Self {
-        let native = stack::capture(call.caller());
-        Self { labels: FRAMEWORKS.map(|label| label(&native, call.has_failed())), native }
+        let place = call.has_failed().then(FRAMEWORKS.place).flatten();
+        Self::of_launch(call, &Stacks::default(), Position::now(place))
+    }
+
+    pub fn of_launch(call: &impl CallSite, stacks: &Stacks, position: Position) -> Self {
+        let native = stacks.native.clone().unwrap_or_else(|| native_stack(call));
+        let interpreted = stacks.interpreted.clone().or_else(|| (FRAMEWORKS.interpreted)(&native, call.has_failed()));
+        Self { native, interpreted, ranges: (FRAMEWORKS.ranges)(), position }
     }
 
     /// Equal for calls from the same place.
@@ -62,8 +97,10 @@ impl Origin {
     }
 
     pub fn describe(&self, finding: &mut Finding) {
-        finding.site = Some(self.site().to_string());
-        self.labels().for_each(|label| label.describe(finding));
+        let site = self.site();
+        (finding.site, finding.labels) = (Some(site.to_string()), self.position.labels());
+        finding.labels.place.source = finding.labels.place.source.take().or_else(|| site.own_line());
+        self.interpreted.iter().chain(&self.ranges).for_each(|label| label.clone().describe(finding));
     }
 
     /// The file name of the library or program that made the call, the runtimes aside.
@@ -78,10 +115,6 @@ impl Origin {
     }
 
     fn site(&self) -> Site {
-        Site::choose(&self.native, self.labels().find_map(Label::own_source))
-    }
-
-    fn labels(&self) -> impl Iterator<Item = Arc<dyn Label>> {
-        self.labels.iter().flatten().cloned()
+        Site::choose(&self.native, self.interpreted.clone().and_then(Label::own_source))
     }
 }

@@ -64,7 +64,11 @@ impl Site {
     }
 
     pub fn place(&self) -> String {
-        self.key().map_or_else(|_| self.to_string(), |(file, line)| format!("{file}:{line}"))
+        self.own_line().unwrap_or_else(|| self.to_string())
+    }
+
+    pub fn own_line(&self) -> Option<String> {
+        self.key().ok().map(|(file, line)| format!("{file}:{line}"))
     }
 }
 

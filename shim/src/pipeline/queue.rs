@@ -6,7 +6,8 @@ use crate::observe::check::Scanned;
 use crate::observe::claims::Claim;
 use crate::observe::waits::{Patience, Point, Waits};
 use crate::observe::worker::{Fence, Lane};
-use crate::origin::Origin;
+use crate::labels::Position;
+use crate::origin::{Origin, Stacks};
 use gputap_format::hash::Hash;
 use gputap_format::index::{Buffer, Kernel, When};
 
@@ -17,6 +18,8 @@ pub trait Queue {
     type Look: Look;
 
     fn kernel(&self) -> &'static Kernel;
+    fn position(&self) -> Position;
+    fn stacks(&self) -> &Stacks;
     fn lane(&self) -> Lane;
     fn operands(&self) -> impl Iterator<Item = &Buffer>;
     /// The operand with its names, for a listing.

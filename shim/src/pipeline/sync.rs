@@ -33,7 +33,7 @@ pub fn wait(queue: &impl Queue, number: u64, call: &impl CallSite, inputs: Optio
             reasons.push(describe_inputs(number, inputs));
             let mut finding = Finding {
                 kind: FindingKind::Fault,
-                message: format!("launch {number} ({}) faulted with {result}", kernel.name),
+                message: format!("{} faulted with {result}", queue.position().title(number, kernel)),
                 reasons,
                 function: Some(call.function().into()),
                 result: Some(result),
@@ -41,7 +41,7 @@ pub fn wait(queue: &impl Queue, number: u64, call: &impl CallSite, inputs: Optio
                 kernel: Some(kernel.name.clone()),
                 ..Finding::default()
             };
-            Origin::of(call).describe(&mut finding);
+            Origin::of_launch(call, queue.stacks(), queue.position()).describe(&mut finding);
             findings::raise(None, finding);
         }
     }

@@ -22,7 +22,7 @@ pub struct Watch {
 impl Watch {
     /// Right before the launch goes to the driver. Drop the result if that refuses it.
     pub fn before(queue: &mut impl Queue) -> Self {
-        let plan = Plan::next(queue.kernel());
+        let plan = Plan::next(queue.kernel(), queue.position());
         let claim = queue.begin(plan);
         let inputs = plan.dump_before.then(|| {
             let look = queue.look(Wish { when: When::Before, dump: true, ..Wish::default() });
@@ -42,24 +42,28 @@ impl Watch {
 
     pub fn after(mut self, queue: &mut impl Queue, number: u64, call: &impl CallSite) {
         // Walking the stack is left for where a finding may need it.
-        let (kernel, origin) = (queue.kernel(), LazyCell::new(|| Origin::of(call)));
-        let plan = Plan::of(kernel, number);
-        let plan = Plan { scan: plan.scan || self.is_marked, ..plan };
+        let (kernel, position, stacks) = (queue.kernel(), queue.position(), queue.stacks().clone());
+        let origin = LazyCell::new(|| Origin::of_launch(call, &stacks, position));
+        let plan = Plan::of(kernel, position, number);
+        let plan = Plan { scan: plan.scan || (self.is_marked && plan.is_in_scope), ..plan };
         queue.accepted(number);
         self.claim.iter().for_each(Claim::submitted);
         if plan.is_recorded() {
             queue.record(plan, self.missed);
         }
         let inputs = plan.dump_before.then(|| self.publish_inputs(queue, number));
-        unread::list(queue, number, plan);
+        if plan.is_in_scope {
+            unread::list(queue, number, plan);
+        }
         queue.inputs_published();
-        if !plan.scan {
+        if plan.is_in_scope && !plan.scan {
             coverage::add_unsearched(queue.operands());
         }
         if plan.dump_after || plan.hash || plan.scan {
             Outputs { number, kernel, plan, origin: plan.scan.then(|| origin.clone()) }.take(queue);
         }
-        if guards::is_on() || poison::is_on() {
+        // Guards are read after every launch, or a later one would be blamed for what one out of scope has done.
+        if guards::is_on() || (poison::is_on() && plan.is_in_scope) {
             queue.check_memory(&origin);
         }
         queue.finish();

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 pub struct Chunk {
     pub path: PathBuf,
     pub size: usize,
-    used: usize,
+    pub used: usize,
     /// `None` where the filesystem cannot map files or reserve room for them. Each record is then written.
     mapping: Option<NonNull<u8>>,
 }
@@ -50,6 +50,20 @@ impl Chunk {
     #[inline]
     pub fn has_room(&self, body_bytes: usize) -> bool {
         record_size(body_bytes) < self.size - self.used
+    }
+
+    pub fn is_mapped(&self) -> bool {
+        self.mapping.is_some()
+    }
+
+    /// Changes the last word of the last record.
+    #[inline]
+    pub fn amend(&mut self, word: u32) {
+        if let Some(mapping) = self.mapping {
+            // SAFETY: the word is in the mapping, which only this thread writes, at a multiple of four.
+            unsafe { AtomicU32::from_ptr(mapping.as_ptr().add(self.used - 4).cast()) }
+                .store(word.to_le(), Ordering::Release);
+        }
     }
 
     pub fn end_with_loss(&mut self) {

@@ -6,7 +6,8 @@ use crate::session::session;
 use crate::system::{Clock, KeptErrno, Lock, PerProcess, forks, now_ns};
 use gputap_format::index::Concern;
 use gputap_format::journal::{
-    CALL_PREFIX, ChunkHeader, Details, ENTER, LARGEST_RECORD, LEAVE, Note, Record, record_size, start_call,
+    AGAIN, CALL_PREFIX, ChunkHeader, Details, ENTER, LARGEST_RECORD, LEAVE, NOT_RETURNED, Note, Record, record_size,
+    start_call,
 };
 use gputap_format::{layout, status::Counter, text};
 use std::cell::Cell;
@@ -48,7 +49,19 @@ pub struct Writer {
     /// How many of these the status file counts.
     counted_calls: u64,
     chunk: Option<Chunk>,
+    /// How many chunks it has closed.
+    chunks: u32,
     retry_ns: u64,
+}
+
+/// A call that a writer has begun to record.
+#[derive(Clone, Copy)]
+pub struct Begun {
+    /// The writer's fork, and its count of chunks.
+    chunk: (u32, u32),
+    start: usize,
+    end: usize,
+    time_ns: u64,
 }
 
 thread_local! {
@@ -128,18 +141,53 @@ impl Writer {
             calls: 0,
             counted_calls: 0,
             chunk: None,
+            chunks: 0,
             retry_ns: 0,
         })
     }
 
     /// Writes a [`Record::Enter`] in place.
     #[inline(always)]
-    pub fn enter(&mut self, function: u32, words: impl ExactSizeIterator<Item = [u8; 8]>) {
-        let time_ns = self.clock.now_ns();
-        self.append(ENTER, CALL_PREFIX + 8 * words.len(), |room| {
+    pub fn enter(&mut self, function: u32, words: impl ExactSizeIterator<Item = [u8; 8]>) -> Begun {
+        let (time_ns, body_bytes) = (self.clock.now_ns(), CALL_PREFIX + 8 * words.len());
+        self.append(ENTER, body_bytes, |room| {
             let rest = start_call(room, function, time_ns);
             rest.as_chunks_mut().0.iter_mut().zip(words).for_each(|(place, word)| *place = word);
         });
+        self.begun(body_bytes, time_ns)
+    }
+
+    #[inline(always)]
+    fn begun(&self, body_bytes: usize, time_ns: u64) -> Begun {
+        let end = self.chunk.as_ref().map_or(0, |chunk| chunk.used);
+        Begun { chunk: (self.forks, self.chunks), start: end.saturating_sub(record_size(body_bytes)), end, time_ns }
+    }
+
+    /// Whether nothing has been written since.
+    #[inline(always)]
+    pub fn is_latest(&self, call: Begun) -> bool {
+        call.chunk == (self.forks, self.chunks) && self.chunk.as_ref().is_some_and(|chunk| chunk.used == call.end)
+    }
+
+    /// Writes a [`Record::Again`] for a call like `model`, if that is still within reach.
+    #[inline(always)]
+    pub fn enter_again(&mut self, model: Begun) -> Option<Begun> {
+        const BODY_BYTES: usize = 12;
+        let chunk = self.chunk.as_ref().filter(|chunk| chunk.is_mapped() && chunk.has_room(BODY_BYTES))?;
+        (model.chunk == (self.forks, self.chunks)).then_some(())?;
+        let (back, time_ns) = ((chunk.used - model.start) as u32, self.clock.now_ns());
+        let words = [back, u32::try_from(time_ns - model.time_ns).ok()?, NOT_RETURNED];
+        self.append(AGAIN, BODY_BYTES, |room| room.copy_from_slice(words.map(u32::to_le_bytes).as_flattened()));
+        Some(self.begun(BODY_BYTES, time_ns))
+    }
+
+    /// Says that such a call has had its model's answer. False if it needs a `Leave` of its own after all.
+    #[inline(always)]
+    pub fn leave_again(&mut self, call: Begun) -> bool {
+        let duration = u32::try_from(self.clock.now_ns() - call.time_ns)
+            .ok()
+            .filter(|&ns| ns != NOT_RETURNED && self.is_latest(call));
+        self.chunk.as_mut().zip(duration).map(|(chunk, duration)| chunk.amend(duration)).is_some()
     }
 
     /// Writes a [`Record::Leave`] in place.
@@ -155,7 +203,7 @@ impl Writer {
         if !self.chunk.as_ref().is_some_and(|chunk| chunk.has_room(body_bytes)) {
             self.next_chunk(body_bytes);
         }
-        self.calls += u64::from(kind == ENTER);
+        self.calls += u64::from(kind == ENTER || kind == AGAIN);
         if let Some(Err(error)) = self.chunk.as_mut().map(|chunk| chunk.append(kind, body_bytes, fill)) {
             self.fail(&error);
         }
@@ -200,6 +248,7 @@ impl Writer {
 
     fn close_chunk(&mut self) {
         self.count_calls();
+        self.chunks = self.chunks.wrapping_add(1);
         if let Some(chunk) = self.chunk.take() {
             CHUNKS.lock().closed.push_back((chunk.path.clone(), chunk.size as u64));
         }

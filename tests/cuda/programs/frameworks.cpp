@@ -59,7 +59,10 @@ static void expect_exact_tensors() {
         expect_dump(launch, "untyped", 0, "after", 0, 1);
         expect("dumps", "", "'launch': %d, 'type': 'f32', 'type_source': 'framework', 'exact': true", launch);
     }
-    expect_not_on_stderr("this PyTorch");
+    expect_not_on_stderr("this PyTorch makes");
+    expect_not_on_stderr("this PyTorch's allocator");
+    // The library has none of the functions that labels need, which must cost nothing else.
+    expect_on_stderr("does not understand this PyTorch (it has no at::addGlobalCallback)");
 }
 
 DUMPS(reported_tensors) {

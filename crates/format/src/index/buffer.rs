@@ -52,8 +52,7 @@ pub struct Buffer {
     pub elemsize: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub image: Option<Image>,
-    /// The kernel declares it `const`, `__constant` or `read_only`, the memory's flags forbid kernels to write it, or
-    /// it is an input of its operator.
+    /// The kernel declares it `const`, `__constant` or `read_only`, or the memory's flags forbid kernels to write it.
     #[serde(skip_serializing_if = "is_default")]
     pub read_only: bool,
     /// The last thing before this launch that may have changed these bytes.

@@ -87,6 +87,16 @@ impl Labels {
         let place = &self.place;
         self.step.is_some() || place.phase.is_some() || place.module_title().is_some() || place.operator.is_some()
     }
+
+    /// `step 12, forward, decoder.ffn, aten::mm (launch 7)`. Without an operator, the kernel stands in its place.
+    /// Without any terms, it is `launch 7 (blur)`.
+    pub fn launch_title(&self, launch: u64, kernel: &str) -> String {
+        match (self.has_terms(), &self.place.operator) {
+            (false, _) => format!("launch {launch} ({kernel})"),
+            (true, Some(_)) => format!("{self} (launch {launch})"),
+            (true, None) => format!("{self}, {kernel} (launch {launch})"),
+        }
+    }
 }
 
 /// `step 12, backward, decoder.blocks.5.ffn, SqrtBackward0`, or as much of that as is known.

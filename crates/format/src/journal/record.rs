@@ -20,6 +20,10 @@ const MARK: u8 = 8;
 pub const LOST: u8 = 9;
 /// A [`LAUNCHED`] with a tag in front.
 const TAGGED: u8 = 10;
+pub const AGAIN: u8 = 11;
+
+/// The last word of an [`AGAIN`] until its call has returned.
+pub const NOT_RETURNED: u32 = u32::MAX;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record<'a> {
@@ -34,6 +38,13 @@ pub enum Record<'a> {
         result: i32,
         time_ns: u64,
         details: &'a [u8],
+    },
+    /// A call like the one whose `Enter` stands `back` bytes before this record, with its `Leave` right behind it. This one
+    /// began `later_ns` after that. With a duration it has had the same answer, and without one it is just an `Enter`.
+    Again {
+        back: u32,
+        later_ns: u32,
+        duration_ns: Option<u32>,
     },
     /// Inside a call: it launched a kernel.
     Launched(Launched),
@@ -155,6 +166,10 @@ impl<'a> Record<'a> {
                 held_by.inspect(|event| event.encode(out));
                 if is_tagged { TAGGED } else { LAUNCHED }
             }
+            Record::Again { back, later_ns, duration_ns } => {
+                out.extend([back, later_ns, duration_ns.unwrap_or(NOT_RETURNED)].map(u32::to_le_bytes).as_flattened());
+                AGAIN
+            }
             Record::Copied { bytes } => {
                 put(out, &[bytes]);
                 COPIED
@@ -180,6 +195,11 @@ impl<'a> Record<'a> {
                 queue: body.name()?,
                 held_by: body.name(),
             }),
+            AGAIN => Record::Again {
+                back: body.u32()?,
+                later_ns: body.u32()?,
+                duration_ns: Some(body.u32()?).filter(|&duration| duration != NOT_RETURNED),
+            },
             COPIED => Record::Copied { bytes: body.u64()? },
             FINISHED => Record::Note(Note::Finished { first: body.u64()?, last: body.u64()?, queue: body.name()? }),
             TIMED => Record::Note(Note::Timed(Timed::decode(body)?)),
@@ -193,6 +213,21 @@ impl<'a> Record<'a> {
         *bytes = rest;
         Some(record)
     }
+}
+
+/// The `Enter` that a [`Record::Again`] stands for, and its `Leave` if it has returned. `earlier` is its chunk up to that
+/// record. `None` for any other record, and for a damaged one.
+pub fn spell_out<'a>(record: &Record, earlier: &'a [u8]) -> Option<(Record<'a>, Option<Record<'a>>)> {
+    let &Record::Again { back, later_ns, duration_ns } = record else { return None };
+    let mut model = earlier.get(earlier.len().checked_sub(back as usize)?..)?;
+    let (Record::Enter { function, time_ns, words }, Record::Leave { result, details, .. }) =
+        (Record::take(&mut model)?, Record::take(&mut model)?)
+    else {
+        return None;
+    };
+    let time_ns = time_ns.saturating_add(later_ns.into());
+    let leave = |duration: u32| Record::Leave { result, time_ns: time_ns.saturating_add(duration.into()), details };
+    Some((Record::Enter { function, time_ns, words }, duration_ns.map(leave)))
 }
 
 impl Note {

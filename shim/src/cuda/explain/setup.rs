@@ -15,6 +15,7 @@ static INITIALISED_AFTER: OnceLock<u32> = OnceLock::new();
 pub fn init(call: &mut Call) {
     if call.forward() {
         INITIALISED_AFTER.get_or_init(forks);
+        crate::frameworks::attach::look_for_frameworks();
     }
 }
 

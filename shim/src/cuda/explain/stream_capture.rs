@@ -1,5 +1,6 @@
 //! Which call broke a stream capture.
 
+use crate::labels::scope;
 use crate::call::Call;
 use crate::cuda::driver::{ask, cuStreamIsCapturing};
 use crate::cuda::streams::{self, Stream};
@@ -40,6 +41,7 @@ pub fn begin(call: &mut Call) {
         captures.retain(|capture| !capture.has_ended && capture.stream.name != stream.name);
         captures.push(Capture { stream, thread: this_thread(), mode, broken_by: None, has_ended: false });
     }
+    count_captures();
 }
 
 pub fn end(call: &mut Call) {
@@ -49,6 +51,12 @@ pub fn end(call: &mut Call) {
     } else if !stream.is_captured() {
         update(&stream, |capture| capture.has_ended = true);
     }
+    count_captures();
+}
+
+fn count_captures() {
+    scope::set_captures(CAPTURES.lock().iter().filter(|capture| !capture.has_ended).count());
+    crate::frameworks::follow_scope();
 }
 
 fn update(stream: &Stream, change: impl FnOnce(&mut Capture)) {

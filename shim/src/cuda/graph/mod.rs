@@ -7,9 +7,10 @@ mod captured;
 mod node;
 mod unroll;
 
-pub use captured::note as note_captured;
-
+use crate::frameworks::{self, Known};
+use crate::labels::{Position, scope, steps};
 use super::driver::{OwnCalls, cuStreamWaitEvent};
+use super::invocation::Invocation;
 use super::launch::{Job, forward_unseen, prepare};
 use super::marker::Marker;
 use super::streams::Stream;
@@ -25,7 +26,7 @@ use crate::session::settings;
 use crate::system::{Lock, PerProcess, peek};
 use crate::track::names;
 use branches::Branches;
-use gputap_format::index::Concern;
+use gputap_format::index::{Concern, Kernel};
 use gputap_format::journal::Name;
 use gputap_format::settings::Check;
 use gputap_specs::Kind;
@@ -74,6 +75,26 @@ pub fn instantiate(call: &mut Call) {
         HAS_DEVICE_GRAPHS.fetch_or(flags & DEVICE_LAUNCH != 0, Relaxed);
         let nodes = read(call.arg("hGraph")).into();
         EXECUTABLES.lock().insert(handle, Executable { nodes, latest: None });
+    }
+}
+
+/// A launch into a capture. `is_forwarded` says that the driver has taken it already.
+pub fn note_captured(call: &mut Call, invocation: &Invocation, stream: &Stream, is_forwarded: bool) {
+    if settings().needs_labels() && (is_forwarded || call.forward()) {
+        captured::note(call, invocation, captured::latest_node(stream));
+    }
+}
+
+/// The calls that can add a kernel to a graph.
+pub fn add_node(call: &mut Call) {
+    if !settings().needs_labels() || !call.forward() {
+        return;
+    }
+    let (is_any_kind, given) = (call.row().base.starts_with("cuGraphAddNode"), call.arg("nodeParams"));
+    // A `CUgraphNodeParams` has the type, and then a union.
+    let params = if is_any_kind { (peek(given) == Some(kind::KERNEL)).then_some(given + 16) } else { Some(given) };
+    if let Some(invocation) = params.and_then(node::invocation_at) {
+        captured::note(call, &invocation, peek(call.arg("phGraphNode")));
     }
 }
 
@@ -146,7 +167,7 @@ pub fn set_node(call: &mut Call) {
             _ => (kinds.iter().position(|kind| name.contains(kind)).map_or(u32::MAX, |kind| kind as u32), given),
         };
         if !matches!(node.work, Work::Unrepeatable(_)) {
-            node.work = node.work.updated(kind, address)?;
+            node.work = node.work.updated(call, kind, address)?;
         }
         Some(())
     });
@@ -163,6 +184,7 @@ pub fn launch(call: &mut Call) {
     let mut works = Vec::new();
     node::flatten(&nodes, &mut works);
     let name = names::name(Kind::GraphExec, handle);
+    let replay = Replay { name, end_of_step: launches(&works).map(|launch| launch.1).filter(|known| known.ends_step).last() };
     let may_unroll = watches_memory() || settings().time;
     let _own = may_unroll.then(|| OwnCalls::enter(stream.context.handle));
     if let Some(latest) = latest.filter(|latest| latest.is_pending()) {
@@ -170,9 +192,9 @@ pub fn launch(call: &mut Call) {
         unsafe { cuStreamWaitEvent(stream.handle, latest.event, 0) };
     }
     let numbers = if is_to_be_unrolled(&works, &stream, name) {
-        unrolled(call, &nodes, &stream, name)
+        unrolled(call, &nodes, &stream, &replay)
     } else {
-        whole(call, &works, &stream, name)
+        whole(call, &works, &stream, &replay)
     };
     if may_unroll {
         let marker = Marker::record(&stream).ok().map(Arc::new);
@@ -181,19 +203,22 @@ pub fn launch(call: &mut Call) {
     call.launch = numbers.first().copied();
     call.extra.extra("launches").unsigned(numbers.len() as u64);
     call.extra.extra("kernels").list(numbers.len().min(LISTED));
-    kernels(&works).take(numbers.len().min(LISTED)).for_each(|kernel| call.extra.kernel(kernel.id));
+    launches(&works).take(numbers.len().min(LISTED)).for_each(|(kernel, _)| call.extra.kernel(kernel.id));
 }
 
-fn kernels<'a>(works: &'a [&Work]) -> impl Iterator<Item = &'static gputap_format::index::Kernel> + 'a {
+fn launches<'a>(works: &'a [&Work]) -> impl Iterator<Item = (&'static Kernel, &'a Known)> {
     works.iter().filter_map(|work| {
-        if let Work::Kernel { invocation, .. } = work { Some(invocation.function.kernel) } else { None }
+        if let Work::Kernel { invocation, known, .. } = work { Some((invocation.function.kernel, &**known)) } else { None }
     })
 }
 
 fn is_to_be_unrolled(works: &[&Work], stream: &Stream, name: Name) -> bool {
     let settings = settings();
-    let concerns_all = settings.sync || settings.time || settings.checks(Check::Bounds);
-    let mut plans = kernels(works).zip(launch::next_number()..).map(|(kernel, number)| Plan::of(kernel, number));
+    // The plans below are for the step that the graph starts in.
+    let begins_steps = watches_memory() && launches(works).any(|(kernel, _)| steps::begin_at(&kernel.spellings()));
+    let concerns_all = settings.sync || settings.time || settings.checks(Check::Bounds) || begins_steps;
+    let plan = |((kernel, known), number): ((_, &Known), _)| Plan::of(kernel, Position::now(known.place), number);
+    let mut plans = launches(works).zip(launch::next_number()..).map(plan);
     if !concerns_all && (!watches_memory() || plans.all(Plan::is_idle)) {
         return false;
     }
@@ -209,13 +234,27 @@ fn is_to_be_unrolled(works: &[&Work], stream: &Stream, name: Name) -> bool {
     false
 }
 
-fn job(work: &Work, stream: &Arc<Stream>, graph: Name) -> Option<Job> {
-    let Work::Kernel { invocation, blocks, .. } = work else { return None };
-    let block_at = |address: u64| blocks.iter().find(|block| address.wrapping_sub(block.base) < block.bytes).cloned();
-    Some(Job::new(invocation.clone(), stream.clone(), Some(graph), &block_at))
+/// One launch of a graph.
+struct Replay<'a> {
+    name: Name,
+    /// The last kernel of an optimizer's step that was captured.
+    end_of_step: Option<&'a Known>,
 }
 
-fn unrolled(call: &mut Call, nodes: &[Node], stream: &Arc<Stream>, name: Name) -> Vec<u64> {
+impl Replay<'_> {
+    fn job(&self, work: &Work, stream: &Arc<Stream>) -> Option<Job> {
+        let Work::Kernel { invocation, known, .. } = work else { return None };
+        frameworks::arrive(invocation.function.kernel);
+        let job = Job::new(invocation.clone(), stream.clone(), Some(self.name), known.clone());
+        if self.end_of_step.is_some_and(|last| std::ptr::eq(last, &**known)) {
+            frameworks::end_replayed_step();
+            frameworks::follow_scope();
+        }
+        Some(job)
+    }
+}
+
+fn unrolled(call: &mut Call, nodes: &[Node], stream: &Arc<Stream>, replay: &Replay) -> Vec<u64> {
     const UNKNOWN_ERROR: i32 = 999;
     let (mut steps, mut numbers, mut code) = (Vec::new(), Vec::new(), 0);
     node::steps(nodes, &[], &mut steps);
@@ -228,7 +267,7 @@ fn unrolled(call: &mut Call, nodes: &[Node], stream: &Arc<Stream>, name: Name) -
         // A failure of ours around a node must not keep it from running.
         guarded(|| {
             let mut submit = |_: &mut Call| *outcome.insert(unroll::enqueue(work, stream.handle)) == 0;
-            match job(work, &stream, name) {
+            match replay.job(work, &stream) {
                 Some(job) => numbers.extend(job.run(call, submit)),
                 None if submit(call) => unroll::note_writes(work, call.row().name, &stream),
                 None => {}
@@ -275,12 +314,13 @@ fn report_overwritten(job: &Job, written: &mut HashSet<u64>, name: Name) {
     written.extend(outputs);
 }
 
-fn whole(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, name: Name) -> Vec<u64> {
+fn whole(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, replay: &Replay) -> Vec<u64> {
+    let name = replay.name;
     prepare(stream);
     if !call.forward() {
         return Vec::new();
     }
-    if watches_memory() {
+    if watches_memory() && scope::is_open(steps::current()) {
         report_unseen(works, name);
     }
     let mut written = HashSet::new();
@@ -293,12 +333,12 @@ fn whole(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, name: Name) -> 
             _ if watches_memory() => unroll::note_writes(work, call.row().name, stream),
             _ => {}
         }
-        let mut job = job(work, stream, name)?;
+        let mut job = replay.job(work, stream)?;
         let is_freed = |base| last_frees.get(&base).is_some_and(|&free| free > at);
         for target in job.targets.extract_if(.., |target| is_freed(target.allocation.base)) {
             job.unread.push(Unread { buffer: target.named_buffer(), obstacle: Obstacle::FreedByGraph });
         }
-        if crate::observe::check::is_looking() {
+        if Plan::next(job.invocation.function.kernel, job.position).scan {
             report_overwritten(&job, &mut written, name);
         }
         Some(job.follow(call, true))

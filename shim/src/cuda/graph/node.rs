@@ -1,13 +1,15 @@
 //! A graph's nodes as we keep them: enough to name the kernels, and to run each node by itself.
 
 use super::attributes;
-use super::captured::{self, Blocks};
+use super::captured;
+use crate::call::Call;
 use crate::cuda::contexts::Context;
 use crate::cuda::copies::Copy3D;
-use crate::cuda::driver::{Attribute, NOT_SUPPORTED, Shape, ask, cuda_functions};
+use crate::cuda::driver::{NOT_SUPPORTED, Shape, ask, cuda_functions};
 use crate::cuda::functions::Function;
 use crate::cuda::invocation::Invocation;
 use crate::cuda::modules;
+use crate::frameworks::Known;
 use crate::system::peek;
 use std::collections::{BTreeSet, HashMap};
 use std::ptr::null_mut;
@@ -84,7 +86,7 @@ pub struct AllocationParams {
 pub enum Work {
     Kernel {
         invocation: Arc<Invocation>,
-        blocks: Blocks,
+        known: Arc<Known>,
         /// 0 where it is not known.
         context: u64,
     },
@@ -193,7 +195,12 @@ unsafe fn read_node(node: u64) -> Option<Work> {
         Some(match ask(|kind| cuGraphNodeGetType(node, kind))? {
             kind::KERNEL => {
                 let params = ask(|params| cuGraphKernelNodeGetParams_v2(node, params))?;
-                kernel(params, attributes::read(node), context_of(&params))
+                let invocation = Invocation { attributes: attributes::read(node), ..params.invocation() };
+                Work::Kernel {
+                    known: captured::find(&invocation, node),
+                    invocation: invocation.into(),
+                    context: context_of(&params),
+                }
             }
             kind::COPY => Work::Copy(ask(|params| cuGraphMemcpyNodeGetParams(node, params))?.into()),
             kind::FILL => Work::Fill(ask(|params| cuGraphMemsetNodeGetParams(node, params))?),
@@ -225,24 +232,31 @@ fn context_of(params: &KernelParams) -> u64 {
     modules::known(params.function).filter(|module| module.is_loaded()).map_or(0, |module| module.context)
 }
 
-fn kernel(params: KernelParams, attributes: Vec<Attribute>, context: u64) -> Work {
-    let function = Function::of(if params.function == 0 { params.kernel } else { params.function });
-    let invocation = Invocation { attributes, ..Invocation::new(function, params.shape, params.params, params.extra) };
-    Work::Kernel { blocks: captured::blocks(&invocation), invocation: invocation.into(), context }
+impl KernelParams {
+    fn invocation(&self) -> Invocation {
+        let function = Function::of(if self.function == 0 { self.kernel } else { self.function });
+        Invocation::new(function, self.shape, self.params, self.extra)
+    }
+}
+
+/// For kernel parameters of either version that the driver has accepted.
+pub fn invocation_at(address: u64) -> Option<Invocation> {
+    let mut words = [0; size_of::<KernelParams>() / 8];
+    words[..7].copy_from_slice(&peek::<[u64; 7]>(address)?);
+    // SAFETY: the structure is plain numbers.
+    let first_version = unsafe { std::mem::transmute::<[u64; 9], KernelParams>(words) };
+    Some(if first_version.function == 0 { peek(address)? } else { first_version }.invocation())
 }
 
 impl Work {
     /// The node after the driver has accepted new parameters of this kind at `address`. A child or an event is given by its
     /// handle instead.
-    pub fn updated(&self, kind: u32, address: u64) -> Option<Self> {
+    pub fn updated(&self, call: &Call, kind: u32, address: u64) -> Option<Self> {
         Some(match (kind, self) {
-            (kind::KERNEL, Work::Kernel { invocation, context, .. }) => {
-                let mut words = [0; size_of::<KernelParams>() / 8];
-                words[..7].copy_from_slice(&peek::<[u64; 7]>(address)?);
-                // SAFETY: the structure is plain numbers.
-                let first_version = unsafe { std::mem::transmute::<[u64; 9], KernelParams>(words) };
-                let params = if first_version.function == 0 { peek(address)? } else { first_version };
-                kernel(params, invocation.attributes.clone(), *context)
+            (kind::KERNEL, Work::Kernel { invocation: old, known, context }) => {
+                let invocation = Invocation { attributes: old.attributes.clone(), ..invocation_at(address)? };
+                let known = captured::updated(call, &invocation, known, old.function.kernel.id);
+                Work::Kernel { invocation: invocation.into(), known, context: *context }
             }
             (kind::COPY, _) => Work::Copy(peek::<Copy3D>(address)?.into()),
             (kind::FILL, _) => Work::Fill(peek(address)?),

@@ -1,22 +1,14 @@
 //! Python's C API, from 3.10 on. No structure's layout is relied on.
 
 use crate::linkage::objects;
-use crate::origin::Source;
-use crate::system::{HandleMap, PerProcess};
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::{c_char, c_int, c_void};
 use std::sync::OnceLock;
 
-const DEEPEST: usize = 64;
-
-type PyObject = *mut c_void;
+pub type PyObject = *mut c_void;
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(transparent)]
 pub struct ThreadState(usize);
-
-/// By the address of the code object, which we keep alive so that no other takes its place, and the instruction. Python
-/// finds a line by decoding the table of the whole function.
-static FRAMES: PerProcess<HandleMap<OnceLock<Frame>>> = PerProcess::new();
 
 macro_rules! api {
     ($(fn $name:ident($($param:ty),*) $(-> $result:ty)? $(, formerly $former:ident)?;)*) => {
@@ -25,6 +17,8 @@ macro_rules! api {
             $(pub $name: unsafe extern "C-unwind" fn($($param),*) $(-> $result)?,)*
             /// Built without the lock, so that holding it keeps no other thread out.
             pub is_free_threaded: bool,
+            /// From 3.12 on.
+            pub PyFrame_GetVar: Option<unsafe extern "C-unwind" fn(PyObject, PyObject) -> PyObject>,
         }
 
         impl Api {
@@ -34,6 +28,10 @@ macro_rules! api {
                     // SAFETY: that is the function's documented signature.
                     unsafe { std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($param),*) $(-> $result)?>(address) }
                 },)*
+                PyFrame_GetVar: interpreter.function("PyFrame_GetVar").map(|address| {
+                    // SAFETY: that is the function's documented signature.
+                    unsafe { std::mem::transmute::<usize, unsafe extern "C-unwind" fn(PyObject, PyObject) -> PyObject>(address) }
+                }),
                 // Only such a build counts references that threads share.
                 is_free_threaded: interpreter.function("_Py_DecRefShared").is_some() })
             }
@@ -45,10 +43,14 @@ api! {
     fn Py_IsInitialized() -> c_int;
     fn Py_IncRef(PyObject);
     fn Py_DecRef(PyObject);
+    fn PyDict_GetItem(PyObject, PyObject) -> PyObject;
+    fn PyDict_Next(PyObject, &mut isize, &mut PyObject, &mut PyObject) -> c_int;
+    fn PyErr_Clear();
     fn PyErr_Fetch(&mut PyObject, &mut PyObject, &mut PyObject);
     fn PyErr_Restore(PyObject, PyObject, PyObject);
     fn PyEval_AcquireThread(ThreadState);
     fn PyEval_RestoreThread(ThreadState);
+    fn PyEval_SaveThread() -> ThreadState;
     fn PyFrame_GetBack(PyObject) -> PyObject;
     fn PyFrame_GetCode(PyObject) -> PyObject;
     // Before 3.11 the line stands in for the instruction, which serves as well to tell places apart.
@@ -59,21 +61,45 @@ api! {
     fn PyGILState_Ensure() -> c_int;
     fn PyGILState_GetThisThreadState() -> ThreadState;
     fn PyGILState_Release(c_int);
-    fn PyObject_GetAttrString(PyObject, *const c_char) -> PyObject;
+    fn PyImport_GetModuleDict() -> PyObject;
+    fn PyImport_ImportModule(*const c_char) -> PyObject;
+    fn PyList_GetItem(PyObject, isize) -> PyObject;
+    fn PyList_Size(PyObject) -> isize;
+    fn PyLong_AsLongLong(PyObject) -> i64;
+    fn PyObject_CallNoArgs(PyObject) -> PyObject;
+    fn PyObject_GenericGetAttr(PyObject, PyObject) -> PyObject;
+    fn PyObject_IsTrue(PyObject) -> c_int;
+    fn PyObject_SetAttr(PyObject, PyObject, PyObject) -> c_int;
+    fn PyObject_Str(PyObject) -> PyObject;
+    fn PyObject_Type(PyObject) -> PyObject;
+    fn PyBool_FromLong(i64) -> PyObject;
     fn PyThreadState_GetFrame(ThreadState) -> PyObject;
     fn PyThreadState_GetUnchecked() -> ThreadState, formerly _PyThreadState_UncheckedGet;
-    fn PyUnicode_AsUTF8AndSize(PyObject, *mut isize) -> *const c_char;
+    fn PyTuple_GetItem(PyObject, isize) -> PyObject;
+    fn PyTuple_Size(PyObject) -> isize;
+    fn PyType_GetFlags(PyObject) -> u64;
+    fn PyType_GetSlot(PyObject, c_int) -> usize;
+    fn PyType_IsSubtype(PyObject, PyObject) -> c_int;
+    fn PyUnicode_AsUTF8AndSize(PyObject, &mut isize) -> *const c_char;
+    fn PyUnicode_InternFromString(*const c_char) -> PyObject;
+    fn PyWeakref_NewRef(PyObject, PyObject) -> PyObject;
 }
+
+static API: OnceLock<Api> = OnceLock::new();
 
 impl Api {
     /// `None` until an interpreter is loaded.
     pub fn get() -> Option<&'static Self> {
-        static API: OnceLock<Api> = OnceLock::new();
         API.get().or_else(|| {
             let found = objects::walk(Self::of)?;
             objects::depend_on(found.Py_IsInitialized as usize);
             Some(API.get_or_init(|| found))
         })
+    }
+
+    /// The same, if it has been found already.
+    pub fn known() -> Option<&'static Self> {
+        API.get()
     }
 
     /// False before Python has started, and once it shuts down.
@@ -92,69 +118,5 @@ impl Api {
     pub fn is_running(&self, thread: ThreadState) -> bool {
         // SAFETY: it needs no lock.
         unsafe { (self.PyThreadState_GetUnchecked)() == thread }
-    }
-
-    /// # Safety
-    /// The calling thread holds the lock, and `thread` exists. In a free-threaded Python it is the calling thread.
-    pub unsafe fn frames(&self, thread: ThreadState) -> Vec<&'static Frame> {
-        let mut frames = Vec::with_capacity(DEEPEST / 2);
-        let [mut kind, mut value, mut traceback] = [std::ptr::null_mut(); 3];
-        // SAFETY: the caller's promise. Each new reference is dropped once, and `Py_DecRef` accepts null.
-        unsafe {
-            // Making a frame object could start a collection, and with it any code of the program's. A free-threaded
-            // Python collects only between instructions, and its other threads would see the switch.
-            let was_collecting = !self.is_free_threaded && (self.PyGC_Disable)() != 0;
-            (self.PyErr_Fetch)(&mut kind, &mut value, &mut traceback);
-            let mut frame = (self.PyThreadState_GetFrame)(thread);
-            while !frame.is_null() && frames.len() < DEEPEST {
-                let code = (self.PyFrame_GetCode)(frame);
-                let position = (self.PyFrame_GetLasti)(frame) as u64;
-                frames.push(FRAMES.get_or_default((code as u64 >> 3 << 20) ^ position).get_or_init(|| {
-                    (self.Py_IncRef)(code);
-                    let line = (self.PyFrame_GetLineNumber)(frame).max(0) as u32;
-                    Frame { file: self.text(code, c"co_filename"), function: self.text(code, c"co_name"), line }
-                }));
-                (self.Py_DecRef)(code);
-                let outer = (self.PyFrame_GetBack)(frame);
-                (self.Py_DecRef)(std::mem::replace(&mut frame, outer));
-            }
-            (self.Py_DecRef)(frame);
-            (self.PyErr_Restore)(kind, value, traceback);
-            if was_collecting {
-                (self.PyGC_Enable)();
-            }
-        }
-        frames
-    }
-
-    /// # Safety
-    /// The calling thread holds the lock, and has put any pending exception aside.
-    unsafe fn text(&self, object: PyObject, attribute: &CStr) -> String {
-        let null: PyObject = std::ptr::null_mut();
-        // SAFETY: the caller's promise. The bytes are copied while their string lives.
-        unsafe {
-            let string = (self.PyObject_GetAttrString)(object, attribute.as_ptr());
-            let bytes = if string.is_null() {
-                null.cast()
-            } else {
-                (self.PyUnicode_AsUTF8AndSize)(string, null.cast()).cast_mut()
-            };
-            let text = if bytes.is_null() { "?".into() } else { CStr::from_ptr(bytes).to_string_lossy().into() };
-            (self.Py_DecRef)(string);
-            (self.PyErr_Restore)(null, null, null);
-            text
-        }
-    }
-}
-
-pub struct Frame {
-    pub file: String,
-    function: String,
-    line: u32,
-}
-
-impl Frame {
-    pub fn source(&self) -> Source {
-        Source { function: Some(self.function.clone()), line: Some((self.file.clone(), self.line)) }
     }
 }

@@ -3,54 +3,21 @@
 //! They are matched by mangled name, so a version with other signatures never reaches us, and we say so. These run in programs that make
 //! no GPU call too, and must not begin a session there.
 
-use super::pools;
+use super::torch::{self, Stored, element_type};
+use super::{attach, dispatcher, pools};
 use crate::gaps;
 use crate::guard::guarded;
 use crate::launch::watches_memory;
 use crate::linkage::objects;
 use crate::session;
-use crate::system::{KeptErrno, Lock, PerProcess};
-use crate::track::allocations::{self, Allocation};
-use crate::track::ledger::Life;
-use gputap_format::element::{ElementType, Lanes, Number};
+use crate::system::KeptErrno;
 use std::cell::Cell;
-use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-/// What the caching allocator has handed out.
-pub struct Block {
-    pub base: u64,
-    /// The one that `base` is in.
-    pub allocation: Arc<Allocation>,
-    /// The tensor's, where it is known; else the block's, which is rounded up.
-    pub bytes: u64,
-    pub tensor: Option<Tensor>,
-    pub life: Life,
-}
-
-#[derive(Clone, Copy)]
-pub struct Tensor {
-    bytes: u64,
-    pub element: Option<ElementType>,
-}
-
-static BLOCKS: PerProcess<Lock<BTreeMap<u64, Arc<Block>>>> = PerProcess::new();
-
 thread_local! {
     /// The tensor that this thread is allocating.
-    static PENDING: Cell<Option<Tensor>> = const { Cell::new(None) };
-}
-
-pub fn block_at(address: u64) -> Option<Arc<Block>> {
-    let blocks = BLOCKS.existing()?.lock();
-    blocks
-        .range(..=address)
-        .next_back()
-        .map(|entry| entry.1)
-        .filter(|block| address - block.base < block.bytes)
-        .cloned()
+    static PENDING: Cell<Option<Stored>> = const { Cell::new(None) };
 }
 
 fn is_wanted() -> bool {
@@ -110,12 +77,12 @@ stand_in!(symbol!(report_usage), fn report_usage(base, size, allocated, reserved
 
 stand_in!(symbol!(empty), fn empty(result, sizes, rank, allocator, keys, scalar_type, format) |real| {
     // SAFETY: the two words are an `IntArrayRef`.
-    allocating(|| product(unsafe { array(sizes, rank) }), scalar_type as u8, real)
+    allocating(|| product(unsafe { array(sizes, rank) }), scalar_type as u8, result, real)
 });
 
 stand_in!(symbol!(empty_c10), fn empty_c10(result, sizes, rank, allocator, keys, scalar_type, format) |real| {
     // SAFETY: the two words are an `IntArrayRef`.
-    allocating(|| product(unsafe { array(sizes, rank) }), scalar_type as u8, real)
+    allocating(|| product(unsafe { array(sizes, rank) }), scalar_type as u8, result, real)
 });
 
 stand_in!(symbol!(empty_strided),
@@ -125,7 +92,7 @@ fn empty_strided(result, sizes, rank, strides, stride_count, allocator, keys, sc
         let mut axes = unsafe { array(sizes, rank).iter().zip(array(strides, stride_count)) };
         axes.try_fold(1u64, |count, (size, stride)| count.checked_add(size.checked_sub(1)?.checked_mul(*stride)?))
     };
-    allocating(elements, scalar_type as u8, real)
+    allocating(elements, scalar_type as u8, result, real)
 });
 
 /// The allocator has handed out a block, or with a negative size taken it back.
@@ -133,22 +100,10 @@ fn note_block(base: u64, size: i64) {
     static FIRST: Once = Once::new();
     FIRST.call_once(complain_of_missing_functions);
     pools::note_torch_report();
-    let Some(allocation) = allocations::at(base).filter(|_| size > 0) else {
-        BLOCKS.lock().remove(&base);
-        return;
-    };
-    pools::note_torch(&allocation);
-    let size = size as u64;
-    let tensor = PENDING.take().filter(|tensor| (1..=size).contains(&tensor.bytes));
-    let bytes = tensor.map_or(size, |tensor| tensor.bytes);
-    let mut blocks = BLOCKS.lock();
-    // Restoring a graph's pool to a checkpoint frees blocks without a report.
-    while let Some((&start, _)) =
-        blocks.range(..base + size).next_back().filter(|(start, old)| *start + old.bytes > base)
-    {
-        blocks.remove(&start);
+    match u64::try_from(size) {
+        Ok(size @ 1..) => torch::note_block(base, size, PENDING.take()),
+        _ => torch::forget_block(base),
     }
-    blocks.insert(base, Arc::new(Block { base, allocation, bytes, tensor, life: Life::begin(true) }));
 }
 
 /// The allocator's reports reach us, but the functions that make tensors may have other signatures.
@@ -174,7 +129,13 @@ unsafe fn array<'a>(address: u64, length: u64) -> &'a [u64] {
     if length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(address as _, length as usize) } }
 }
 
-fn allocating(elements: impl FnOnce() -> Option<u64>, scalar_type: u8, allocate: impl FnOnce() -> u64) -> u64 {
+/// `result` is where the new `at::Tensor` goes.
+fn allocating(
+    elements: impl FnOnce() -> Option<u64>,
+    scalar_type: u8,
+    result: u64,
+    allocate: impl FnOnce() -> u64,
+) -> u64 {
     /// Running out of memory throws.
     struct Ends;
     impl Drop for Ends {
@@ -186,33 +147,18 @@ fn allocating(elements: impl FnOnce() -> Option<u64>, scalar_type: u8, allocate:
     guarded(|| {
         if let Some(element) = element_type(scalar_type).filter(|_| is_wanted()) {
             // Workspaces are tensors of bytes, which hold anything.
-            let known = Some(element).filter(|_| scalar_type != 0);
+            let known = Some(element).filter(|_| scalar_type != torch::BYTE);
             let bytes = elements().and_then(|count| count.checked_mul(element.size() as u64));
-            PENDING.set(bytes.map(|bytes| Tensor { bytes, element: known }));
+            PENDING.set(bytes.map(|bytes| Stored { bytes, element: known }));
         }
     });
-    allocate()
-}
-
-/// `c10::ScalarType`, whose numbers are part of PyTorch's file format.
-fn element_type(scalar_type: u8) -> Option<ElementType> {
-    use Number::*;
-    let number = match scalar_type {
-        0 | 11 => U8,
-        1 => I8,
-        2 => I16,
-        3 => I32,
-        4 => I64,
-        5 | 8 => F16,
-        6 | 9 => F32,
-        7 | 10 => F64,
-        15 => Bf16,
-        23 => F8E5M2,
-        24 => F8E4M3,
-        27 => U16,
-        28 => U32,
-        29 => U64,
-        _ => return None,
-    };
-    Some(ElementType { number, lanes: if (8..=10).contains(&scalar_type) { Lanes::Complex } else { Lanes::Packed(1) } })
+    let returned = allocate();
+    guarded(|| {
+        if session::existing().is_some() {
+            attach::notice_torch();
+            // SAFETY: PyTorch has just put a tensor there.
+            unsafe { dispatcher::note_made(result as *const usize) };
+        }
+    });
+    returned
 }

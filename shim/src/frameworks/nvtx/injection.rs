@@ -1,107 +1,37 @@
-//! Follows the program's NVTX ranges. NVTX loads the one tool that `NVTX_INJECTION64_PATH` names, and `gputap run` names us
+//! NVTX's side of a tool. It loads the one tool that `NVTX_INJECTION64_PATH` names, and `gputap run` names us
 //! only where no profiler has taken the place.
 
+use super::ranges::{self, Details, Domain};
 use crate::guard::guarded;
-use crate::origin::{Code, Label};
 use crate::system::{Lock, PerProcess};
-use gputap_format::index::Finding;
-use std::cell::Cell;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint};
-use std::sync::Arc;
 
 /// What a push or a pop returns when no tool is loaded.
 const UNTRACKED: c_int = -2;
-/// A program that never pops must not fill the memory.
-const DEEPEST: usize = 64;
 
 const CALLBACK_TABLES: u32 = 1;
 const CORE: u32 = 1;
 const DOMAINS: u32 = 5;
 
-/// Each domain has a stack of its own. Our handle of one is the address of its name; the default domain's is 0.
-type Domain = usize;
-
-/// The open ranges of all domains form one list, in the order of their pushes.
-struct Range {
-    name: String,
-    domain: Domain,
-    /// The length of the list up to here.
-    depth: usize,
-    outer: Option<Arc<Range>>,
-}
-
-#[derive(Default)]
-struct Open {
-    innermost: Option<Arc<Range>>,
-    /// How many of a domain's innermost ranges are not in the list.
-    left_out: BTreeMap<Domain, usize>,
-}
-
-thread_local!(static OPEN: Cell<Open> = Cell::default());
-
-pub fn label(_native: &[&'static Code], _at_once: bool) -> Option<Arc<dyn Label>> {
-    let mut innermost = None;
-    change(|open| innermost.clone_from(&open.innermost));
-    Some(innermost?)
-}
-
-impl Label for Range {
-    fn describe(self: Arc<Self>, finding: &mut Finding) {
-        finding.nvtx = self.path();
-    }
-}
-
-impl Range {
-    /// The names, outermost first.
-    fn path(&self) -> Vec<String> {
-        let mut path = self.outer.as_deref().map(Self::path).unwrap_or_default();
-        path.extend((!self.name.is_empty()).then(|| self.name.clone()));
-        path
-    }
-
-    fn inside(outer: Option<Arc<Self>>, domain: Domain, name: String) -> Arc<Self> {
-        Arc::new(Self { name, domain, depth: outer.as_ref().map_or(0, |outer| outer.depth) + 1, outer })
-    }
-
-    /// The list without the innermost range of a domain. Findings share the old list, so the ranges inside are made anew.
-    fn without(&self, domain: Domain) -> Option<Arc<Self>> {
-        if self.domain == domain {
-            return self.outer.clone();
-        }
-        let outer = self.outer.as_ref().and_then(|outer| outer.without(domain));
-        Some(Self::inside(outer, self.domain, self.name.clone()))
-    }
-}
-
-fn change(change: impl FnOnce(&mut Open)) -> c_int {
-    guarded(|| {
-        let _ = OPEN.try_with(|place| {
-            let mut open = place.take();
-            change(&mut open);
-            place.set(open);
-        });
-    });
-    UNTRACKED
-}
+/// The ids below this are those that programs choose themselves.
+const FIRST_SCHEMA: u64 = 1 << 32;
+/// Of XLA's payloads: where each has the strings of its [`Details`].
+static SCHEMAS: PerProcess<Lock<Vec<[Option<usize>; 3]>>> = PerProcess::new();
 
 fn push(domain: Domain, name: String) -> c_int {
-    change(|open| {
-        if open.left_out.contains_key(&domain) || open.innermost.as_ref().is_some_and(|range| range.depth == DEEPEST) {
-            *open.left_out.entry(domain).or_default() += 1;
-        } else {
-            open.innermost = Some(Range::inside(open.innermost.take(), domain, name));
-        }
-    })
+    push_with(domain, name, Details::default())
+}
+
+fn push_with(domain: Domain, name: String, details: Details) -> c_int {
+    guarded(|| ranges::push(domain, name, details));
+    UNTRACKED
 }
 
 /// Also `nvtxRangePopPayload`, whose further parameters only add to the range that ends.
 extern "C" fn pop_in_domain(domain: Domain) -> c_int {
-    change(|open| match open.left_out.remove(&domain) {
-        Some(1) => {}
-        Some(count) => _ = open.left_out.insert(domain, count - 1),
-        None => open.innermost = open.innermost.take().and_then(|range| range.without(domain)),
-    })
+    guarded(|| ranges::pop(domain));
+    UNTRACKED
 }
 
 extern "C" fn pop() -> c_int {
@@ -113,7 +43,10 @@ extern "C" fn pop() -> c_int {
 struct Attributes {
     _version: u16,
     size: u16,
-    _appearance: [u32; 7],
+    _appearance: [u32; 3],
+    payload_type: u32,
+    payload_count: u32,
+    payload: usize,
     message_type: i32,
     message: usize,
 }
@@ -147,14 +80,79 @@ unsafe extern "C" fn push_in_domain(domain: Domain, attributes: Option<&Attribut
     const NARROW: i32 = 1;
     const WIDE: i32 = 2;
     const REGISTERED: i32 = 3;
-    // SAFETY: the message is what its type says, and our handle of a registered string is the string.
-    push(domain, unsafe {
-        match attributes.filter(|attributes| usize::from(attributes.size) >= size_of::<Attributes>()) {
+    let attributes = attributes.filter(|attributes| usize::from(attributes.size) >= size_of::<Attributes>());
+    // SAFETY: the message is what its type says, and our handle of a registered string is the string. So is the payload.
+    unsafe {
+        let name = match attributes {
             Some(&Attributes { message_type: NARROW | REGISTERED, message, .. }) => narrow(message as _),
             Some(&Attributes { message_type: WIDE, message, .. }) => wide(message as _),
             _ => String::new(),
+        };
+        push_with(domain, name, attributes.and_then(|attributes| details(attributes)).unwrap_or_default())
+    }
+}
+
+/// `nvtxPayloadData_t`.
+#[repr(C)]
+struct Payload {
+    schema: u64,
+    _size: usize,
+    bytes: *const u8,
+}
+
+/// # Safety
+/// The payload is what its type and its schema say.
+unsafe fn details(attributes: &Attributes) -> Option<Details> {
+    const WITH_SCHEMA: u32 = 0xDFBD_0009;
+    (attributes.payload_type == WITH_SCHEMA && attributes.payload_count > 0).then_some(())?;
+    // SAFETY: the caller's promise. The fields are handles of registered strings, which we keep for good.
+    unsafe {
+        let payload = (attributes.payload as *const Payload).as_ref()?;
+        let offsets = *SCHEMAS.existing()?.lock().get(payload.schema.checked_sub(FIRST_SCHEMA)? as usize)?;
+        let [instruction, locations, called] = offsets.map(|at| Some(payload.bytes.add(at?).cast::<usize>().read_unaligned()));
+        Some(Details::new([instruction, locations, called].map(Option::unwrap_or_default)))
+    }
+}
+
+/// The start of `nvtxPayloadSchemaAttr_t`.
+#[repr(C)]
+struct Schema {
+    fields: u64,
+    name: *const c_char,
+    _kind: [u64; 2],
+    entries: *const Entry,
+    count: usize,
+}
+
+/// `nvtxPayloadSchemaEntry_t`.
+#[repr(C)]
+struct Entry {
+    _flags: u64,
+    kind: u64,
+    name: *const c_char,
+    _description: [usize; 2],
+    offset: usize,
+    _rest: [usize; 2],
+}
+
+/// Any but XLA's get the 0 that they would get with no tool.
+unsafe extern "C" fn register_schema(_domain: Domain, schema: &Schema) -> u64 {
+    const NAME_AND_ENTRIES: u64 = 0b11_0010;
+    const REGISTERED_STRING: u64 = 80;
+    // SAFETY: NVTX asks of the program that the fields which it marks are valid.
+    unsafe {
+        if schema.fields & NAME_AND_ENTRIES != NAME_AND_ENTRIES || !narrow(schema.name).starts_with("Xla") {
+            return 0;
         }
-    })
+        let entries = std::slice::from_raw_parts(schema.entries, schema.count);
+        let offset = |names: &[&str]| {
+            let is_named = |entry: &&Entry| entry.kind == REGISTERED_STRING && names.contains(&&*narrow(entry.name));
+            Some(entries.iter().find(is_named)?.offset)
+        };
+        let mut schemas = SCHEMAS.lock();
+        schemas.push([offset(&["HLO"]), offset(&["Source locations", "Common source locations"]), offset(&["Called HLO"])]);
+        FIRST_SCHEMA + schemas.len() as u64 - 1
+    }
 }
 
 unsafe extern "C" fn push_event(attributes: Option<&Attributes>) -> c_int {
@@ -171,8 +169,12 @@ unsafe extern "C" fn push_payload(domain: Domain) -> c_int {
 fn register(text: String) -> *const c_char {
     static REGISTERED: PerProcess<Lock<HashSet<CString>>> = PerProcess::new();
     let (text, mut registered) = (CString::new(text).unwrap_or_default(), REGISTERED.lock());
-    registered.insert(text.clone());
-    registered.get(&text).map_or(std::ptr::null(), |kept| kept.as_ptr())
+    if let Some(kept) = registered.get(&text) {
+        return kept.as_ptr();
+    }
+    let kept = text.as_ptr();
+    registered.insert(text);
+    kept
 }
 
 unsafe extern "C" fn register_narrow(_domain: usize, text: *const c_char) -> *const c_char {
@@ -259,7 +261,7 @@ struct Segment {
 unsafe extern "C" fn InitializeInjectionNvtxExtension(extension: &Extension) -> c_int {
     const PAYLOADS: u16 = 2;
     if extension.id == PAYLOADS && extension.segment_count > 0 {
-        for (index, callback) in [(3, push_payload as *const ()), (4, pop_in_domain as _)] {
+        for (index, callback) in [(0, register_schema as *const ()), (3, push_payload as _), (4, pop_in_domain as _)] {
             // SAFETY: the segment has `length` places for functions, in an order that NVTX never changes.
             unsafe {
                 let segment = &*extension.segments;

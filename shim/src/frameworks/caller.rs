@@ -1,0 +1,137 @@
+//! Reads what a thread's Python frames say: which module is being called, which kernel is launched, and with what.
+
+use super::python::{self, Api, Context, Frame, FrameKind, Held, Object, ThreadState};
+use super::torch::abi::Abi;
+use super::torch::models::{self, Call, Models};
+use super::{cupy, inductor, triton};
+use crate::gaps;
+use crate::labels::steps;
+use crate::session::settings;
+use crate::system::{Lock, PerProcess};
+use std::collections::HashSet;
+use std::sync::Arc;
+
+#[derive(Default)]
+struct Training {
+    models: Models,
+    /// A backward pass has run since the gradients were named.
+    has_new_gradients: bool,
+    /// The step in which an optimizer was last seen, and its address.
+    latest_optimizer: Option<(u64, usize)>,
+    /// An optimizer makes its state during its first step. These are the places at which each has been seen.
+    optimizer_places: HashSet<(usize, usize)>,
+}
+
+/// It is taken only under the interpreter's lock, which is not let go meanwhile.
+static TRAINING: PerProcess<Lock<Training>> = PerProcess::new();
+
+/// The frames that tell something, inside the innermost backward pass if there is one.
+#[derive(Default)]
+struct Telling<'a> {
+    /// Innermost first.
+    calls: Vec<Call<'a>>,
+    optimizer: Option<Object<'a>>,
+    launch: Option<(FrameKind, Object<'a>)>,
+    compiled_code: Option<&'static Frame>,
+    compiled_graph: Option<Object<'a>>,
+    is_recomputing: bool,
+    is_in_backward: bool,
+    /// The frame that was visited last.
+    inner: Option<Object<'a>>,
+}
+
+/// This thread's context, if that takes no wait for the lock.
+#[inline]
+pub fn at_hand() -> Option<Arc<Context>> {
+    python::released().or_else(|| {
+        let api = Api::known()?;
+        let thread = api.this_thread().filter(|&thread| api.is_running(thread))?;
+        // SAFETY: this thread holds the lock.
+        Some(unsafe { Held::during(api, |python| read(python, thread)) }.into())
+    })
+}
+
+pub fn read(python: Held, thread: ThreadState) -> Context {
+    if python.is_shared() {
+        gaps::remark(|| "a free-threaded Python's objects cannot be read safely, so labels lack modules and names".into());
+        return Context::of(python::walk(python, thread, |_, _| ()));
+    }
+    let mut telling = Telling::default();
+    let frames = python::walk(python, thread, |frame, object| telling.visit(python, frame, object));
+    cupy::read_new_arrays(python);
+    let mut training = TRAINING.lock();
+    let module = training.models.locate(python, &telling.calls);
+    if settings().watches_memory() {
+        training.name_tensors(python, &telling, frames.first().copied());
+    }
+    drop(training);
+    Context {
+        frames,
+        module,
+        is_recomputing: telling.is_recomputing,
+        kernel_call: telling.launch.and_then(|(kind, frame)| triton::read(python, kind, &frame)),
+        fused: telling.compiled_code.map_or(&[], |code| inductor::fused(code, telling.compiled_graph.as_ref())),
+    }
+}
+
+impl<'a> Telling<'a> {
+    fn visit(&mut self, python: Held<'a>, frame: &'static Frame, object: &Object<'a>) {
+        if self.is_in_backward {
+            return;
+        }
+        let is_in_torch = || frame.file.contains("/torch/nn/modules/");
+        if let Some(call) = self.calls.last_mut().filter(|call| call.caller.is_none() && !is_in_torch()) {
+            call.caller = Some(frame);
+        }
+        match frame.kind {
+            FrameKind::Own | FrameKind::Foreign => {}
+            FrameKind::ModuleCall => self.calls.extend(object.local(c"self").map(|module| called(module, object))),
+            FrameKind::OptimizerStep => self.optimizer = object.local(c"self"),
+            FrameKind::Backward => self.is_in_backward = true,
+            FrameKind::Checkpoint => {
+                self.is_recomputing = true;
+                // What is run again may be a module's method, which no call of that module encloses now.
+                let owner = self.inner.as_ref().and_then(|inner| inner.local(c"self"));
+                let module = owner.filter(|owner| models::module_class(python).is_some_and(|class| owner.is_a(&class)));
+                self.calls.extend(module.map(|module| Call { module, caller: Some(frame) }));
+            }
+            FrameKind::CompiledCode => _ = self.compiled_code.get_or_insert(frame),
+            FrameKind::CompiledGraph => _ = self.compiled_graph.get_or_insert_with(|| object.clone()),
+            kind @ (FrameKind::InductorLaunch | FrameKind::TritonLaunch | FrameKind::TritonRunner) => {
+                self.launch.get_or_insert_with(|| (kind, object.clone()));
+            }
+        }
+        self.inner = Some(object.clone());
+    }
+}
+
+/// Begins a step if `--step-at` names the module's class, and this call has not been seen before.
+fn called<'a>(module: Object<'a>, frame: &Object) -> Call<'a> {
+    // A later call's frame can have the same address, so the frame itself has to carry the mark. This flag only tells a
+    // debugger whether to stop in PyTorch's own function.
+    const UNSEEN: &std::ffi::CStr = c"f_trace_lines";
+    if settings().step_at.is_some() && frame.is_flag_set(UNSEEN) && steps::pass(&[&module.class_name()]) {
+        frame.clear_flag(UNSEEN);
+    }
+    Call { module, caller: None }
+}
+
+impl Training {
+    fn name_tensors(&mut self, python: Held, telling: &Telling, innermost: Option<&'static Frame>) {
+        let has_gradients = !telling.is_in_backward && !telling.is_recomputing && std::mem::take(&mut self.has_new_gradients);
+        self.has_new_gradients |= telling.is_in_backward;
+        let optimizer = telling.optimizer.as_ref().filter(|optimizer| {
+            let (now, place) = (Some((steps::current(), optimizer.address())), innermost.map_or(0, |frame| std::ptr::from_ref(frame) as usize));
+            let is_new_step = std::mem::replace(&mut self.latest_optimizer, now) != now;
+            self.optimizer_places.insert((optimizer.address(), place)) || is_new_step
+        });
+        if (has_gradients || optimizer.is_some())
+            && let Some(tensors) = Abi::get().and_then(|abi| abi.in_python(python))
+        {
+            if has_gradients {
+                self.models.name_all_tensors(python, &tensors);
+            }
+            optimizer.inspect(|optimizer| models::name_state(optimizer, &tensors));
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Follows PyTorch's operators, backward nodes and optimizers through the callbacks that its profiler uses too. Unlike a
+//! dispatch mode or a module hook, those change nothing of what runs or is compiled.
+
+mod open;
+mod operands;
+mod optimizer;
+mod sequence;
+
+pub use open::{Running, meanings, note_made, running};
+pub use optimizer::{end_replayed_step, is_in_counted_step, is_in_step, scaler_has_updated};
+
+use super::torch::abi::{Abi, Callback, Record, Scope};
+use crate::gaps;
+use crate::guard::guarded;
+use crate::labels::scope;
+use crate::session::{self, settings};
+use crate::system::{KeptErrno, Lock};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// The callbacks that are off in steps which the user has left out.
+static HANDLES: OnceLock<[u64; 2]> = OnceLock::new();
+static ARE_ON: Lock<bool> = Lock::new(true);
+
+/// Only the first call does anything.
+#[inline]
+pub fn install() {
+    static IS_TRIED: AtomicBool = AtomicBool::new(false);
+    if IS_TRIED.load(Relaxed) || IS_TRIED.swap(true, Relaxed) {
+        return;
+    }
+    match super::torch::discover() {
+        // SAFETY: the self-test has passed such a structure, and the functions stay loaded.
+        Ok(abi) => unsafe {
+            let add = |scope, start, end, needs_inputs| (abi.functions.add_callback)(Callback::new(scope, start, Some(end), needs_inputs));
+            add(Scope::Range, start_range, end_range, false);
+            let operators = add(Scope::Operator, start_operator, end, settings().watches_memory());
+            let _ = HANDLES.set([operators, add(Scope::BackwardNode, start_node, end, false)]);
+            follow_scope();
+        },
+        Err(reason) => gaps::remark(|| {
+            format!("gputap does not understand this PyTorch ({reason}), so launches lack its steps, operators and shapes")
+        }),
+    }
+}
+
+/// After anything that may have changed whether labels are wanted.
+pub fn follow_scope() {
+    let Some((abi, handles)) = Abi::get().zip(HANDLES.get()).filter(|_| session::existing().is_some()) else { return };
+    let (mut are_on, are_wanted) = (ARE_ON.lock(), scope::wants_labels());
+    if std::mem::replace(&mut *are_on, are_wanted) != are_wanted {
+        let switch = if are_wanted { abi.functions.enable_callback } else { abi.functions.disable_callback };
+        // SAFETY: PyTorch gave us these handles.
+        handles.iter().for_each(|&handle| unsafe { switch(handle) });
+    }
+}
+
+/// A forked child inherits the callbacks, but has no session.
+#[inline(always)]
+fn callback(work: impl FnOnce(&'static Abi)) {
+    if let Some(abi) = Abi::get().filter(|_| session::existing().is_some()) {
+        let _errno = KeptErrno::new();
+        guarded(|| work(abi));
+    }
+}
+
+/// # Safety
+/// `result` is a place for a pointer.
+unsafe fn no_context(result: *mut usize) -> *mut usize {
+    // SAFETY: the caller's promise.
+    unsafe { *result = 0 };
+    result
+}
+
+unsafe extern "C" fn start_operator(result: *mut usize, record: Record) -> *mut usize {
+    // SAFETY: PyTorch passes a record that lives until its end callback, and a place for the result.
+    unsafe {
+        callback(|abi| {
+            if open::start_operator(abi, record) == "aten::_amp_update_scale_" {
+                scaler_has_updated();
+                follow_scope();
+            }
+        });
+        no_context(result)
+    }
+}
+
+unsafe extern "C" fn start_node(result: *mut usize, record: Record) -> *mut usize {
+    // SAFETY: as above.
+    unsafe {
+        callback(|abi| open::start_node(abi, record));
+        no_context(result)
+    }
+}
+
+unsafe extern "C" fn end(record: Record, _: usize) {
+    callback(|abi| open::end(abi, record));
+}
+
+unsafe extern "C" fn start_range(result: *mut usize, record: Record) -> *mut usize {
+    // SAFETY: as above.
+    unsafe {
+        callback(|abi| optimizer::start_range(record, abi.name(record)));
+        no_context(result)
+    }
+}
+
+unsafe extern "C" fn end_range(record: Record, _: usize) {
+    callback(|_| {
+        if optimizer::end_range(record) {
+            follow_scope();
+        }
+    });
+}

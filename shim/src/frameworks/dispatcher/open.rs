@@ -1,0 +1,255 @@
+//! The operators and backward nodes that a thread is inside.
+
+use super::operands::{Arguments, Made, Operands};
+use super::sequence;
+use crate::frameworks::caller;
+use crate::frameworks::python::{Context, Module};
+use crate::frameworks::tensor::{Meaning, Pointer};
+use crate::frameworks::torch::abi::{Abi, Record};
+use crate::frameworks::torch::{self, Block};
+use crate::session::settings;
+use std::cell::RefCell;
+use std::sync::Arc;
+
+/// What the autograd engine calls its work around a node: the hooks before it, and the sums and casts after it.
+const AROUND_NODE: &str = "autograd::engine::evaluate_function: ";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// `aten::mm`.
+    Builtin,
+    /// `c10d::allreduce_`, or a program's own.
+    Registered,
+    Node,
+    /// A Python `autograd.Function`, or something that is only there for a profiler.
+    Other,
+}
+
+struct Open {
+    record: Record,
+    /// The record's, which keeps it.
+    name: *const str,
+    kind: Kind,
+    /// Where Python called it, or the operator that made this node. Without one, that of the next outer holds.
+    context: Option<Arc<Context>>,
+    /// The number of the first backward node that it may make.
+    first_node: u64,
+    first_block: u64,
+    first_input: usize,
+    first_made: usize,
+    argument_count: usize,
+    /// Most operators launch nothing, so their tensors are read at the first launch.
+    arguments: Option<Box<Arguments>>,
+}
+
+#[derive(Default)]
+struct Thread {
+    /// Outermost first.
+    open: Vec<Open>,
+    /// Of all open operators: each tensor's position among the arguments, and its `TensorImpl`.
+    inputs: Vec<(usize, usize)>,
+    made: Vec<Made>,
+    /// The context of the node that ran last.
+    latest_node: Option<Arc<Context>>,
+}
+
+thread_local!(static THREAD: RefCell<Thread> = RefCell::default());
+
+#[inline]
+fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
+    THREAD.try_with(|thread| Some(work(&mut *thread.try_borrow_mut().ok()?))).ok()?
+}
+
+/// What PyTorch is doing on this thread.
+pub struct Running {
+    /// The backward node, unless a part of the forward pass is run again inside it.
+    pub node: Option<String>,
+    /// The innermost, inside that node if there is one.
+    pub operator: Option<String>,
+    pub is_builtin: bool,
+    pub is_backward: bool,
+    /// The operator has made a backward node.
+    pub is_differentiated: bool,
+    pub module: Option<Arc<Module>>,
+    pub context: Option<Arc<Context>>,
+}
+
+impl Open {
+    fn name(&self) -> &str {
+        // SAFETY: an entry goes when its record ends, at the latest.
+        unsafe { &*self.name }
+    }
+
+    fn has_arguments(&self) -> bool {
+        matches!(self.kind, Kind::Builtin | Kind::Registered)
+    }
+}
+
+impl Thread {
+    fn push(&mut self, abi: &Abi, record: Record, name: &str, kind: Kind, context: Option<Arc<Context>>) {
+        // SAFETY: it only reads a counter of this thread's.
+        let first_node = if context.is_some() { unsafe { (abi.functions.next_sequence_number)() } } else { u64::MAX };
+        let (first_block, first_input, first_made) = (torch::blocks_made(), self.inputs.len(), self.made.len());
+        self.open.push(Open {
+            record,
+            name,
+            kind,
+            context,
+            first_node,
+            first_block,
+            first_input,
+            first_made,
+            argument_count: 0,
+            arguments: None,
+        });
+    }
+
+    /// Those inside the innermost node, and that node.
+    fn split_at_node(&self) -> (&[Open], Option<&Open>) {
+        match self.open.iter().rposition(|open| open.kind == Kind::Node) {
+            Some(at) => (&self.open[at + 1..], Some(&self.open[at])),
+            None => (&self.open, None),
+        }
+    }
+}
+
+/// Returns its name.
+///
+/// # Safety
+/// This is the record's start callback, which has asked for inputs if memory is watched.
+#[inline]
+pub unsafe fn start_operator<'a>(abi: &Abi, record: Record) -> &'a str {
+    // SAFETY: the caller's promise.
+    let name = unsafe { abi.name(record) };
+    if let Some(node) = name.strip_prefix(AROUND_NODE) {
+        with(|thread| thread.push(abi, record, node, Kind::Node, None));
+        return name;
+    }
+    let kind = match () {
+        () if name.starts_with("aten::") => Kind::Builtin,
+        () if name.contains("::") && !name.starts_with("profiler::") => Kind::Registered,
+        () => Kind::Other,
+    };
+    with(|thread| {
+        let is_nested = thread.open.last().is_some_and(|outer| outer.kind == Kind::Builtin);
+        let mut context = if is_nested { None } else { caller::at_hand() };
+        // In backward the forward operator's place counts, unless the forward pass itself runs again.
+        context.take_if(|it| !it.is_recomputing && it.module.is_none() && thread.split_at_node().1.is_some());
+        thread.push(abi, record, name, kind, context);
+        if kind != Kind::Other && settings().watches_memory() {
+            // SAFETY: the caller's promise.
+            let count = unsafe { abi.inputs(record, |position, tensor| thread.inputs.push((position, tensor))) };
+            thread.open.last_mut().into_iter().for_each(|open| open.argument_count = count);
+        }
+    });
+    name
+}
+
+/// # Safety
+/// This is the record's start callback.
+pub unsafe fn start_node(abi: &Abi, record: Record) {
+    // SAFETY: the caller's promise.
+    let (name, maker) = unsafe { (abi.name(record), abi.maker(record)) };
+    with(|thread| {
+        // No operator made the node that accumulates a gradient. It runs right after the one that completes that.
+        if !name.ends_with("AccumulateGrad") {
+            thread.latest_node = sequence::find(maker);
+        }
+        let context = thread.latest_node.clone();
+        if let Some(around) = thread.open.last_mut().filter(|around| around.kind == Kind::Node && around.name() == name)
+        {
+            around.context.clone_from(&context);
+        }
+        thread.push(abi, record, name, Kind::Node, context);
+    });
+}
+
+#[inline]
+pub fn end(abi: &Abi, record: Record) {
+    with(|thread| {
+        let Some(at) = thread.open.iter().rposition(|open| open.record == record) else { return };
+        let open = &thread.open[at];
+        if let Some(context) = open.context.as_ref().filter(|_| open.first_node != u64::MAX) {
+            // SAFETY: these only read counters of this thread's.
+            let (next, id) =
+                (unsafe { (abi.functions.next_sequence_number)() }, || unsafe { (abi.functions.thread_id)() });
+            if next > open.first_node {
+                sequence::note(id, open.first_node..next, context);
+            }
+        }
+        let is_inside_operator = thread.open[..at].iter().any(Open::has_arguments);
+        if !is_inside_operator {
+            thread.made.truncate(open.first_made);
+        } else if let Some(&(0, tensor)) =
+            thread.inputs.get(open.first_input).filter(|_| open.name().starts_with("aten::resize_"))
+        {
+            // SAFETY: the tensor is also the operator's result.
+            thread.made.extend(unsafe { Made::read(abi, tensor) });
+        }
+        thread.inputs.truncate(open.first_input);
+        thread.open.truncate(at);
+    });
+}
+
+/// # Safety
+/// `tensor` is a live `at::Tensor`, which is a pointer to its `TensorImpl`.
+pub unsafe fn note_made(tensor: *const usize) {
+    let Some(abi) = Abi::get().filter(|_| settings().watches_memory()) else { return };
+    with(|thread| {
+        if thread.open.last().is_some_and(Open::has_arguments) {
+            // SAFETY: the caller's promise.
+            thread.made.extend(unsafe { Made::read(abi, *tensor) });
+        }
+    });
+}
+
+pub fn running() -> Option<Running> {
+    let abi = Abi::get()?;
+    with(|thread| {
+        let innermost = thread.open.last()?;
+        let (inside, node) = thread.split_at_node();
+        let is_function = |open: &&Open| !open.name().contains([' ', ':']) && open.name() != "CompiledFunction";
+        let operator = inside.iter().rfind(|open| open.has_arguments()).or_else(|| inside.iter().find(is_function));
+        let own_context = inside.iter().rev().find_map(|open| open.context.as_ref());
+        let nearest = own_context.or_else(|| node?.context.as_ref());
+        // A checkpoint's node stands for all that is run inside it.
+        let is_checkpoint = |open: &&Open| open.kind == Kind::Node && open.name().contains("Checkpoint");
+        let around = thread.open.iter().rev().filter(is_checkpoint).filter_map(|open| open.context.as_ref());
+        // The thread that runs a checkpoint again has none of the user's frames, if the model is an installed one.
+        let mut all =
+            thread.open.iter().rev().filter_map(|open| open.context.as_ref()).skip_while(|_| nearest.is_none());
+        // SAFETY: it only reads a counter of this thread's.
+        let next_node = unsafe { (abi.functions.next_sequence_number)() };
+        Some(Running {
+            node: node.filter(|_| own_context.is_none()).map(|node| node.name().into()),
+            operator: operator.map(|open| open.name().into()),
+            is_builtin: innermost.kind == Kind::Builtin,
+            is_backward: node.is_some(),
+            is_differentiated: inside.iter().any(|open| next_node > open.first_node),
+            module: nearest.into_iter().chain(around).find_map(|context| context.module.clone()),
+            context: all.find(|context| context.own_frame().is_some()).or(nearest).cloned(),
+        })
+    })?
+}
+
+/// What the innermost operator says of a launch's pointers, if there is one.
+pub fn meanings(pointers: &[Pointer], blocks: &[Option<Arc<Block>>]) -> Option<Vec<Meaning>> {
+    let abi = Abi::get()?;
+    with(|Thread { open, inputs, made, .. }| {
+        let at = open.iter().rposition(|open| open.kind != Kind::Other).filter(|&at| open[at].has_arguments())?;
+        let is_builtin = at + 1 == open.len() && open[at].kind == Kind::Builtin;
+        let operator = &mut open[at];
+        if operator.arguments.is_none() {
+            // SAFETY: its caller keeps an operator's arguments until it returns.
+            let arguments = unsafe {
+                Arguments::read(abi, operator.name(), operator.argument_count, &inputs[operator.first_input..])
+            };
+            operator.arguments = Some(arguments.into());
+        }
+        let (arguments, first_block) = (operator.arguments.as_deref()?, operator.first_block);
+        let meanings = Operands { arguments, made: &made[operator.first_made..], is_builtin, first_block }
+            .meanings(pointers, blocks);
+        made.iter_mut().for_each(|made| made.note_use(pointers));
+        Some(meanings)
+    })?
+}

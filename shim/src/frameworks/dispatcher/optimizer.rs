@@ -1,0 +1,89 @@
+//! Optimizers' steps. Those of the first optimizer count as the program's, and so do those that a loss scaler skips.
+
+use crate::frameworks::python::{self, Api, FrameKind, Held, Kept};
+use crate::frameworks::torch::abi::Record;
+use crate::labels::{scope, steps};
+use crate::system::{Lock, PerProcess};
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// A weak reference, and the address. When it dies, the next optimizer takes its place.
+static FIRST: PerProcess<Lock<Option<(Kept, usize)>>> = PerProcess::new();
+/// Since the scaler's last update.
+static HAS_STEPPED: PerProcess<AtomicBool> = PerProcess::new();
+
+thread_local! {
+    /// The outermost step that is running, and whether it counts. Optimizers can wrap others.
+    static RUNNING: Cell<Option<(Record, bool)>> = const { Cell::new(None) };
+}
+
+pub fn is_in_step() -> bool {
+    RUNNING.get().is_some()
+}
+
+pub fn is_in_counted_step() -> bool {
+    RUNNING.get().is_some_and(|running| running.1)
+}
+
+pub(super) fn start_range(record: Record, name: &str) {
+    if name.starts_with("Optimizer.") {
+        steps::expect_optimizer();
+    }
+    if name.starts_with("Optimizer.step#") && !is_in_step() {
+        RUNNING.set(Some((record, is_first_optimizer())));
+    }
+}
+
+/// Says whether a step has ended.
+pub(super) fn end_range(record: Record) -> bool {
+    let Some((_, counts)) = RUNNING.get().filter(|running| running.0 == record) else { return false };
+    RUNNING.set(None);
+    HAS_STEPPED.fetch_or(counts, Relaxed);
+    // A step that is captured happens when its graph runs.
+    let has_ended = counts && !scope::is_capturing();
+    if has_ended {
+        steps::end_by_optimizer();
+    }
+    has_ended
+}
+
+/// A graph has run that holds a step which counts.
+pub fn end_replayed_step() {
+    HAS_STEPPED.store(true, Relaxed);
+    steps::end_by_optimizer();
+}
+
+pub fn scaler_has_updated() {
+    if !HAS_STEPPED.swap(false, Relaxed) {
+        steps::end_by_optimizer();
+    }
+}
+
+/// Python has called the range's operator directly, so the thread holds no lock of PyTorch's, and may wait for Python's.
+fn is_first_optimizer() -> bool {
+    let Some((api, thread)) = Api::known().and_then(|api| Some((api, api.this_thread()?))) else { return true };
+    let identify = |python: Held| {
+        let mut optimizer = None;
+        python::walk(python, thread, |frame, object| {
+            if frame.kind == FrameKind::OptimizerStep && optimizer.is_none() {
+                optimizer = object.local(c"self");
+            }
+        });
+        let Some(optimizer) = optimizer else { return true };
+        let mut first = FIRST.lock();
+        if let Some((dead, _)) = first.take_if(|(watch, address)| !watch.watches(python, *address)) {
+            dead.release(python);
+        }
+        if first.is_none() {
+            *first = optimizer.watch().map(|watch| (watch, optimizer.address()));
+        }
+        first.as_ref().is_none_or(|first| first.1 == optimizer.address())
+    };
+    // SAFETY: the interpreter is alive, and the lock is held in between.
+    unsafe {
+        let state = (api.PyGILState_Ensure)();
+        let is_first = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| Held::during(api, identify)));
+        (api.PyGILState_Release)(state);
+        is_first.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}

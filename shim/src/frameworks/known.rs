@@ -1,0 +1,219 @@
+//! Asks each framework about a launch, and takes the word of the one that knows best.
+
+use super::dispatcher::{self, Running};
+use super::python::{self, Context, KernelCall, Parameter};
+use super::tensor::{Meaning, Pointer};
+use super::torch::{self, Block};
+use super::xla::Instruction;
+use super::{attach, caller, cupy, nvtx, triton};
+use crate::labels::{Entered, Terms, scope, steps};
+use crate::origin::{self, CallSite, Role, Stacks, is_python_package};
+use crate::session::settings;
+use gputap_format::index::{Fused, Kernel, Phase};
+use std::sync::Arc;
+
+/// How many of the operators in a fused kernel make up its `operator`.
+const NAMED_OPERATORS: usize = 8;
+
+/// A launch, as far as frameworks need to know it.
+pub struct Launching<'a> {
+    pub kernel: &'a Kernel,
+    /// Of its parameters, where the driver tells them.
+    pub sizes: &'a [usize],
+    pub pointers: &'a [Pointer],
+}
+
+/// What the frameworks said when a launch was made. A graph's node keeps it.
+#[derive(Default)]
+pub struct Known {
+    pub place: Option<&'static Entered>,
+    pub stacks: Stacks,
+    /// One for each of the launch's pointers.
+    pub pointees: Vec<Pointee>,
+    /// It is a part of an optimizer's step that ends one of the program's.
+    pub ends_step: bool,
+    /// Its `kernel_call` is this launch's.
+    triton: Option<Arc<Context>>,
+}
+
+#[derive(Clone, Default)]
+pub struct Pointee {
+    pub block: Option<Arc<Block>>,
+    pub meaning: Meaning,
+}
+
+/// A kernel is about to run, alone or in a graph. Steps can begin and end there.
+#[inline]
+pub fn arrive(kernel: &Kernel) {
+    if settings().step_at.is_some() {
+        steps::pass(&kernel.spellings());
+    } else if kernel.name.ends_with("amp_update_scale_cuda_kernel") && dispatcher::running().is_none() {
+        // Its operator was not seen, in a graph or in a step that is left out.
+        dispatcher::scaler_has_updated();
+        dispatcher::follow_scope();
+    }
+}
+
+impl Known {
+    pub fn of(call: &impl CallSite, launching: &Launching) -> Self {
+        let blocks: Vec<_> = launching.pointers.iter().map(|pointer| torch::block_at(pointer.value)).collect();
+        let (mut known, meanings) = if scope::wants_labels() { Self::ask(call, launching, &blocks) } else { Default::default() };
+        let meanings = meanings.into_iter().flatten().chain(std::iter::repeat_with(Meaning::default));
+        known.pointees = blocks.into_iter().zip(meanings).map(|(block, meaning)| Pointee { block, meaning }).collect();
+        known
+    }
+
+    /// For a launch of which nothing can be asked any more.
+    pub fn of_memory(pointers: &[Pointer]) -> Self {
+        let pointee = |pointer: &Pointer| Pointee { block: torch::block_at(pointer.value), ..Pointee::default() };
+        Self { pointees: pointers.iter().map(pointee).collect(), ..Self::default() }
+    }
+
+    pub fn is_at(&self, other: &Self) -> bool {
+        self.place.map(|place| place.id) == other.place.map(|place| place.id)
+    }
+
+    pub fn without_labels(&self) -> Self {
+        let pointees = self.pointees.iter().map(|pointee| Pointee { block: pointee.block.clone(), ..Pointee::default() });
+        Self { pointees: pointees.collect(), ..Self::default() }
+    }
+
+    /// For a graph's node that has got new parameters.
+    pub fn keep_labels_of(&mut self, old: &Self) {
+        if self.place.is_none_or(|entered| entered.place.operator.is_none()) {
+            (self.place, self.stacks, self.ends_step) = (old.place, old.stacks.clone(), old.ends_step);
+        }
+    }
+
+    /// Empty unless a framework has named them.
+    pub fn parameters(&self) -> &[Parameter] {
+        self.kernel_call().map_or(&[], |call| &call.parameters)
+    }
+
+    fn kernel_call(&self) -> Option<&KernelCall> {
+        self.triton.as_ref()?.kernel_call.as_ref()
+    }
+
+    fn ask(call: &impl CallSite, launching: &Launching, blocks: &[Option<Arc<Block>>]) -> (Self, Option<Vec<Meaning>>) {
+        let Launching { kernel, sizes, pointers } = *launching;
+        let range = nvtx::innermost();
+        if let Some(instruction) = range.as_deref().and_then(Instruction::running) {
+            let stacks = Stacks { native: None, interpreted: instruction.stack() };
+            return (Self { place: instruction.terms().enter(), stacks, ..Self::default() }, instruction.meanings(kernel, pointers));
+        }
+        let running = dispatcher::running();
+        // PyTorch's own operators say all. Anything else has to be found on the stacks.
+        let is_builtin = running.as_ref().is_some_and(|running| running.is_builtin);
+        let native = (!is_builtin).then(|| origin::native_stack(call));
+        let here = native.as_deref().and_then(python_context);
+        let triton = here.clone().filter(|here| here.kernel_call.as_ref().is_some_and(|call| sizes.is_empty() || triton::fits(call, sizes)));
+        let facts = Facts {
+            running: running.as_ref(),
+            here: here.as_ref(),
+            triton_function: triton.as_ref().map(|_| kernel.name.as_str()),
+            native_line: native.as_deref().and_then(origin::own_line),
+            ranges: range.and_then(|range| range.module_path()),
+        };
+        let stacks = Stacks { interpreted: facts.context().map(|context| context.clone() as _), native };
+        let known = Self { place: facts.place(), stacks, pointees: Vec::new(), ends_step: dispatcher::is_in_counted_step(), triton };
+        let meanings = match known.kernel_call() {
+            _ if pointers.is_empty() => None,
+            Some(call) => Some(pointers.iter().map(|&pointer| triton::meaning(call, pointer)).collect()),
+            None => dispatcher::meanings(pointers, blocks),
+        };
+        (known, meanings.or_else(|| Some(pointers.iter().copied().map(cupy::meaning).collect())))
+    }
+}
+
+/// The labels of a call that has failed, as far as they are at hand.
+pub fn place_of_failure() -> Option<&'static Entered> {
+    scope::wants_labels().then_some(())?;
+    let range = nvtx::innermost();
+    if let Some(instruction) = range.as_deref().and_then(Instruction::running) {
+        return instruction.terms().enter();
+    }
+    let (running, here) = (dispatcher::running(), python::released());
+    let ranges = range.and_then(|range| range.module_path());
+    Facts { running: running.as_ref(), here: here.as_ref(), triton_function: None, native_line: None, ranges }.place()
+}
+
+/// The context of a thread that Python has called from. A library that lets go of the lock on its own does so only once.
+fn python_context(native: &[&'static origin::Code]) -> Option<Arc<Context>> {
+    native.last().filter(|code| code.has_role(Role::Python))?;
+    caller::at_hand().or_else(|| {
+        attach::look_for_frameworks();
+        native.iter().filter_map(|code| code.library).for_each(attach::follow);
+        python::read_now(caller::read)
+    })
+}
+
+/// All that is known of where a launch comes from, unless that is XLA.
+struct Facts<'a> {
+    running: Option<&'a Running>,
+    /// The thread's Python frames at this moment.
+    here: Option<&'a Arc<Context>>,
+    triton_function: Option<&'a str>,
+    native_line: Option<&'static str>,
+    ranges: Option<String>,
+}
+
+impl Facts<'_> {
+    fn is_backward(&self) -> bool {
+        self.running.is_some_and(|running| running.is_backward)
+    }
+
+    /// The frames at this moment, unless a backward pass runs them for a forward operator.
+    fn forward_here(&self) -> Option<&Arc<Context>> {
+        self.here.filter(|here| !here.frames.is_empty() && (!self.is_backward() || here.module.is_some()))
+    }
+
+    fn context(&self) -> Option<&Arc<Context>> {
+        let of_operator = self.running.and_then(|running| running.context.as_ref());
+        self.forward_here().filter(|here| here.own_frame().is_some()).or(of_operator).or(self.forward_here())
+    }
+
+    fn place(&self) -> Option<&'static Entered> {
+        let module = self.forward_here().and_then(|here| here.module.as_ref()).or_else(|| self.running?.module.as_ref());
+        let phase = match () {
+            () if self.is_backward() => Some(Phase::Backward),
+            () if module.is_some() || self.running.is_some_and(|running| running.is_differentiated) => Some(Phase::Forward),
+            () => dispatcher::is_in_step().then_some(Phase::Optimizer),
+        };
+        let fused = self.here.filter(|_| self.triton_function.is_some()).map_or(&[][..], |here| here.fused);
+        let fused_names = operators_of(fused);
+        let innermost = fused_names.as_deref().or(self.triton_function).or_else(|| self.running?.operator.as_deref());
+        // One node runs a whole compiled graph, so its name says nothing.
+        let node = self.running.and_then(|running| running.node.as_deref()).filter(|node| !node.starts_with("CompiledFunction"));
+        let python_line = self.context().and_then(|context| context.best_frame()).map(|frame| frame.place.as_str());
+        let native_line = self.native_line.filter(|_| !self.is_backward() || python_line.is_none());
+        Terms {
+            phase,
+            module: module.map(|module| module.path.as_str()).or(self.ranges.as_deref()),
+            model: module.map(|module| &*module.model),
+            operator: node.or(innermost),
+            inner_operator: node.and(innermost),
+            source: commonest_own_line(fused).or(native_line).or(python_line),
+            fused,
+        }
+        .enter()
+    }
+}
+
+/// `aten::relu+aten::sqrt`.
+fn operators_of(fused: &[Fused]) -> Option<String> {
+    const VIEWS: [&str; 7] = ["view", "reshape", "expand", "permute", "unsqueeze", "squeeze", "t"];
+    let mut names = Vec::new();
+    for name in fused.iter().map(|fused| fused.operator.as_str()) {
+        let is_view = name.strip_prefix("aten::").is_some_and(|plain| VIEWS.contains(&plain));
+        names.extend((!is_view && !names.contains(&name)).then_some(name));
+    }
+    if names.len() > NAMED_OPERATORS {
+        names.splice(NAMED_OPERATORS.., ["..."]);
+    }
+    (!names.is_empty()).then(|| names.join("+"))
+}
+
+fn commonest_own_line(fused: &'static [Fused]) -> Option<&'static str> {
+    let lines = || fused.iter().filter_map(|fused| fused.source.as_deref());
+    lines().filter(|line| !is_python_package(line)).max_by_key(|line| lines().filter(|other| other == line).count())
+}

@@ -1,0 +1,122 @@
+//! Places in Python code, and the walk over a thread's frames.
+
+use super::api::ThreadState;
+use super::object::{Held, Object};
+use crate::origin::{Source, is_python_package};
+use crate::system::{HandleMap, PerProcess};
+use std::sync::OnceLock;
+
+const DEEPEST: usize = 256;
+
+/// By the address of the code object, which we keep alive so that no other takes its place, and the instruction. Python
+/// finds a line by decoding the table of the whole function.
+static FRAMES: PerProcess<HandleMap<OnceLock<Frame>>> = PerProcess::new();
+
+pub struct Frame {
+    pub file: String,
+    function: String,
+    pub line: u32,
+    /// `file:line`.
+    pub place: String,
+    pub kind: FrameKind,
+}
+
+/// The frameworks' functions whose variables tell something, and whose the others are.
+#[derive(Clone, Copy, PartialEq)]
+pub enum FrameKind {
+    /// The user's code.
+    Own,
+    /// Installed or generated.
+    Foreign,
+    ModuleCall,
+    OptimizerStep,
+    /// It runs PyTorch's backward pass.
+    Backward,
+    /// It runs a part of the forward pass again.
+    Checkpoint,
+    /// The code that Inductor has generated, and its caller.
+    CompiledCode,
+    CompiledGraph,
+    InductorLaunch,
+    TritonLaunch,
+    /// The launch of a Triton kernel that has been compiled ahead.
+    TritonRunner,
+}
+
+/// The end of a file's path, and a function in it.
+const TELLING: [(&str, &str, FrameKind); 9] = [
+    ("/torch/nn/modules/module.py", "_call_impl", FrameKind::ModuleCall),
+    ("/torch/optim/optimizer.py", "wrapper", FrameKind::OptimizerStep),
+    ("/torch/autograd/graph.py", "_engine_run_backward", FrameKind::Backward),
+    ("/torch/utils/checkpoint.py", "recompute_fn", FrameKind::Checkpoint),
+    ("/torch/utils/checkpoint.py", "backward", FrameKind::Checkpoint),
+    ("/torch/_inductor/output_code.py", "__call__", FrameKind::CompiledGraph),
+    ("/torch/_inductor/runtime/triton_heuristics.py", "run", FrameKind::InductorLaunch),
+    ("/triton/runtime/jit.py", "run", FrameKind::TritonLaunch),
+    ("/triton/compiler/compiler.py", "runner", FrameKind::TritonRunner),
+];
+
+impl FrameKind {
+    fn of(file: &str, function: &str) -> Self {
+        if let Some(telling) = TELLING.iter().find(|telling| function == telling.1 && file.ends_with(telling.0)) {
+            return telling.2;
+        }
+        // Inductor names its files by a hash, in a folder that the user can choose.
+        let stem = file.rsplit('/').next().and_then(|name| name.strip_prefix('c')?.strip_suffix(".py"));
+        if stem.is_some_and(|hash| {
+            hash.len() == 51 && hash.bytes().all(|it| it.is_ascii_lowercase() || it.is_ascii_digit())
+        }) {
+            return Self::CompiledCode;
+        }
+        // Generated code has a file that is named `<like this>`.
+        if file.starts_with('<') || is_python_package(file) { Self::Foreign } else { Self::Own }
+    }
+}
+
+impl Frame {
+    fn of(python: Held, object: &Object) -> Option<&'static Self> {
+        // SAFETY: it is a frame, and its code comes as a new reference.
+        let (code, position) = unsafe {
+            (python.own((python.api.PyFrame_GetCode)(object.pointer))?, (python.api.PyFrame_GetLasti)(object.pointer))
+        };
+        Some(FRAMES.get_or_default(((code.address() as u64) >> 3 << 20) ^ position as u64).get_or_init(|| {
+            let text = |name| code.field(name).as_ref().and_then(Object::text).unwrap_or("?").to_owned();
+            let (file, function) = (text(c"co_filename"), text(c"co_name"));
+            // SAFETY: it is a frame.
+            let line = unsafe { (python.api.PyFrame_GetLineNumber)(object.pointer) }.max(0) as u32;
+            code.clone().keep();
+            let kind = FrameKind::of(&file, &function);
+            let path = if kind == FrameKind::Own {
+                crate::inherited::inheritance().directory.join(&file)
+            } else {
+                (&file).into()
+            };
+            Self { place: format!("{}:{line}", path.display()), file, function, line, kind }
+        }))
+    }
+
+    pub fn source(&self) -> Source {
+        Source { function: Some(self.function.clone()), line: Some((self.file.clone(), self.line)) }
+    }
+}
+
+/// The frames of a thread that runs no Python meanwhile, innermost first. `visit` sees each with its frame object. In a
+/// free-threaded Python it must be the calling thread.
+pub fn walk<'a>(
+    python: Held<'a>,
+    thread: ThreadState,
+    mut visit: impl FnMut(&'static Frame, &Object<'a>),
+) -> Vec<&'static Frame> {
+    let mut frames = Vec::with_capacity(32);
+    // SAFETY: the thread exists, and its frame comes as a new reference.
+    let mut next = unsafe { python.own((python.api.PyThreadState_GetFrame)(thread)) };
+    while let Some(object) = next.filter(|_| frames.len() < DEEPEST) {
+        if let Some(frame) = Frame::of(python, &object) {
+            visit(frame, &object);
+            frames.push(frame);
+        }
+        // SAFETY: it is a frame, and its caller comes as a new reference.
+        next = unsafe { python.own((python.api.PyFrame_GetBack)(object.pointer)) };
+    }
+    frames
+}

@@ -1,0 +1,79 @@
+//! A framework's array, and what it means to a launch.
+
+use gputap_format::element::{ElementType, Number};
+use gputap_format::index::{Layout, Role};
+use std::sync::Arc;
+
+pub struct Tensor {
+    /// Of its first element.
+    pub address: u64,
+    /// To the end of its last.
+    pub bytes: u64,
+    pub element: Option<ElementType>,
+    pub layout: Option<Layout>,
+}
+
+/// A word of a launch's parameters that may be an address.
+#[derive(Clone, Copy)]
+pub struct Pointer {
+    pub arg: u32,
+    pub value: u64,
+    /// It is a whole parameter, and no part of a struct.
+    pub is_whole: bool,
+    /// The word behind it in a struct, or 0.
+    pub next: u64,
+}
+
+/// What a [`Pointer`] leads to.
+#[derive(Clone, Default)]
+pub enum Meaning {
+    #[default]
+    Unknown,
+    /// It is the start of the tensor, or lies inside it.
+    Tensor {
+        tensor: Arc<Tensor>,
+        role: Role,
+        name: Option<Name>,
+    },
+    /// Working memory, which holds no values.
+    Scratch,
+    /// Nothing of this launch's: it was left in a struct's unused field, or repeats an earlier word of the struct.
+    Stale,
+}
+
+/// `blocks.0.weight`, and what of that parameter's it is: `grad`, `exp_avg`.
+#[derive(Clone, PartialEq)]
+pub struct Name(pub Arc<str>, pub Option<Arc<str>>);
+
+impl std::fmt::Display for Name {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str(&self.0)?;
+        self.1.iter().try_for_each(|part| write!(out, ".{part}"))
+    }
+}
+
+impl Tensor {
+    /// `strides` count elements. `None` if its extent is absurd.
+    pub fn new(address: u64, element: ElementType, shape: &[u64], strides: &[u64]) -> Option<Self> {
+        let bytes = gputap_format::index::span(shape, strides)?.checked_mul(element.size() as u64)?;
+        address.checked_add(bytes)?;
+        Some(Self { address, bytes, element: Some(element), layout: Some(Layout::new(shape, strides)) })
+    }
+
+    pub fn end(&self) -> u64 {
+        self.address + self.bytes
+    }
+
+    pub fn holds(&self, address: u64) -> bool {
+        (self.address..self.end()).contains(&address)
+    }
+
+    pub fn has_floats(&self) -> bool {
+        self.element.is_some_and(|element| element.number.is_float())
+    }
+
+    /// A row of plain bytes, as libraries ask for to work in.
+    pub fn is_raw(&self) -> bool {
+        self.element == Some(Number::U8.into()) && self.layout.as_ref().is_some_and(|layout| layout.shape.len() == 1)
+    }
+}

@@ -1,0 +1,13 @@
+//! Reads PyTorch's own data: its allocator's blocks, its tensors, its operators' schemas, and a program's models.
+
+pub mod abi;
+mod blocks;
+pub mod models;
+pub mod names;
+pub mod schemas;
+mod scalar_types;
+mod self_test;
+
+pub use blocks::{Block, Stored, block_at, blocks_made, forget_block, memory_at, note_block};
+pub use scalar_types::{BYTE, element_type};
+pub use self_test::discover;

@@ -1,0 +1,239 @@
+//! A program's models: the path of each module in them, and the names of their tensors.
+
+use super::abi::{Abi, PythonTensors};
+use super::names;
+use crate::frameworks::python::{Frame, Held, Kept, Module, Object};
+use crate::frameworks::tensor::Name;
+use crate::labels::steps;
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+/// The names under which wrappers keep the module that the user wrote. Paths leave them out, so that they stay the same
+/// when a model is compiled, sharded or checkpointed.
+const WRAPPED: [&str; 3] = ["_orig_mod", "_fsdp_wrapped_module", "_checkpoint_wrapped_module"];
+/// These keep it under `module`.
+const WRAPPERS: [&str; 2] = ["DistributedDataParallel", "DataParallel"];
+const DEEPEST: usize = 256;
+
+/// Use it only under the interpreter's lock.
+#[derive(Default)]
+pub struct Models {
+    /// The latest comes last.
+    models: Vec<Model>,
+    /// Calls of modules that were part of no other, by their place and class. Some programs make one for each call, and
+    /// a search takes long.
+    strays: HashSet<(usize, String)>,
+    /// The module whose tensors were named last.
+    latest: usize,
+}
+
+struct Model {
+    /// In the order of `named_modules()`.
+    members: Vec<Member>,
+    /// Their positions, by address.
+    positions: HashMap<usize, usize>,
+    /// The step in which all its tensors were last named.
+    named_in: Option<u64>,
+}
+
+struct Member {
+    address: usize,
+    object: Kept,
+    module: Arc<Module>,
+    /// The full names of its own parameters and buffers, as far as they have been needed.
+    names: Vec<Arc<str>>,
+}
+
+/// A module that is being called, and the place that calls it.
+pub struct Call<'a> {
+    pub module: Object<'a>,
+    pub caller: Option<&'static Frame>,
+}
+
+pub fn module_class(python: Held) -> Option<Object> {
+    python.module(c"torch.nn.modules.module")?.field(c"Module")
+}
+
+impl Models {
+    /// The innermost of `calls` that is a part of the same model as the outermost, which comes last.
+    pub fn locate(&mut self, python: Held, calls: &[Call]) -> Option<Arc<Module>> {
+        let mut at = self.model_of(python, calls.last()?)?;
+        let innermost = calls.first()?;
+        // The model may have grown since it was listed.
+        if self.models[at].member(python, &innermost.module).is_none() && !self.strays.contains(&innermost.key()) {
+            let root = self.models[at].root(python)?;
+            at = self.add(python, Model::list(&root)?);
+            if self.models[at].member(python, &innermost.module).is_none() {
+                self.strays.insert(innermost.key());
+            }
+        }
+        let model = &mut self.models[at];
+        let position = calls.iter().find_map(|call| model.member(python, &call.module))?;
+        if let Some(tensors) = Abi::get().and_then(|abi| abi.in_python(python)) {
+            if model.named_in.replace(steps::current()) != Some(steps::current()) {
+                model.name_tensors(python, &tensors);
+            }
+            // Sharded parameters get their memory just before their module is called.
+            if std::mem::replace(&mut self.latest, model.members[position].address) != self.latest {
+                model.members[position].name_tensors(python, &tensors);
+            }
+        }
+        Some(model.members[position].module.clone())
+    }
+
+    /// After a backward pass, which has made gradients.
+    pub fn name_all_tensors(&mut self, python: Held, tensors: &PythonTensors) {
+        self.models.iter_mut().rev().for_each(|model| model.name_tensors(python, tensors));
+    }
+
+    fn model_of(&mut self, python: Held, call: &Call) -> Option<usize> {
+        if let Some(at) = self.models.iter().rposition(|model| model.member(python, &call.module).is_some()) {
+            return Some(at);
+        }
+        let around = (!self.strays.contains(&call.key())).then(|| largest_around(python, &call.module)).flatten();
+        if around.is_none() {
+            self.strays.insert(call.key());
+        }
+        Some(self.add(python, around.or_else(|| Model::list(&call.module))?))
+    }
+
+    /// Drops the models that have died, and an earlier listing of this one. Returns its position.
+    fn add(&mut self, python: Held, model: Model) -> usize {
+        let is_gone = |old: &mut Model| old.root(python).is_none_or(|root| root.address() == model.members[0].address);
+        self.models.extract_if(.., is_gone).for_each(|old| old.release(python));
+        self.models.push(model);
+        self.models.len() - 1
+    }
+}
+
+impl Call<'_> {
+    fn key(&self) -> (usize, String) {
+        (self.caller.map_or(0, |frame| std::ptr::from_ref(frame) as usize), self.module.class_name())
+    }
+}
+
+/// A module does not know what it is a part of, and programs call parts directly, as in `model.encoder(x)`. So this
+/// searches all objects.
+fn largest_around(python: Held, module: &Object) -> Option<Model> {
+    let class = module_class(python)?;
+    let optimizer = python.module(c"torch.optim.optimizer").and_then(|module| module.field(c"Optimizer"));
+    let mut parents = HashMap::<usize, Vec<Object>>::new();
+    for object in python.all_objects() {
+        if object.is_a(&class) {
+            children(&object).for_each(|(_, child)| parents.entry(child.address()).or_default().push(object.clone()));
+        } else if optimizer.as_ref().is_some_and(|optimizer| object.is_a(optimizer)) {
+            steps::expect_optimizer();
+        }
+    }
+    let (mut models, mut seen, mut open) = (Vec::new(), HashSet::new(), parents.get(&module.address())?.clone());
+    while let Some(outer) = open.pop() {
+        match parents.get(&outer.address()) {
+            _ if !seen.insert(outer.address()) => {}
+            Some(further) => open.extend(further.iter().cloned()),
+            None => models.extend(Model::list(&outer)),
+        }
+    }
+    models.sort_by_key(|model| model.members.len());
+    let largest = models.pop();
+    models.into_iter().for_each(|model| model.release(python));
+    largest
+}
+
+fn children<'a>(module: &Object<'a>) -> impl Iterator<Item = (Object<'a>, Object<'a>)> + use<'a> {
+    module.field(c"_modules").into_iter().flat_map(|children| children.entries())
+}
+
+fn is_wrapped(parent: &Object, name: &str) -> bool {
+    WRAPPED.contains(&name) || (name == "module" && WRAPPERS.contains(&&*parent.class_name()))
+}
+
+impl Model {
+    fn list(root: &Object) -> Option<Self> {
+        let mut inner = root.clone();
+        for _ in 0..DEEPEST {
+            let wrapped = children(&inner).find(|(name, _)| is_wrapped(&inner, name.text().unwrap_or_default()));
+            let Some((_, wrapped)) = wrapped else { break };
+            inner = wrapped;
+        }
+        let mut model = Self { members: Vec::new(), positions: HashMap::new(), named_in: None };
+        model.add(root, String::new(), &inner.class_name().into(), 0);
+        Some(model).filter(|model| !model.members.is_empty())
+    }
+
+    fn add(&mut self, module: &Object, path: String, class: &Arc<str>, depth: usize) {
+        let address = module.address();
+        // A child can be `None`, which cannot be watched.
+        let is_new = !self.positions.contains_key(&address) && depth < DEEPEST;
+        let Some(object) = is_new.then(|| module.watch()).flatten() else { return };
+        self.positions.insert(address, self.members.len());
+        let label = Arc::new(Module { path, model: class.clone() });
+        self.members.push(Member { address, object, module: label.clone(), names: Vec::new() });
+        for (name, child) in children(module) {
+            let name = name.text().unwrap_or_default();
+            let path = if is_wrapped(module, name) { label.path.clone() } else { join(&label.path, name) };
+            self.add(&child, path, class, depth + 1);
+        }
+    }
+
+    fn member(&self, python: Held, module: &Object) -> Option<usize> {
+        let position = *self.positions.get(&module.address())?;
+        self.members[position].object.watches(python, module.address()).then_some(position)
+    }
+
+    fn root<'a>(&self, python: Held<'a>) -> Option<Object<'a>> {
+        self.members[0].live(python)
+    }
+
+    fn name_tensors(&mut self, python: Held, tensors: &PythonTensors) {
+        self.members.iter_mut().for_each(|member| member.name_tensors(python, tensors));
+    }
+
+    fn release(self, python: Held) {
+        self.members.into_iter().for_each(|member| member.object.release(python));
+    }
+}
+
+fn join(path: &str, name: &str) -> String {
+    if path.is_empty() { name.into() } else { format!("{path}.{name}") }
+}
+
+impl Member {
+    fn live<'a>(&self, python: Held<'a>) -> Option<Object<'a>> {
+        self.object.target(python).filter(|object| object.address() == self.address)
+    }
+
+    fn name_tensors(&mut self, python: Held, tensors: &PythonTensors) {
+        static GRADIENT: std::sync::LazyLock<Arc<str>> = std::sync::LazyLock::new(|| "grad".into());
+        let Some(module) = self.live(python) else { return };
+        for (key, value) in [c"_parameters", c"_buffers"].into_iter().filter_map(|all| module.field(all)).flat_map(|all| all.entries()) {
+            let Some(key) = key.text() else { continue };
+            if let Some(tensor) = tensors.read(&value) {
+                names::give(&tensor, || Name(self.full_name(key), None));
+            }
+            if let Some(gradient) = tensors.read_gradient(&value) {
+                names::give(&gradient, || Name(self.full_name(key), Some(GRADIENT.clone())));
+            }
+        }
+    }
+
+    fn full_name(&mut self, key: &str) -> Arc<str> {
+        if let Some(known) = self.names.iter().find(|name| name.rsplit('.').next() == Some(key)) {
+            return known.clone();
+        }
+        let name: Arc<str> = join(&self.module.path, key).into();
+        self.names.push(name.clone());
+        name
+    }
+}
+
+/// Names what an optimizer keeps for each parameter that has a name itself.
+pub fn name_state(optimizer: &Object, tensors: &PythonTensors) {
+    for (parameter, state) in optimizer.field(c"state").iter().flat_map(Object::entries) {
+        let Some(Name(owner, _)) = tensors.read(&parameter).as_ref().and_then(names::of) else { continue };
+        for (key, value) in state.entries() {
+            if let (Some(key), Some(tensor)) = (key.text(), tensors.read(&value)) {
+                names::give(&tensor, || Name(owner.clone(), Some(key.into())));
+            }
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! Which launches have their memory looked at: those that the settings choose, inside the program's `watch` blocks.
+
+use super::{Position, steps};
+use crate::session::{session, settings};
+use crate::system::PerProcess;
+use gputap_format::index::{Event, Kernel};
+use gputap_format::settings::{MATCHED_SCOPE, MATCHED_WATCH};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
+
+/// The program has `watch` blocks, and is inside this many. Backward passes run on other threads, so any thread's count.
+static USES_WATCH: AtomicBool = AtomicBool::new(false);
+static WATCH_DEPTH: AtomicI32 = AtomicI32::new(0);
+
+/// How many streams are being captured.
+static CAPTURES: PerProcess<AtomicI32> = PerProcess::new();
+
+static HAS_NOTED_WATCH: PerProcess<AtomicBool> = PerProcess::new();
+static HAS_MATCHED: PerProcess<AtomicBool> = PerProcess::new();
+
+pub fn watch(change: i32) {
+    USES_WATCH.store(true, Relaxed);
+    WATCH_DEPTH.fetch_add(change.signum(), Relaxed);
+}
+
+pub fn set_captures(count: usize) {
+    CAPTURES.store(count as i32, Relaxed);
+}
+
+pub fn is_capturing() -> bool {
+    CAPTURES.load(Relaxed) > 0
+}
+
+pub fn is_narrowed() -> bool {
+    USES_WATCH.load(Relaxed) || !settings().scope().is_all()
+}
+
+/// Whether a launch at this step could be in scope.
+pub fn is_open(step: u64) -> bool {
+    settings().steps.contains(step) && (!USES_WATCH.load(Relaxed) || WATCH_DEPTH.load(Relaxed) > 0)
+}
+
+pub fn includes(number: u64, kernel: &Kernel, position: Position) -> bool {
+    is_open(position.step) && settings().scope().includes(number, kernel, position.step, position.module())
+}
+
+/// Whether the frameworks are to be followed at this moment. Steps that are left out should cost little. But a graph that
+/// is captured in one may run in another, and what `--step-at` names may be in the middle of an operator.
+#[inline]
+pub fn wants_labels() -> bool {
+    let settings = settings();
+    settings.needs_labels() && (settings.steps.contains(steps::current()) || settings.step_at.is_some() || is_capturing())
+}
+
+/// Tells the run, once each, that the scope is the program's, and that it has held a launch.
+pub fn note_launch(number: u64, kernel: &Kernel, position: Position) {
+    let note = |setting: &str| session().index(&[Event::Matched { setting: setting.into(), item: String::new() }]);
+    if USES_WATCH.load(Relaxed) && !HAS_NOTED_WATCH.swap(true, Relaxed) {
+        note(MATCHED_WATCH);
+    }
+    if !HAS_MATCHED.load(Relaxed) && includes(number, kernel, position) && !HAS_MATCHED.swap(true, Relaxed) {
+        note(MATCHED_SCOPE);
+    }
+}

@@ -1,0 +1,99 @@
+//! Counts the program's steps. `--step-at` has the last word, then `gputap_step`, then PyTorch's optimizer.
+//!
+//! A step can end before the first GPU call, so nothing here begins a session.
+
+use crate::session;
+use crate::system::PerProcess;
+use gputap_format::index::Event;
+use gputap_format::settings::{Globs, Settings};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+#[derive(Default)]
+struct Steps {
+    current: AtomicU64,
+    are_counted: AtomicBool,
+    /// The index says that they are counted.
+    are_announced: AtomicBool,
+    /// The program calls `gputap_step`.
+    are_explicit: AtomicBool,
+    has_matched: AtomicBool,
+}
+
+static STEPS: PerProcess<Steps> = PerProcess::new();
+
+pub fn current() -> u64 {
+    STEPS.current.load(Relaxed)
+}
+
+pub fn are_counted() -> bool {
+    STEPS.are_counted.load(Relaxed)
+}
+
+fn step_at() -> Option<&'static Globs> {
+    static EARLY: OnceLock<Option<Globs>> = OnceLock::new();
+    match session::existing() {
+        Some(session) => session.settings.step_at.as_ref(),
+        None => EARLY.get_or_init(|| Settings::parse(std::env::vars_os()).0.step_at).as_ref(),
+    }
+}
+
+/// Whether `--step-at` names something that has these spellings.
+pub fn begin_at(spellings: &[&str]) -> bool {
+    step_at().is_some_and(|globs| globs.matches(spellings))
+}
+
+/// The program has come to a kernel, a range, a module or an XLA program. Says whether a step begins there.
+pub fn pass(spellings: &[&str]) -> bool {
+    let begins = begin_at(spellings);
+    if begins {
+        STEPS.current.fetch_add(STEPS.has_matched.swap(true, Relaxed).into(), Relaxed);
+        count();
+    }
+    begins
+}
+
+/// `gputap_step`.
+pub fn end_explicitly() {
+    if step_at().is_none() {
+        let is_first = !STEPS.are_explicit.swap(true, Relaxed);
+        // An optimizer may have ended the first step just now.
+        if !(is_first && current() == 1) {
+            STEPS.current.fetch_add(1, Relaxed);
+        }
+        count();
+    }
+}
+
+/// The program has an optimizer, so it has steps even if it dies in the first.
+pub fn expect_optimizer() {
+    if step_at().is_none() {
+        count();
+    }
+}
+
+pub fn end_by_optimizer() {
+    if step_at().is_none() && !STEPS.are_explicit.load(Relaxed) {
+        STEPS.current.fetch_add(1, Relaxed);
+        count();
+    }
+}
+
+fn count() {
+    STEPS.are_counted.store(true, Relaxed);
+    announce();
+}
+
+/// Tells the index that steps are counted, once they are and there is a session.
+pub fn announce() {
+    if are_counted()
+        && !STEPS.are_announced.load(Relaxed)
+        && let Some(session) = session::existing()
+        && !STEPS.are_announced.swap(true, Relaxed)
+    {
+        session.index(&[Event::StepsCounted]);
+        if STEPS.has_matched.load(Relaxed) {
+            session.index(&[Event::Matched { setting: "GPUTAP_STEP_AT".into(), item: String::new() }]);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+"""Each operator of PyTorch on the CPU launches a kernel on the stand-in driver. `run` starts these tests."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from judge import disagreements
+
+CASES = Path(__file__).with_name("cases.py")
+TYPES = {"torch.float32": "f32", "torch.bfloat16": "bf16", "torch.int64": "i64", "torch.bool": "u8"}
+ROLES = {"read": {"read"}, "changed": {"written", "both"}}
+ALL_IN_THE_HEAP = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "OMP_NUM_THREADS": "1"}
+
+
+def output(*command):
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ALL_IN_THE_HEAP, check=False)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert "does not understand" not in done.stderr and "failed inside" not in done.stderr, done.stderr[-3000:]
+    return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+
+
+def record(run, flags, *program):
+    printed = output("gputap", "run", "-o", run, *flags.split(), "--", sys.executable, *program)
+    calls = output("gputap", "log", run, "--launches", "1-", "--json")
+    return printed, [launch for call in calls for launch in call["launches"]]
+
+
+def script(text):
+    return "-c", f"import sys; sys.path.insert(0, {str(CASES.parent)!r}); from cases import *\n{text}"
+
+
+@pytest.mark.parametrize("case", ["plain", "accumulated", "checkpointed", "reentrant", "two_models", "closure", "ddp"])
+def test_labels_agree_with_hooks_and_the_profiler(tmp_path, case):
+    truths, launches = record(tmp_path / "run", "--time", CASES, case)
+    assert len(truths) == len(launches)
+    assert {"forward", "backward", "optimizer"} <= {truth.get("phase") for truth in truths}
+    assert sum(truth.get("phase") == "backward" and bool(truth.get("module")) for truth in truths) > 100
+    assert disagreements(truths, launches, CASES) == []
+
+
+@pytest.mark.parametrize("case", ["plain", "accumulated"])
+def test_tensors_have_their_shapes_types_roles_and_names(tmp_path, case):
+    truths, _ = record(tmp_path / "run", "--dump *", CASES, case)
+    rows = {(row["launch"], str(row["arg_offset"] // 16)): row for row in output("gputap", "dumps", tmp_path / "run", "--json")}
+    expected = {(at, arg): it for at, truth in enumerate(truths, 1) for arg, it in truth["tensors"].items()}
+    assert rows.keys() == expected.keys()
+    for key, tensor in expected.items():
+        row = rows[key]
+        span = 1 + sum((size - 1) * stride for size, stride in zip(tensor["shape"], tensor["strides"], strict=True))
+        assert (row["shape"], row["type"]) == (tensor["shape"], TYPES[tensor["dtype"]]), row
+        assert row["bytes"] == span * row["elemsize"] and row["role"] in ROLES[tensor["role"]], row
+        # The optimizer's state has its names from the step after that which makes it.
+        if tensor.get("name") and row["step"] > 0:
+            assert row["tensor"] == tensor["name"], row
+    named = {row["tensor"] for row in rows.values()}
+    assert {"embed.weight", "embed.weight.grad", "embed.weight.exp_avg"} <= named
+
+
+def test_only_the_chosen_steps_and_modules_are_looked_at(tmp_path):
+    truths, _ = record(tmp_path / "run", "--hash --steps 0-:2 --modules blocks.1.ffn", CASES, "plain")
+    rows = output("gputap", "dumps", tmp_path / "run", "--hashes", "--json")
+    is_chosen = [it["step"] != 1 and (it.get("module") or "").startswith("blocks.1.ffn") for it in truths]
+    chosen = {at for at, truth in enumerate(truths, 1) if is_chosen[at - 1] and truth["tensors"]}
+    # The record does not show the module of the node that accumulates a gradient.
+    assert {row["launch"] for row in rows if "AccumulateGrad" not in row["operator"]} == chosen
+
+
+def test_a_step_that_the_scaler_skips_counts(tmp_path):
+    loop = """
+model, optimizer = prepare(Net())
+scaler = torch.amp.GradScaler("cpu")
+for factor in [float("inf"), 1, float("inf"), float("inf"), 1, 1]:
+    stand_in.launch(None, None)
+    optimizer.zero_grad()
+    scaler.scale(model(batch()) * factor).backward()
+    scaler.step(optimizer)
+    scaler.update()
+"""
+    _, launches = record(tmp_path / "run", "--time", *script(loop))
+    assert [launch["step"] for launch in launches] == list(range(6))
+
+
+def test_each_call_of_a_class_begins_a_step(tmp_path):
+    loop = """
+model = Net()
+model.blocks[1].register_forward_hook(lambda *_: stand_in.launch(None, None))
+for _ in range(4):
+    model(batch())
+"""
+    _, launches = record(tmp_path / "run", "--step-at Net", *script(loop))
+    assert [(launch["step"], launch["module"]) for launch in launches] == [(step, "blocks.1") for step in range(4)]
+
+
+def test_labels_change_no_result_and_no_compiled_graph(tmp_path):
+    loop = """
+import json
+graphs = []
+def backend(graph, inputs):
+    graphs.append(graph.code)
+    return graph
+torch.manual_seed(0)
+model = Net()
+compiled, optimizer = torch.compile(model, backend=backend), torch.optim.Adam(model.parameters())
+for _ in range(3):
+    loss = compiled(batch())
+    loss.backward()
+    stand_in.launch(None, None)
+    optimizer.step()
+print(json.dumps({"graphs": graphs, "loss": loss.item()}))
+"""
+    [printed], launches = record(tmp_path / "run", "--check nan", *script(loop))
+    assert printed["graphs"] and [printed] == output(sys.executable, *script(loop))
+    assert [launch["step"] for launch in launches] == [0, 1, 2]
