@@ -1,5 +1,6 @@
 """Launches are labelled in their program's own terms, and buffers are its tensors."""
 
+import itertools
 import re
 import sys
 
@@ -46,6 +47,9 @@ def test_a_models_buffers_are_its_tensors(tap, name):
     updates = [row for row in rows if row["operator"] == "aten::_foreach_lerp_"]
     roles = {(row["tensor"] and row["tensor"].rsplit(".", 1)[1], row["role"]) for row in updates}
     assert roles == {("exp_avg", "both"), ("grad", "read")}
+    # A large tensor takes several launches, but no launch lists one that an earlier launch has finished with.
+    order = [row["tensor"] for row in updates if row["step"] == 1 and row["role"] == "both"]
+    assert len(list(itertools.groupby(order))) == len(set(order))
 
 
 def test_a_nan_in_backward_has_its_forward_line_and_its_index(tap):

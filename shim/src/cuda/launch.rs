@@ -12,10 +12,10 @@ use super::watch::Watched;
 use super::{args, graph, peers};
 use crate::call::Call;
 use crate::frameworks::{self, Known, Launching};
-use crate::labels::{Position, scope, steps};
-use crate::observe::claims::{Claim, Intent};
 use crate::gaps;
+use crate::labels::{Position, scope, steps};
 use crate::launch::{self, watches_memory};
+use crate::observe::claims::{Claim, Intent};
 use crate::observe::{Argument, coverage, guards};
 use crate::origin::Origin;
 use crate::pipeline::Watch;
@@ -146,7 +146,19 @@ impl Job {
         let position = Position::now(known.place);
         let Found { targets, unread, hold } =
             if is_followed(position.step) { targets::find(&invocation, &stream, &known) } else { Found::default() };
-        Self { invocation, stream, graph, known, position, targets, unread, hold, is_after_graph: false, number: 0, time_ns: 0 }
+        Self {
+            invocation,
+            stream,
+            graph,
+            known,
+            position,
+            targets,
+            unread,
+            hold,
+            is_after_graph: false,
+            number: 0,
+            time_ns: 0,
+        }
     }
 
     pub fn accesses(&self) -> Vec<Access> {
@@ -201,7 +213,11 @@ impl Job {
         let arg = |(at, (_, bytes)): (usize, (_, &[u8]))| {
             let (type_name, name) = self.declaration(at);
             let type_name = type_name.filter(|text| text.len() < 64).map(String::from);
-            Arg { name: name.map(String::from), type_name, value: ArgValue::Bytes { hex: bytes.into(), pointers: Vec::new() } }
+            Arg {
+                name: name.map(String::from),
+                type_name,
+                value: ArgValue::Bytes { hex: bytes.into(), pointers: Vec::new() },
+            }
         };
         let mut args: Vec<_> = invocation.args().enumerate().map(arg).collect();
         for word in
@@ -229,8 +245,11 @@ impl Job {
 
     /// An argument's type and name, from its framework or its kernel's symbol.
     pub fn declaration(&self, arg: usize) -> (Option<&str>, Option<&str>) {
-        if let Some(parameter) = self.known.parameters().get(arg) {
-            return (Some(&parameter.type_name), Some(&parameter.name));
+        match self.known.parameters() {
+            [] => {}
+            named if arg < named.len() => return (Some(&named[arg].type_name), Some(&named[arg].name)),
+            // Triton adds these.
+            _ => return (Some("void*"), Some("scratch")),
         }
         let param = self.invocation.function.params.as_ref().and_then(|params| params.get(arg));
         (param.and_then(|param| param.declared.as_ref()).map(|declared| declared.text.as_str()), None)
@@ -275,7 +294,13 @@ pub fn ask_frameworks(call: &Call, invocation: &Invocation, with_memory: bool) -
 }
 
 /// Numbers a launch that the driver has taken.
-fn accept(invocation: &Invocation, position: Position, stream: &Stream, timer: Option<Timer>, accesses: &[Access]) -> u64 {
+fn accept(
+    invocation: &Invocation,
+    position: Position,
+    stream: &Stream,
+    timer: Option<Timer>,
+    accesses: &[Access],
+) -> u64 {
     let kernel = invocation.function.kernel;
     let number = launch::accept(kernel, position, stream.name, None, accesses);
     if let Some(timer) = timer {

@@ -1,8 +1,5 @@
 //! Finds the memory that a launch's parameters point to, how far each buffer goes, and its type.
 
-use crate::frameworks::tensor::{Meaning, Name, Pointer, Tensor};
-use crate::frameworks::{Known, Pointee};
-use crate::session::settings;
 use super::functions::Param;
 use super::in_flight::{Finder, Hold};
 use super::invocation::Invocation;
@@ -11,8 +8,11 @@ use super::streams::Stream;
 use super::unread::{Obstacle, Unread};
 use super::{access, mappings, memory, tensor_maps};
 use crate::frameworks::pools::{self, Owner};
+use crate::frameworks::tensor::{Meaning, Name, Pointer, Tensor};
 use crate::frameworks::torch::{self, Block};
+use crate::frameworks::{Known, Pointee};
 use crate::observe::shape;
+use crate::session::settings;
 use crate::track::allocations::{self, Allocation, Space};
 use crate::track::ledger::{self, Life};
 use crate::track::names;
@@ -56,7 +56,8 @@ impl Target {
         }
         if let Some((tensor, name)) = &self.tensor {
             buffer.tensor = name.as_ref().map(Name::to_string);
-            let is_whole = (tensor.address, tensor.bytes, tensor.element) == (self.address, buffer.bytes, buffer.element);
+            let is_whole =
+                (tensor.address, tensor.bytes, tensor.element) == (self.address, buffer.bytes, buffer.element);
             buffer.layout = tensor.layout.clone().filter(|_| is_whole && buffer.width == 0);
         }
         buffer
@@ -108,7 +109,7 @@ pub fn words(invocation: &Invocation) -> impl Iterator<Item = Word<'_>> {
 pub fn pointers(invocation: &Invocation) -> Vec<Pointer> {
     let pointer = |word: Word| {
         let next = word.rest.as_chunks().0.get(1).map_or(0, |next| u64::from_ne_bytes(*next));
-        Pointer { arg: word.arg, value: word.value, is_whole: word.param.place.len() == 8, next }
+        Pointer { arg: word.arg, offset: word.offset, value: word.value, is_whole: word.param.place.len() == 8, next }
     };
     words(invocation).map(pointer).collect()
 }
@@ -178,7 +179,12 @@ fn unread(word: &Word, obstacle: Obstacle) -> Unread {
 }
 
 /// Fails without an obstacle for a word that nothing shows to be a pointer.
-fn target(word: &Word, pointee: &Pointee, invocation: &Invocation, stream: &Stream) -> Result<Target, Option<Obstacle>> {
+fn target(
+    word: &Word,
+    pointee: &Pointee,
+    invocation: &Invocation,
+    stream: &Stream,
+) -> Result<Target, Option<Obstacle>> {
     let (address, declared) = (word.value, word.declared());
     let is_pointer = declared.is_some_and(|declared| declared.is_pointer);
     let block = pointee.block.clone();

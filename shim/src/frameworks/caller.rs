@@ -8,14 +8,13 @@ use crate::gaps;
 use crate::labels::steps;
 use crate::session::settings;
 use crate::system::{Lock, PerProcess};
+use std::cell::Cell;
 use std::collections::HashSet;
 use std::sync::Arc;
 
 #[derive(Default)]
 struct Training {
     models: Models,
-    /// A backward pass has run since the gradients were named.
-    has_new_gradients: bool,
     /// The step in which an optimizer was last seen, and its address.
     latest_optimizer: Option<(u64, usize)>,
     /// An optimizer makes its state during its first step. These are the places at which each has been seen.
@@ -24,6 +23,11 @@ struct Training {
 
 /// It is taken only under the interpreter's lock, which is not let go meanwhile.
 static TRAINING: PerProcess<Lock<Training>> = PerProcess::new();
+
+thread_local! {
+    /// This thread has started a backward pass since the gradients were named.
+    static HAS_NEW_GRADIENTS: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The frames that tell something, inside the innermost backward pass if there is one.
 #[derive(Default)]
@@ -53,7 +57,9 @@ pub fn at_hand() -> Option<Arc<Context>> {
 
 pub fn read(python: Held, thread: ThreadState) -> Context {
     if python.is_shared() {
-        gaps::remark(|| "a free-threaded Python's objects cannot be read safely, so labels lack modules and names".into());
+        gaps::remark(|| {
+            "a free-threaded Python's objects cannot be read safely, so labels lack modules and names".into()
+        });
         return Context::of(python::walk(python, thread, |_, _| ()));
     }
     let mut telling = Telling::default();
@@ -118,10 +124,14 @@ fn called<'a>(module: Object<'a>, frame: &Object) -> Call<'a> {
 
 impl Training {
     fn name_tensors(&mut self, python: Held, telling: &Telling, innermost: Option<&'static Frame>) {
-        let has_gradients = !telling.is_in_backward && !telling.is_recomputing && std::mem::take(&mut self.has_new_gradients);
-        self.has_new_gradients |= telling.is_in_backward;
+        let is_after_backward = !telling.is_in_backward && !telling.is_recomputing && innermost.is_some();
+        let has_gradients = is_after_backward && HAS_NEW_GRADIENTS.take();
+        HAS_NEW_GRADIENTS.set(HAS_NEW_GRADIENTS.get() || telling.is_in_backward);
         let optimizer = telling.optimizer.as_ref().filter(|optimizer| {
-            let (now, place) = (Some((steps::current(), optimizer.address())), innermost.map_or(0, |frame| std::ptr::from_ref(frame) as usize));
+            let (now, place) = (
+                Some((steps::current(), optimizer.address())),
+                innermost.map_or(0, |frame| std::ptr::from_ref(frame) as usize),
+            );
             let is_new_step = std::mem::replace(&mut self.latest_optimizer, now) != now;
             self.optimizer_places.insert((optimizer.address(), place)) || is_new_step
         });

@@ -57,7 +57,8 @@ pub fn arrive(kernel: &Kernel) {
 impl Known {
     pub fn of(call: &impl CallSite, launching: &Launching) -> Self {
         let blocks: Vec<_> = launching.pointers.iter().map(|pointer| torch::block_at(pointer.value)).collect();
-        let (mut known, meanings) = if scope::wants_labels() { Self::ask(call, launching, &blocks) } else { Default::default() };
+        let (mut known, meanings) =
+            if scope::wants_labels() { Self::ask(call, launching, &blocks) } else { Default::default() };
         let meanings = meanings.into_iter().flatten().chain(std::iter::repeat_with(Meaning::default));
         known.pointees = blocks.into_iter().zip(meanings).map(|(block, meaning)| Pointee { block, meaning }).collect();
         known
@@ -74,7 +75,8 @@ impl Known {
     }
 
     pub fn without_labels(&self) -> Self {
-        let pointees = self.pointees.iter().map(|pointee| Pointee { block: pointee.block.clone(), ..Pointee::default() });
+        let pointees =
+            self.pointees.iter().map(|pointee| Pointee { block: pointee.block.clone(), ..Pointee::default() });
         Self { pointees: pointees.collect(), ..Self::default() }
     }
 
@@ -99,14 +101,19 @@ impl Known {
         let range = nvtx::innermost();
         if let Some(instruction) = range.as_deref().and_then(Instruction::running) {
             let stacks = Stacks { native: None, interpreted: instruction.stack() };
-            return (Self { place: instruction.terms().enter(), stacks, ..Self::default() }, instruction.meanings(kernel, pointers));
+            return (
+                Self { place: instruction.terms().enter(), stacks, ..Self::default() },
+                instruction.meanings(kernel, pointers),
+            );
         }
         let running = dispatcher::running();
         // PyTorch's own operators say all. Anything else has to be found on the stacks.
         let is_builtin = running.as_ref().is_some_and(|running| running.is_builtin);
         let native = (!is_builtin).then(|| origin::native_stack(call));
         let here = native.as_deref().and_then(python_context);
-        let triton = here.clone().filter(|here| here.kernel_call.as_ref().is_some_and(|call| sizes.is_empty() || triton::fits(call, sizes)));
+        let triton = here
+            .clone()
+            .filter(|here| here.kernel_call.as_ref().is_some_and(|call| sizes.is_empty() || triton::fits(call, sizes)));
         let facts = Facts {
             running: running.as_ref(),
             here: here.as_ref(),
@@ -115,11 +122,17 @@ impl Known {
             ranges: range.and_then(|range| range.module_path()),
         };
         let stacks = Stacks { interpreted: facts.context().map(|context| context.clone() as _), native };
-        let known = Self { place: facts.place(), stacks, pointees: Vec::new(), ends_step: dispatcher::is_in_counted_step(), triton };
+        let known = Self {
+            place: facts.place(),
+            stacks,
+            pointees: Vec::new(),
+            ends_step: dispatcher::is_in_counted_step(),
+            triton,
+        };
         let meanings = match known.kernel_call() {
             _ if pointers.is_empty() => None,
             Some(call) => Some(pointers.iter().map(|&pointer| triton::meaning(call, pointer)).collect()),
-            None => dispatcher::meanings(pointers, blocks),
+            None => dispatcher::meanings(kernel, pointers, blocks),
         };
         (known, meanings.or_else(|| Some(pointers.iter().copied().map(cupy::meaning).collect())))
     }
@@ -173,17 +186,23 @@ impl Facts<'_> {
     }
 
     fn place(&self) -> Option<&'static Entered> {
-        let module = self.forward_here().and_then(|here| here.module.as_ref()).or_else(|| self.running?.module.as_ref());
+        let module =
+            self.forward_here().and_then(|here| here.module.as_ref()).or_else(|| self.running?.module.as_ref());
         let phase = match () {
             () if self.is_backward() => Some(Phase::Backward),
-            () if module.is_some() || self.running.is_some_and(|running| running.is_differentiated) => Some(Phase::Forward),
+            () if module.is_some() || self.running.is_some_and(|running| running.is_differentiated) => {
+                Some(Phase::Forward)
+            }
             () => dispatcher::is_in_step().then_some(Phase::Optimizer),
         };
         let fused = self.here.filter(|_| self.triton_function.is_some()).map_or(&[][..], |here| here.fused);
         let fused_names = operators_of(fused);
         let innermost = fused_names.as_deref().or(self.triton_function).or_else(|| self.running?.operator.as_deref());
         // One node runs a whole compiled graph, so its name says nothing.
-        let node = self.running.and_then(|running| running.node.as_deref()).filter(|node| !node.starts_with("CompiledFunction"));
+        let node = self
+            .running
+            .and_then(|running| running.node.as_deref())
+            .filter(|node| !node.starts_with("CompiledFunction"));
         let python_line = self.context().and_then(|context| context.best_frame()).map(|frame| frame.place.as_str());
         let native_line = self.native_line.filter(|_| !self.is_backward() || python_line.is_none());
         Terms {

@@ -17,6 +17,8 @@ pub struct Tensor {
 #[derive(Clone, Copy)]
 pub struct Pointer {
     pub arg: u32,
+    /// In that argument.
+    pub offset: usize,
     pub value: u64,
     /// It is a whole parameter, and no part of a struct.
     pub is_whole: bool,
@@ -30,11 +32,7 @@ pub enum Meaning {
     #[default]
     Unknown,
     /// It is the start of the tensor, or lies inside it.
-    Tensor {
-        tensor: Arc<Tensor>,
-        role: Role,
-        name: Option<Name>,
-    },
+    Tensor { tensor: Arc<Tensor>, role: Role, name: Option<Name> },
     /// Working memory, which holds no values.
     Scratch,
     /// Nothing of this launch's: it was left in a struct's unused field, or repeats an earlier word of the struct.

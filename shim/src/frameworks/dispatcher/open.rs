@@ -8,6 +8,7 @@ use crate::frameworks::tensor::{Meaning, Pointer};
 use crate::frameworks::torch::abi::{Abi, Record};
 use crate::frameworks::torch::{self, Block};
 use crate::session::settings;
+use gputap_format::index::Kernel;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -233,7 +234,7 @@ pub fn running() -> Option<Running> {
 }
 
 /// What the innermost operator says of a launch's pointers, if there is one.
-pub fn meanings(pointers: &[Pointer], blocks: &[Option<Arc<Block>>]) -> Option<Vec<Meaning>> {
+pub fn meanings(kernel: &Kernel, pointers: &[Pointer], blocks: &[Option<Arc<Block>>]) -> Option<Vec<Meaning>> {
     let abi = Abi::get()?;
     with(|Thread { open, inputs, made, .. }| {
         let at = open.iter().rposition(|open| open.kind != Kind::Other).filter(|&at| open[at].has_arguments())?;
@@ -246,10 +247,13 @@ pub fn meanings(pointers: &[Pointer], blocks: &[Option<Arc<Block>>]) -> Option<V
             };
             operator.arguments = Some(arguments.into());
         }
+        let has_lists = ["aten::_foreach_", "aten::_fused_"].iter().any(|start| operator.name().starts_with(start));
+        let is_foreach = is_builtin && has_lists && kernel.name.contains("multi_tensor_apply_kernel");
         let (arguments, first_block) = (operator.arguments.as_deref()?, operator.first_block);
-        let meanings = Operands { arguments, made: &made[operator.first_made..], is_builtin, first_block }
+        let meanings = Operands { arguments, made: &made[operator.first_made..], is_builtin, is_foreach, first_block }
             .meanings(pointers, blocks);
-        made.iter_mut().for_each(|made| made.note_use(pointers));
+        let used = pointers.iter().zip(&meanings).filter(|pair| !matches!(pair.1, Meaning::Stale));
+        used.for_each(|(pointer, _)| made.iter_mut().for_each(|made| made.note_use(pointer.value)));
         Some(meanings)
     })?
 }

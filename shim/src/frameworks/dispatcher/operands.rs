@@ -14,6 +14,8 @@ use std::sync::atomic::Ordering::Relaxed;
 pub struct Arguments {
     /// By address.
     tensors: Vec<(Arc<Tensor>, Role)>,
+    /// Their addresses as they were passed, a list for each argument.
+    lists: Vec<Vec<u64>>,
     has_opaque: bool,
     has_floats: bool,
 }
@@ -33,6 +35,8 @@ pub struct Operands<'a> {
     pub made: &'a [Made],
     /// It is one of PyTorch's own, which keep no tensors between calls, and has launched the kernel itself.
     pub is_builtin: bool,
+    /// It works through lists of tensors, a part with each launch.
+    pub is_foreach: bool,
     /// The serial number of the first block that it can have allocated.
     pub first_block: u64,
 }
@@ -49,6 +53,8 @@ impl Arguments {
             match unsafe { abi.read(input) } {
                 Reading::Strided(tensor) => {
                     all.has_floats |= tensor.has_floats();
+                    all.lists.resize(all.lists.len().max(position + 1), Vec::new());
+                    all.lists[position].push(tensor.address);
                     all.tensors.push((tensor.into(), roles.get(position).copied().flatten().unwrap_or_default()));
                 }
                 Reading::Empty => {}
@@ -84,21 +90,46 @@ impl Made {
         Some(Self { memory: torch::memory_at(tensor.address), tensor: tensor.into(), is_used: false })
     }
 
-    pub fn note_use(&mut self, pointers: &[Pointer]) {
-        self.is_used |= pointers.iter().any(|pointer| self.tensor.holds(pointer.value));
+    pub fn note_use(&mut self, address: u64) {
+        self.is_used |= self.tensor.holds(address);
     }
 }
 
 impl Operands<'_> {
     /// Each pointer comes with the allocator's block that it is in.
     pub fn meanings(&self, pointers: &[Pointer], blocks: &[Option<Arc<Block>>]) -> Vec<Meaning> {
-        let mut meanings: Vec<Meaning> = Vec::with_capacity(pointers.len());
-        for (at, (pointer, block)) in pointers.iter().zip(blocks).enumerate() {
+        let left_out = self.is_foreach.then(|| self.left_out(pointers)).flatten().unwrap_or_default();
+        let meaning = |(at, (pointer, block)): (usize, (&Pointer, &Option<Arc<Block>>))| {
             let is_twin = |earlier: &Pointer| (earlier.arg, earlier.value) == (pointer.arg, pointer.value);
             let is_repeat = block.is_some() && self.is_builtin && pointers[..at].iter().any(is_twin);
-            meanings.push(if is_repeat { Meaning::Stale } else { self.meaning(*pointer, block.as_deref()) });
+            let is_left_out = pointer.arg == 0 && left_out.binary_search(&pointer.value).is_ok();
+            if is_repeat || is_left_out { Meaning::Stale } else { self.meaning(*pointer, block.as_deref()) }
+        };
+        pointers.iter().zip(blocks).enumerate().map(meaning).collect()
+    }
+
+    /// The addresses, in order, of the listed tensors that this launch does not work on. The kernel's first struct starts
+    /// with its part of one list. The slots behind that still hold what earlier launches had there.
+    fn left_out(&self, pointers: &[Pointer]) -> Option<Vec<u64>> {
+        let slots = (0..).zip(pointers).take_while(|(slot, pointer)| pointer.arg == 0 && pointer.offset == 8 * slot);
+        let first = slots.clone().next()?.1.value;
+        let leading = self.arguments.lists.iter().find(|list| list.contains(&first))?;
+        let start = leading.iter().position(|&address| address == first)?;
+        let length =
+            slots.zip(&leading[start..]).take_while(|((_, pointer), address)| pointer.value == **address).count();
+        (!leading[start + 1..].contains(&first)).then_some(())?;
+        let results: Vec<_> = self.made.iter().map(|made| made.tensor.address).collect();
+        let (mut outside, mut inside) = (Vec::new(), Vec::new());
+        for list in self.arguments.lists.iter().chain([&results]) {
+            for (at, &address) in list.iter().enumerate() {
+                let is_outside = list.len() == leading.len() && !(start..start + length).contains(&at);
+                if is_outside { &mut outside } else { &mut inside }.push(address);
+            }
         }
-        meanings
+        inside.sort_unstable();
+        outside.retain(|address| inside.binary_search(address).is_err());
+        outside.sort_unstable();
+        Some(outside)
     }
 
     fn meaning(&self, pointer: Pointer, block: Option<&Block>) -> Meaning {
@@ -119,7 +150,9 @@ impl Operands<'_> {
             let role = if made.is_used || !self.is_builtin { Role::Unknown } else { Role::Written };
             return Meaning::Tensor { tensor: made.tensor.clone(), role, name: None };
         }
-        let Some(block) = block.filter(|_| self.is_builtin && !self.arguments.has_opaque) else { return Meaning::Unknown };
+        let Some(block) = block.filter(|_| self.is_builtin && !self.arguments.has_opaque) else {
+            return Meaning::Unknown;
+        };
         let is_new = block.serial >= self.first_block;
         match block.tensor {
             None if is_new => {
