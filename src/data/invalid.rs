@@ -196,3 +196,24 @@ fn mark_invalid(number: Number, greatest_valid: i64, new: &[u8], old: Option<&[u
     }
     true
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use gputap_format::element::ElementType;
+
+    /// The longest is shared among threads.
+    #[test]
+    fn a_search_gives_the_hash_of_all_the_bytes_or_none() {
+        let cases = [("f16", 4099, true), ("e4m3", 1, true), ("c128", 700, true), ("f32", (2 << 20) + 5, true)];
+        for (name, count, is_hashed) in
+            cases.into_iter().chain([("f32x3", 700, false), ("f32x3p", 700, false), ("i32", 700, false)])
+        {
+            let element: ElementType = name.parse().unwrap();
+            let bytes: Vec<_> = (0..count * element.size()).map(|at| (at % 101) as u8).collect();
+            let expected = is_hashed.then(|| Hash::of(&bytes));
+            let dump = Dump::from_bytes(name, bytes).with_type(element).unwrap();
+            assert_eq!(Search::from(Invalid::Nan).run_and_hash(&dump).unwrap().1, expected, "{name}");
+        }
+    }
+}
