@@ -20,7 +20,7 @@ LEAST_SPEEDUP = 2
 MOST_MEMORY = 256 * MIB
 TOLERANCE = 1e-5
 
-Array: TypeAlias =  npt.NDArray[np.float32]
+Array: TypeAlias = npt.NDArray[np.float32]
 Words: TypeAlias = npt.NDArray[np.uint64]
 Answer = dict[str, Any]
 

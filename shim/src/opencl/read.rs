@@ -36,8 +36,8 @@ impl Source for Reader<'_> {
         };
         let is_hidden = memory.flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY) != 0;
         match &memory.form {
-            // SAFETY: the allocation holds these bytes, and the caller keeps room for them.
             Form::Svm => {
+                // SAFETY: the allocation holds these bytes, and the caller keeps room for them.
                 unsafe { enqueue!(self.chain, clEnqueueSVMMemcpy(CL_FALSE, to, memory.handle + start, length)) }?
             }
             Form::Buffer if !is_hidden => read(self.chain, memory.handle, start)?,
