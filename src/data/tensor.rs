@@ -11,10 +11,10 @@ const MOST_AXES: usize = 64;
 /// A stride of 0 lets a few bytes stand for any number of elements.
 const MOST_ELEMENTS: u64 = 1 << 36;
 
-/// How many elements a tensor has. `None` for one that no program has.
+/// How many elements a tensor has. `None` for one that no dump can hold.
 pub(super) fn element_count(layout: &Layout) -> Option<u64> {
     let count = layout.shape.iter().try_fold(1u64, |count, &size| count.checked_mul(size))?;
-    (layout.shape.len() <= MOST_AXES && count <= MOST_ELEMENTS).then_some(count)
+    (layout.shape.len() <= MOST_AXES && (1..=MOST_ELEMENTS).contains(&count)).then_some(count)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,7 +52,7 @@ impl Runs {
             }
             reach = spanned;
         }
-        (!runs.axes.is_empty() && !layout.shape.contains(&0)).then_some(runs)
+        (!runs.axes.is_empty()).then_some(runs)
     }
 
     /// Runs that overlap count twice.

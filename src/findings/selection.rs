@@ -2,7 +2,7 @@
 
 use super::{Findings, Found};
 use crate::run::{Process, Run, Scope};
-use gputap_format::index::{Concern, FindingKind, Gap};
+use gputap_format::index::{Concern, Finding, FindingKind, Gap};
 use gputap_format::text::counted;
 use std::collections::HashMap;
 
@@ -14,7 +14,8 @@ impl Findings {
         }
         let is_outside = |found: &mut Found| {
             let process = run.processes.iter().find(|process| Some(process.number) == found.process);
-            !process.is_some_and(|process| scope.includes_finding(process, &found.finding))
+            let is_inside = process.is_some_and(|process| scope.includes_finding(process, &found.finding));
+            !is_inside && !may_be_of_any_launch(&found.finding)
         };
         self.expected.retain_mut(|found| !is_outside(found));
         let outside: Vec<_> = self.found.extract_if(.., is_outside).collect();
@@ -25,6 +26,15 @@ impl Findings {
             None => unchecked(run, scope).into_iter().chain(past_the_search(run, scope, &outside)).collect(),
         };
         (line, gaps)
+    }
+}
+
+/// A late fault, a crash or a hang names no one launch, and the rest of a long queue names only its first.
+fn may_be_of_any_launch(finding: &Finding) -> bool {
+    match finding.kind {
+        FindingKind::Fault => finding.launch.is_none(),
+        FindingKind::Unfinished => finding.launch.is_none() || !finding.reasons.is_empty(),
+        _ => false,
     }
 }
 

@@ -47,14 +47,17 @@ impl Buffers {
                 all.first_skip = process.read_transfers().find_map(|transfer| transfer.ok()?.skipped);
             }
         }
-        for RunBuffer { buffer, .. } in run.dumps() {
+        let mut last_excused = None;
+        for RunBuffer { process, buffer, .. } in run.dumps() {
             if !buffer.parts.is_empty() {
                 all.dumps += 1;
                 all.dumped_bytes = all.dumped_bytes.saturating_add(buffer.bytes);
                 all.has_float_dumps |= buffer.element.is_some_and(|element| element.number.is_float());
             }
             if let Some(why) = buffer.skipped.as_ref().filter(|_| buffer.excused) {
-                *all.excused.entry(why.clone()).or_default() += 1;
+                // It is listed both before and after its launch.
+                let place = (process.number, buffer.launch, buffer.arg, buffer.arg_offset);
+                *all.excused.entry(why.clone()).or_default() += u64::from(last_excused.replace(place) != Some(place));
             } else if let Some(why) = &buffer.skipped {
                 all.skipped += 1;
                 all.first_skip.get_or_insert_with(|| why.clone());

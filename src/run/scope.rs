@@ -152,6 +152,10 @@ impl Scope {
 impl Scope {
     /// One line for each glob that matches nothing in the run, and one if there are no steps to choose among.
     pub fn unmatched(&self, run: &Run) -> Vec<String> {
+        [self.unmatched_kernels_and_steps(run), self.unmatched_modules(run)].concat()
+    }
+
+    pub(super) fn unmatched_kernels_and_steps(&self, run: &Run) -> Vec<String> {
         let mut lines = Vec::new();
         if let Some(kernels) = &self.kernels {
             lines.extend(run.unmatched_globs(kernels_flag(), &kernels.value));
@@ -160,6 +164,11 @@ impl Scope {
             let steps = shell_word(&steps.text);
             lines.push(format!("--steps {steps}: the run counts no steps, so all of it is step 0; {COUNT_STEPS}"));
         }
+        lines
+    }
+
+    fn unmatched_modules(&self, run: &Run) -> Vec<String> {
+        let mut lines = Vec::new();
         if let Some(modules) = &self.modules {
             let paths = run.module_paths();
             for glob in modules.value.unmatched(&paths) {

@@ -121,10 +121,14 @@ impl Run {
             return Vec::new();
         }
         let mut lines = Vec::from_iter(self.unmatched_step_at());
-        let (of_scope, empty_scope) = (self.recorded_scope().unmatched(self), self.empty_scope());
+        let (scope, empty_scope) = (self.recorded_scope(), self.empty_scope());
         match &empty_scope {
-            Some(gap) if of_scope.is_empty() => lines.push(gap.message.clone()),
-            _ => lines.extend(of_scope),
+            // Only launches in the chosen steps have modules, so the gap knows better whether those are to blame.
+            Some(gap) => match scope.unmatched_kernels_and_steps(self) {
+                causes if causes.is_empty() => lines.push(gap.message.clone()),
+                causes => lines.extend(causes),
+            },
+            None => lines.extend(scope.unmatched(self)),
         }
         match self.empty_selection().filter(|_| empty_scope.is_none()) {
             Some(gap) => lines.push(gap.message),

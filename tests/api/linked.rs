@@ -32,7 +32,7 @@ fn files(scratch: &Scratch) -> Vec<String> {
 #[test]
 fn the_library_exports_the_header_and_nothing_else() {
     let symbols = Scratch::new().bare("nm").args(["-D", "--defined-only", "-j", &lib("--api")]).succeeds().stdout;
-    let expected = "cl_error_name cuda_error_name dump_enable export_cl export_cuda export_host mark name";
+    let expected = "cl_error_name cuda_error_name dump_enable export_cl export_cuda export_host mark name step";
     assert!(symbols.lines().eq(expected.split(' ').map(|name| format!("gputap_{name}"))), "{symbols}");
 }
 

@@ -31,7 +31,9 @@ fn calls_are_chosen_by_name_result_launch_thread_and_position() {
     assert_eq!([&error["process"], &error["thread"], &error["args"]["size"]], [1, 1, 0]);
     assert_eq!([&error["api"], &error["result"]], ["OpenCL", "CL_INVALID_BUFFER_SIZE"]);
     let second = column(&scratch.json(&["log", "--launches", "2-"]), "launches");
-    assert_eq!(second, json!([[{"launch": 2, "kernel": "scale", "queue": "queue1"}]]));
+    let launch = json!({"launch": 2, "kernel": "scale", "queue": "queue1",
+                        "step": null, "phase": null, "module": null, "operator": null, "source": null});
+    assert_eq!(second, json!([[launch]]));
 
     let flush = &scratch.json(&["log", "--thread", "2"])[0];
     let (start, duration) = (flush["start_ns"].as_f64().unwrap(), flush["duration_ns"].as_f64().unwrap());

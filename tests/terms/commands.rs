@@ -105,6 +105,7 @@ fn a_launch_that_never_finished_is_named_by_its_labels() {
     write_signal(&scratch.join("run"), libc::SIGKILL);
     assert_has(&rows(&scratch, "findings run")[0], json!({"launch": 10, "step": 2, "module": "decoder"}));
     gputap(&scratch, "findings run", 1).prints("unfinished: step 2, backward, decoder, SqrtBackward0 (launch 10) on");
+    assert_eq!(column(&rows(&scratch, "findings run --steps 0"), "launch"), json!([null]), "the signal stays");
 }
 
 #[test]

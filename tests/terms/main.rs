@@ -2,6 +2,8 @@
 
 mod commands;
 mod model;
+mod programs;
+mod python;
 mod scope;
 #[path = "../support/mod.rs"]
 mod support;

@@ -72,3 +72,16 @@ fn export_and_python_give_the_true_shape() {
     python.env("PYTHONPATH", format!("{ROOT}/python")).env("PATH", Path::new(GPUTAP).parent().unwrap());
     python.args(["-B", &format!("{ROOT}/tests/terms/programs/loads.py")]).succeeds();
 }
+
+#[test]
+fn the_rust_library_has_labels_and_strides() {
+    let scratch = Scratch::new();
+    model::dumped(&scratch, "run", |_| {});
+    let run = ::gputap::Run::open(scratch.join("run")).unwrap();
+    let entry = run.dumps().find(|entry| (entry.launch(), entry.arg()) == (5, 1)).unwrap();
+    assert_eq!((entry.step(), entry.module(), entry.operator()), (Some(1), Some("decoder.ffn"), Some("aten::mm")));
+    assert_eq!(
+        (entry.shape(), entry.strides(), entry.role()),
+        (Some(&model::SHAPE[..]), Some(vec![9, 1, 3]), "written")
+    );
+}

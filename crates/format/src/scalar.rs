@@ -42,6 +42,12 @@ pub fn value_text(type_name: Option<&str>, bytes: &[u8], memory_at: impl Fn(u64)
     }
 }
 
+/// `the f32 2.5`, for bytes that may be a number of some type.
+pub fn likely_reading(bytes: &[u8]) -> Option<String> {
+    let number = likely_number(bytes).filter(|_| !is_high_address(bits(bytes)))?;
+    Some(format!("the {} {}", number.name(), number_text(number, bytes)))
+}
+
 /// Linux puts heaps, stacks and mappings there, and CUDA its memory.
 pub fn is_high_address(word: u64) -> bool {
     (0x5500_0000_0000..0x8000_0000_0000).contains(&word)

@@ -97,6 +97,13 @@ pub fn add_unseen_launch() {
     }
 }
 
+/// Counts a buffer that holds no results.
+pub fn add_excused_buffer() {
+    if check::is_on() {
+        update(|coverage| coverage.excused_buffers += 1);
+    }
+}
+
 fn update(change: impl FnOnce(&mut Coverage)) {
     let (coverage, written_ns) = &mut *COVERAGE.lock();
     change(coverage);

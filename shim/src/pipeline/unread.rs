@@ -15,7 +15,9 @@ pub fn list(queue: &impl Queue, number: u64, plan: Plan) {
         for (when, _) in moments.into_iter().filter(|moment| moment.1) {
             Snapshot::skipped(queue.lane(), Buffer { when, ..buffer.clone() }, &reason).publish(number, queue.kernel());
         }
-        if !buffer.excused && !buffer.read_only {
+        if buffer.excused {
+            coverage::add_excused_buffer();
+        } else if !buffer.read_only {
             lost.push(Scanned::unread(buffer, reason));
         }
     }

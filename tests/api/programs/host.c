@@ -11,6 +11,7 @@ int main(void) {
     gputap_mark(NULL);
     gputap_name(values, "values");
     gputap_dump_enable(0);
+    gputap_step();
 
     printf("first\n");
     SHOW("good", gputap_export_host(values, 3, 2, sizeof(short), "good.dump"));

@@ -146,6 +146,8 @@ DUMPS(multicast_memory) {
     }
     OK(LAUNCH(ramp, nullptr, data + piece - BYTES, 5.f, N));
     expect_dump(3, "ramp", 0, "after", 5, 1);
+    expect_on_stderr("left unread, which is no gap: 2 buffers (");
+    if (has_checks) expect_on_stderr("not followed: 2 pointers to scratch memory or the like");
 }
 
 // The upper range is reserved first, so the lower one is no sign of it. The last one is asked for as its sequel.

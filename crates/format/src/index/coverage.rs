@@ -16,6 +16,9 @@ pub struct Coverage {
     /// Launches whose memory is not known, so that no byte of it is counted.
     #[serde(skip_serializing_if = "super::is_default")]
     pub unseen_launches: u64,
+    /// Buffers that were left unread because they hold no results, as scratch memory does.
+    #[serde(skip_serializing_if = "super::is_default")]
+    pub excused_buffers: u64,
 }
 
 impl std::fmt::Display for Coverage {
@@ -34,7 +37,11 @@ impl std::fmt::Display for Coverage {
             let share = (self.checked_bytes as f64 / candidates as f64 * 1000.0).floor() / 10.0;
             write!(out, "{share} % of the {} that kernels wrote was checked", size(candidates))?;
         }
-        write!(out, " ({} of integers aside)", size(self.integer_bytes))
+        write!(out, " ({} of integers aside)", size(self.integer_bytes))?;
+        if self.excused_buffers > 0 {
+            write!(out, "; not followed: {} to scratch memory or the like", counted(self.excused_buffers, "pointer"))?;
+        }
+        Ok(())
     }
 }
 
@@ -47,6 +54,7 @@ impl std::ops::Add for Coverage {
             integer_bytes: self.integer_bytes.saturating_add(other.integer_bytes),
             unchecked_bytes: self.unchecked_bytes.saturating_add(other.unchecked_bytes),
             unseen_launches: self.unseen_launches.saturating_add(other.unseen_launches),
+            excused_buffers: self.excused_buffers.saturating_add(other.excused_buffers),
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::Name;
 use super::cursor::{Cursor, put_counted};
 use crate::index::{Function, Raw};
+use crate::scalar::likely_reading;
 use crate::text::printable;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use std::fmt;
@@ -274,10 +275,10 @@ impl fmt::Display for Value {
             Value::Inside(name, offset) => write!(out, "{name}+{offset}"),
             Value::Text(text) => write!(out, "{text:?}"),
             Value::Symbol(symbol) => printable(symbol).fmt(out),
-            Value::Bytes(bytes) if matches!(bytes.len(), 1 | 2 | 4 | 8) => {
-                write!(out, "0x{}", hex::encode(bytes.iter().rev().copied().collect::<Vec<_>>()))
-            }
-            Value::Bytes(bytes) => write!(out, "<{}>", hex::encode(bytes)),
+            Value::Bytes(bytes) => match likely_reading(bytes) {
+                Some(reading) => write!(out, "{} (probably {reading})", hex_text(bytes)),
+                None => out.write_str(&hex_text(bytes)),
+            },
             Value::List(items) => {
                 out.write_str("[")?;
                 write_separated(out, items, |out, item| item.fmt(out))?;
@@ -285,6 +286,15 @@ impl fmt::Display for Value {
             }
             Value::Fields(fields) => write!(out, "{{{fields}}}"),
         }
+    }
+}
+
+/// What may be a number is written as one, and anything else byte by byte.
+fn hex_text(bytes: &[u8]) -> String {
+    if matches!(bytes.len(), 1 | 2 | 4 | 8) {
+        format!("0x{}", hex::encode(Vec::from_iter(bytes.iter().rev().copied())))
+    } else {
+        format!("<{}>", hex::encode(bytes))
     }
 }
 
@@ -304,6 +314,7 @@ impl Serialize for Value {
             Value::Float(number) => number.serialize(serializer),
             Value::Pointer(0) => serializer.serialize_none(),
             Value::Text(text) | Value::Symbol(text) => text.serialize(serializer),
+            Value::Bytes(bytes) => hex_text(bytes).serialize(serializer),
             Value::List(items) => items.serialize(serializer),
             Value::Fields(fields) => fields.serialize(serializer),
             _ => serializer.collect_str(self),

@@ -1,0 +1,5 @@
+/* Prints what the Python module would tell the preloaded library. */
+#include <stdio.h>
+
+void gputap_preload_step(void) { printf("step "); }
+void gputap_preload_watch(int change) { printf("%d ", change); }

@@ -1,0 +1,40 @@
+//! `gputap.step()` and `gputap.watch()`.
+
+use crate::support::{Finish, ROOT, Scratch, compile};
+use crate::{assert_has, column, gputap, rows};
+use serde_json::json;
+
+const PYTHON: &str = "/usr/bin/python3";
+
+#[test]
+fn the_scope_closes_at_the_import_only_for_our_own_watch() {
+    let (scratch, listener) = (Scratch::new(), compile("tests/terms/programs/listener.c", &["-shared", "-fPIC"]));
+    std::fs::write(scratch.join("helper.py"), "import gputap").unwrap();
+    for (source, told) in [
+        ("import gputap\ngputap.step()\nwith gputap.watch(): gputap.step()", "0 step 1 step -1 "),
+        ("import gputap as tap\nclass Model:\n def run(self): tap.watch()", "0 "),
+        ("def main():\n import gputap as tap\n tap.watch()\nmain()", "0 "),
+        ("from gputap import step, watch as w\n@w\ndef f(): step()\nf()", "0 1 step -1 "),
+        ("import helper\nimport gputap\n@gputap.watch()\ndef f(): pass", "0 "),
+        ("import gputap\ndef f(wandb, self): wandb.watch(gputap); self.watch", ""),
+        ("import gputap\ndef f():\n from wandb import watch\n watch('gputap.watch')", ""),
+    ] {
+        // Without the site's packages, there is no NumPy.
+        let mut python = scratch.bare(PYTHON);
+        python.args(["-BS", "-c", source]).env("PYTHONPATH", format!("{ROOT}/python")).env("PATH", "");
+        assert_eq!(python.succeeds().stdout, "");
+        assert_eq!(python.env("LD_PRELOAD", &listener).succeeds().stdout, told, "{source}");
+    }
+}
+
+#[test]
+fn only_the_launches_inside_a_block_are_dumped_and_checked() {
+    let scratch = Scratch::new();
+    let mut run = scratch.run(&["-q", "-o", "run", "--dump", "*", "--check", "nan"], PYTHON);
+    run.args(["-B", &format!("{ROOT}/tests/terms/programs/watched.py")]).env("PYTHONPATH", format!("{ROOT}/python"));
+    run.succeeds().says("the checks were narrowed to the launches inside gputap.watch()");
+    let dumps = rows(&scratch, "show run --arg 0");
+    assert_eq!([column(&dumps, "step"), column(&dumps, "max")], [json!([1, 3]), json!([2.0, 3.0])]);
+    assert_has(&rows(&scratch, "nan run")[0], json!({"verdict": "clean", "checked": null}));
+    gputap(&scratch, "diff run run", 0);
+}
