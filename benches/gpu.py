@@ -23,8 +23,7 @@ TRAINING: dict[str, tuple[list[str] | None, str, float | None]] = {
     "journal": ([], "plain", 1.05),
     "nan": (["--check", "nan"], "plain", 2),
     "hash": (["--hash"], "plain", 2),
-    # Every launch gets its labels and tensors, and none is in scope.
-    "labels": (["--check", "nan", "--kernels", "none"], "plain", None),
+    "labels": (["--modules", "*"], "plain", None),
     # It needs a script that runs for several hundred steps.
     "sampled": (["--check", "nan", "--steps", "0-:100"], "plain", 1.15),
     "profiler": (None, "profiler", None),

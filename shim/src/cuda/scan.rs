@@ -5,11 +5,12 @@ use super::probe::{Seen, View};
 use super::targets::Target;
 use super::unread::Obstacle;
 use crate::frameworks::pools::{self, Owner};
+use crate::labels::scope;
 use crate::observe::check::{Scanned, StayingNans, Tally};
 use crate::observe::coverage::Unchecked;
 use gputap_format::element::Number;
 use gputap_format::guess::guess;
-use gputap_format::index::Buffer;
+use gputap_format::index::{Buffer, Role};
 use gputap_specs::Kind;
 
 struct Scanning<'a> {
@@ -101,6 +102,11 @@ impl Scanning<'_> {
     /// Why `buffer`, which has the type that it is judged by, may hold a new NaN although `nan` shows none. A framework's
     /// memory is left out: its scratch holds anything.
     fn doubt(&self, target: &Target, buffer: &Buffer, view: &View, nan: Tally) -> Option<Unchecked> {
+        let is_own = target.tensor.is_some() || pools::owner(&target.allocation) == Owner::Program;
+        let is_output = buffer.best_role() != Role::Read && buffer.element.is_some_and(|it| it.number.is_float());
+        if view.old_made_blocks > 0 && nan.fresh == 0 && is_own && is_output && scope::has_left_out() {
+            return Some(Unchecked::FromOutsideScope);
+        }
         // Arithmetic writes no NaN but the device's own, so others raise a doubt only where there is nothing else.
         let is_full = target.buffer.element.is_some_and(|it| nan.before * it.number.size() as u64 == buffer.bytes);
         let has_old_nans = view.old_made_blocks > 0 || is_full;

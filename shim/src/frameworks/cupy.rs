@@ -41,7 +41,9 @@ pub fn install(python: Held) {
     // SAFETY: a type object is longer than that, and only holders of the lock use its slots.
     let place = |slot: (i32, usize)| unsafe { AtomicUsize::from_ptr((class.address() as *mut usize).add(slot.1)) };
     if [ALLOCATE, FREE].into_iter().any(|slot| class.slot(slot.0) != Some(place(slot).load(Relaxed))) {
-        return gaps::remark(|| "gputap does not understand this Python's classes, so CuPy's extents are estimates".into());
+        return gaps::remark(|| {
+            "gputap does not understand this Python's classes, so CuPy's extents are estimates".into()
+        });
     }
     REAL_ALLOCATE.store(place(ALLOCATE).swap(allocate as *const () as usize, Relaxed), Relaxed);
     REAL_FREE.store(place(FREE).swap(free as *const () as usize, Relaxed), Relaxed);
@@ -52,7 +54,11 @@ pub fn install(python: Held) {
 
 unsafe extern "C" fn allocate(class: usize, count: isize) -> usize {
     // SAFETY: this is the function that was in the slot.
-    let object = unsafe { std::mem::transmute::<usize, unsafe extern "C" fn(usize, isize) -> usize>(REAL_ALLOCATE.load(Relaxed))(class, count) };
+    let object = unsafe {
+        std::mem::transmute::<usize, unsafe extern "C" fn(usize, isize) -> usize>(REAL_ALLOCATE.load(Relaxed))(
+            class, count,
+        )
+    };
     // A forked child has no table.
     if let Some(arrays) = ARRAYS.existing().filter(|_| object != 0) {
         guarded(|| arrays.lock().new.push(object));
@@ -76,7 +82,8 @@ unsafe extern "C" fn free(object: usize) {
 /// An array that is still waiting for its memory stays new.
 pub fn read_new_arrays(python: Held) {
     let Some(arrays) = ARRAYS.existing() else { return };
-    for address in std::mem::take(&mut arrays.lock().new) {
+    let new = std::mem::take(&mut arrays.lock().new);
+    for address in new {
         // One that is being destroyed has no references left, and must get none. Freeing its memory lets go of the lock.
         // SAFETY: `free` has not been called for it, and an object starts with its count.
         let is_dying = unsafe { *(address as *const u32) } == 0;
@@ -113,7 +120,8 @@ fn element_type(dtype: &Object) -> Option<ElementType> {
         "c16" => (F64, Lanes::Complex),
         "V2" if dtype.field(c"type")?.field(c"__name__")?.text()? == "bfloat16" => (Bf16, Lanes::Packed(1)),
         plain => {
-            let codes = [("b1", U8), ("u1", U8), ("u2", U16), ("u4", U32), ("u8", U64), ("i1", I8), ("i2", I16), ("i4", I32)];
+            let codes =
+                [("b1", U8), ("u1", U8), ("u2", U16), ("u4", U32), ("u8", U64), ("i1", I8), ("i2", I16), ("i4", I32)];
             let mut codes = codes.into_iter().chain([("i8", I64), ("f2", F16), ("f4", F32), ("f8", F64)]);
             (codes.find(|known| known.0 == plain)?.1, Lanes::Packed(1))
         }

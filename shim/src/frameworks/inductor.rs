@@ -9,8 +9,10 @@ use std::sync::OnceLock;
 /// Above each call, and above each kernel's definition.
 const HEADING: &str = "# Topologically Sorted Source Nodes: ";
 
-/// By file: what each of its lines runs.
-static FILES: PerProcess<Lock<HashMap<&'static str, HashMap<u32, &'static [Fused]>>>> = PerProcess::new();
+/// What each line of a file runs.
+type Calls = HashMap<u32, &'static [Fused]>;
+
+static FILES: PerProcess<Lock<HashMap<&'static str, Calls>>> = PerProcess::new();
 /// The same by the address of a frame.
 static FRAMES: PerProcess<HandleMap<OnceLock<&'static [Fused]>>> = PerProcess::new();
 
@@ -52,7 +54,10 @@ fn parse(code: &str, graph: &str) -> Vec<(u32, Vec<Fused>)> {
 /// `[y, z], Original ATen: [aten.relu, aten.sqrt]`.
 fn listed_operators(heading: &str) -> Vec<Fused> {
     let list = heading.split_once("Original ATen: [").map_or("", |parts| parts.1.trim_end().trim_end_matches(']'));
-    list.split(", ").filter(|name| !name.is_empty()).map(|name| Fused { operator: operator(name), source: None }).collect()
+    list.split(", ")
+        .filter(|name| !name.is_empty())
+        .map(|name| Fused { operator: operator(name), source: None })
+        .collect()
 }
 
 /// `#   %relu : Tensor ... = call_function[target=torch.ops.aten.relu.default](args = ...`.
@@ -71,7 +76,8 @@ fn node_sources(graph: &str) -> HashMap<&str, String> {
     let (mut sources, mut source) = (HashMap::new(), None);
     for line in graph.lines().map(str::trim) {
         if let Some(place) = line.strip_prefix("# File: ") {
-            source = place.split_once(", code: ").map_or(place, |parts| parts.0).rsplit_once(" in ").map(|parts| parts.0);
+            source =
+                place.split_once(", code: ").map_or(place, |parts| parts.0).rsplit_once(" in ").map(|parts| parts.0);
         } else if line.starts_with("# No stacktrace") {
             source = None;
         } else if let (Some(source), Some(node)) = (source, line.split([':', ' ']).next()) {
@@ -103,7 +109,9 @@ mod tests {
         ];
         let both = |sources: [Option<&str>; 2]| {
             let operators = ["aten::relu", "aten::sqrt"].into_iter().zip(sources);
-            operators.map(|(operator, source)| Fused { operator: operator.into(), source: source.map(Into::into) }).collect()
+            operators
+                .map(|(operator, source)| Fused { operator: operator.into(), source: source.map(Into::into) })
+                .collect()
         };
         let expected = [(7, both([Some("/my work/m.py:7"), Some("/my work/m.py:8")])), (9, both([None, None]))];
         assert_eq!(parse(&code.join("\n"), graph), expected);

@@ -15,6 +15,7 @@ static WATCH_DEPTH: AtomicI32 = AtomicI32::new(0);
 static CAPTURES: PerProcess<AtomicI32> = PerProcess::new();
 
 static HAS_NOTED_WATCH: PerProcess<AtomicBool> = PerProcess::new();
+static HAS_LEFT_OUT: PerProcess<AtomicBool> = PerProcess::new();
 static HAS_MATCHED: PerProcess<AtomicBool> = PerProcess::new();
 
 pub fn watch(change: i32) {
@@ -48,7 +49,8 @@ pub fn includes(number: u64, kernel: &Kernel, position: Position) -> bool {
 #[inline]
 pub fn wants_labels() -> bool {
     let settings = settings();
-    settings.needs_labels() && (settings.steps.contains(steps::current()) || settings.step_at.is_some() || is_capturing())
+    settings.needs_labels()
+        && (settings.steps.contains(steps::current()) || settings.step_at.is_some() || is_capturing())
 }
 
 /// Tells the run, once each, that the scope is the program's, and that it has held a launch.
@@ -57,7 +59,14 @@ pub fn note_launch(number: u64, kernel: &Kernel, position: Position) {
     if USES_WATCH.load(Relaxed) && !HAS_NOTED_WATCH.swap(true, Relaxed) {
         note(MATCHED_WATCH);
     }
-    if !HAS_MATCHED.load(Relaxed) && includes(number, kernel, position) && !HAS_MATCHED.swap(true, Relaxed) {
+    if !includes(number, kernel, position) {
+        HAS_LEFT_OUT.store(true, Relaxed);
+    } else if !HAS_MATCHED.swap(true, Relaxed) {
         note(MATCHED_SCOPE);
     }
+}
+
+/// Whether any launch so far was out of scope.
+pub fn has_left_out() -> bool {
+    HAS_LEFT_OUT.load(Relaxed)
 }

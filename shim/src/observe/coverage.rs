@@ -22,6 +22,8 @@ pub enum Unchecked {
     UnknownType,
     /// It held NaNs before, and the same bits after. The launch may have computed them anew.
     OverOlder,
+    /// The same after launches out of scope, which may have made them.
+    FromOutsideScope,
 }
 
 /// Counts what a launch wrote, and reports what could not be told of it.
@@ -70,6 +72,14 @@ fn report_doubt(launch: u64, kernel: &Kernel, scan: &Scanned) {
                 let place = scan.title();
                 format!(
                     "{place} held the same NaNs before and after launch {launch} ({name}), which may have computed them anew"
+                )
+            });
+        }
+        Some(Unchecked::FromOutsideScope) if check::has_met_no_nan() => {
+            gaps::report(&[Concern::Values], "widen the scope to the launches before it", || {
+                let place = scan.title();
+                format!(
+                    "{place} held NaNs before and after launch {launch} ({name}); a launch out of scope may have made them"
                 )
             });
         }

@@ -248,6 +248,9 @@ impl Subject {
         if fresh[0] == 0 && self.may_hide_nans(held[0], output, work_items) {
             scan.doubt = Some(Unchecked::OverOlder);
         }
+        if fresh[0] == 0 && output.first_stayed.is_some() && crate::labels::scope::has_left_out() {
+            scan.doubt = Some(Unchecked::FromOutsideScope);
+        }
     }
 
     fn may_hide_nans(&self, held: u64, output: &Answer, work_items: u64) -> bool {

@@ -67,7 +67,15 @@ impl Library {
             () => Role::Program,
         };
         let (reports_to_us, lets_go_through_us, debug_info) = Default::default();
-        let library = Box::leak(Box::new(Self { name, bias: object.bias, role, reports_to_us, lets_go_through_us, path, debug_info }));
+        let library = Box::leak(Box::new(Self {
+            name,
+            bias: object.bias,
+            role,
+            reports_to_us,
+            lets_go_through_us,
+            path,
+            debug_info,
+        }));
         libraries.push(library);
         library
     }

@@ -24,10 +24,12 @@ pub trait CallSite {
     fn has_failed(&self) -> bool;
 }
 
+/// `at_once` says that the answer will be read before the call returns.
+type Interpreted = fn(native: &[&'static Code], at_once: bool) -> Option<Arc<dyn Label>>;
+
 /// Each describes the call that this thread is in.
 pub struct Frameworks {
-    /// Gets the native stack, and whether the answer will be read before the call returns.
-    pub interpreted: fn(&[&'static Code], bool) -> Option<Arc<dyn Label>>,
+    pub interpreted: Interpreted,
     pub ranges: fn() -> Option<Arc<dyn Label>>,
     pub place: fn() -> Option<&'static Entered>,
 }
@@ -69,7 +71,8 @@ pub fn own_line(native: &[&'static Code]) -> Option<&'static str> {
     static LINES: PerProcess<HandleMap<OnceLock<Option<String>>>> = PerProcess::new();
     let has_lines = |code: &&Code| code.has_role(Role::Program) && code.library.is_some_and(Library::has_debug_info);
     let codes = || native.iter().copied().filter(has_lines);
-    let key = codes().fold(0, |hash: u64, code| (hash.rotate_left(23) ^ code.address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+    let key = codes()
+        .fold(0, |hash: u64, code| (hash.rotate_left(23) ^ code.address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
     LINES.get_or_default(key).get_or_init(|| Site::choose(&codes().collect::<Vec<_>>(), None).own_line()).as_deref()
 }
 

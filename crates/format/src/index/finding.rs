@@ -181,14 +181,21 @@ impl Finding {
 impl Place {
     /// What the operator is made of, a line each.
     pub fn inner_lines(&self) -> Vec<String> {
-        const SHOWN_OPERATORS: usize = 8;
-        let mut lines = Vec::from_iter(self.inner_operator.iter().map(|operator| format!("it ran {operator}")));
-        for Fused { operator, source } in self.fused.iter().take(SHOWN_OPERATORS) {
-            let source = source.as_ref().map(|source| format!(" from {source}"));
-            lines.push(format!("it fuses {operator}{}", source.unwrap_or_default()));
+        const SHOWN_LINES: usize = 6;
+        let mut by_source: Vec<(&Option<String>, Vec<&str>)> = Vec::new();
+        for Fused { operator, source } in &self.fused {
+            match by_source.iter_mut().find(|group| group.0 == source) {
+                Some(group) => group.1.push(operator),
+                None => by_source.push((source, vec![operator])),
+            }
         }
-        if self.fused.len() > SHOWN_OPERATORS {
-            lines.push(format!("it fuses {} more", self.fused.len() - SHOWN_OPERATORS));
+        let mut lines = Vec::from_iter(self.inner_operator.iter().map(|operator| format!("it ran {operator}")));
+        for (source, operators) in by_source.iter().take(SHOWN_LINES) {
+            let source = source.as_ref().map(|source| format!(" from {source}"));
+            lines.push(format!("it fuses {}{}", operators.join(", "), source.unwrap_or_default()));
+        }
+        if by_source.len() > SHOWN_LINES {
+            lines.push(format!("it fuses those of {} more lines", by_source.len() - SHOWN_LINES));
         }
         lines
     }

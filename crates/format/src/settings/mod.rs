@@ -188,11 +188,7 @@ impl Settings {
 
     /// Whether launches are labelled. That takes time, so it is left out where nothing would show or use the labels.
     pub fn needs_labels(&self) -> bool {
-        self.watches_memory()
-            || self.time
-            || self.step_at.is_some()
-            || self.modules.is_some()
-            || self.steps != Ranges::all()
+        self.watches_memory() || self.time || self.step_at.is_some() || self.modules.is_some() || !self.steps.is_all()
     }
 
     /// Whether a run is recorded: a folder was named, or something was asked for that only a run can hold.

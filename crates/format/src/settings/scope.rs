@@ -19,8 +19,7 @@ pub struct Scope<'a> {
 
 impl Scope<'_> {
     pub fn is_all(&self) -> bool {
-        let is_whole = |ranges: &Ranges| *ranges == Ranges::all();
-        is_whole(self.launches) && is_whole(self.steps) && self.kernels.is_none() && self.modules.is_none()
+        self.launches.is_all() && self.steps.is_all() && self.kernels.is_none() && self.modules.is_none()
     }
 
     /// A run that counts no steps is all in step 0.

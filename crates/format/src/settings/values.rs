@@ -92,6 +92,10 @@ impl Ranges {
         Ok(Self(ranges))
     }
 
+    pub fn is_all(&self) -> bool {
+        self.0.iter().any(|range| range.numbers == (0..=u64::MAX) && range.stride == 1)
+    }
+
     pub(super) fn is_only_zero(&self) -> bool {
         self.0.iter().all(|range| *range.numbers.end() == 0)
     }

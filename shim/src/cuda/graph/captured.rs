@@ -24,14 +24,16 @@ const REMEMBERED: usize = 1 << 17;
 /// A kernel and its parameters.
 type Likeness = (u32, Option<Hash>);
 
+/// A launch, with its node if the driver tells that.
+type Noted = (Option<u64>, Arc<Known>);
+
 /// A copy of a graph has other nodes, and a node's handle is soon another's. So launches go by their likeness first. Two
 /// layers can be alike, since PyTorch hands the same memory out again.
 static LAUNCHES: PerProcess<Lock<Launches>> = PerProcess::new();
 
 #[derive(Default)]
 struct Launches {
-    /// Each with its node, if the driver tells it.
-    alike: HashMap<Likeness, Vec<(Option<u64>, Arc<Known>)>>,
+    alike: HashMap<Likeness, Vec<Noted>>,
     count: usize,
 }
 

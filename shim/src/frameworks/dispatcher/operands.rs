@@ -1,9 +1,11 @@
 //! Matches a launch's pointers with the tensors that its operator was given or has made.
 
+use crate::frameworks::pools::{self, Owner};
 use crate::frameworks::tensor::{Meaning, Pointer, Tensor};
 use crate::frameworks::torch::abi::{Abi, Reading};
 use crate::frameworks::torch::{self, Block, names, schemas};
 use crate::gaps;
+use crate::track::allocations::{self, Space};
 use gputap_format::index::{Concern, Role};
 use gputap_ledger::Memory;
 use std::sync::Arc;
@@ -150,19 +152,27 @@ impl Operands<'_> {
             let role = if made.is_used || !self.is_builtin { Role::Unknown } else { Role::Written };
             return Meaning::Tensor { tensor: made.tensor.clone(), role, name: None };
         }
-        let Some(block) = block.filter(|_| self.is_builtin && !self.arguments.has_opaque) else {
+        if !self.is_builtin || self.arguments.has_opaque {
             return Meaning::Unknown;
-        };
-        let is_new = block.serial >= self.first_block;
-        match block.tensor {
-            None if is_new => {
+        }
+        // What is left is no tensor of this operator's: a workspace, a library's own memory, or nothing at all.
+        match block {
+            Some(block) if block.serial >= self.first_block && block.tensor.is_none() => {
                 block.is_scratch.store(true, Relaxed);
                 Meaning::Scratch
             }
-            // cuBLAS keeps its workspace.
-            None if pointer.is_whole && block.is_scratch.load(Relaxed) => Meaning::Scratch,
-            _ if is_new || pointer.is_whole => Meaning::Unknown,
+            Some(block) if block.serial >= self.first_block || (pointer.is_whole && block.tensor.is_some()) => {
+                Meaning::Unknown
+            }
+            None if !is_library_memory(pointer.value) => Meaning::Unknown,
+            _ if pointer.is_whole => Meaning::Scratch,
             _ => Meaning::Stale,
         }
     }
+}
+
+/// Whether it is in device memory that does not come from PyTorch's allocator.
+fn is_library_memory(address: u64) -> bool {
+    allocations::at(address)
+        .is_some_and(|found| found.space == Space::Device && pools::owner(&found) == Owner::MaybeTorch)
 }

@@ -160,8 +160,10 @@ impl TensorPlaces {
             if count == 0 || data == 0 {
                 return if count == 0 { Reading::Empty } else { Reading::Opaque };
             }
-            let sizes = if rank > INLINE_RANK { word(tensor, self.rank + 1) } else { tensor + 8 * (self.rank + 1) } as *const u64;
-            let [shape, strides] = [sizes, sizes.add(rank.max(INLINE_RANK))].map(|at| std::slice::from_raw_parts(at, rank));
+            let sizes = if rank > INLINE_RANK { word(tensor, self.rank + 1) } else { tensor + 8 * (self.rank + 1) }
+                as *const u64;
+            let [shape, strides] =
+                [sizes, sizes.add(rank.max(INLINE_RANK))].map(|at| std::slice::from_raw_parts(at, rank));
             let address = data.wrapping_add(offset.wrapping_mul(element.size())) as u64;
             Tensor::new(address, element, shape, strides).map_or(Reading::Opaque, Reading::Strided)
         }
@@ -195,7 +197,9 @@ impl Abi {
     /// The record is live.
     pub unsafe fn maker(&self, record: Record) -> (u64, u64) {
         // SAFETY: the caller's promise.
-        unsafe { (word(record.0, self.records.forward_thread) as u64, word(record.0, self.records.sequence_number) as u64) }
+        unsafe {
+            (word(record.0, self.records.forward_thread) as u64, word(record.0, self.records.sequence_number) as u64)
+        }
     }
 
     /// Shows `visit` each `TensorImpl` among an operator's arguments, with the argument's position. Returns how many
@@ -208,7 +212,8 @@ impl Abi {
         let RecordPlaces { sequence_number, tensor_tag, list_tag, elements, .. } = self.records;
         // SAFETY: the caller's promise. The self-test has read a list and a tensor in this way.
         unsafe {
-            let (inputs, count) = (word(record.0, sequence_number + 1) as *const Value, word(record.0, sequence_number + 2));
+            let (inputs, count) =
+                (word(record.0, sequence_number + 1) as *const Value, word(record.0, sequence_number + 2));
             for (position, input) in (0..count).map(|at| (at, &*inputs.add(at))) {
                 if input.tag == tensor_tag {
                     visit(position, input.payload);
@@ -260,11 +265,17 @@ impl PythonTensors<'_> {
     /// Of a distributed tensor, this rank's part.
     pub fn read(&self, object: &Object) -> Option<Tensor> {
         // SAFETY: each object keeps its tensor alive.
-        unsafe { self.strided(self.inner(object)?).or_else(|| self.strided(self.inner(&object.field(c"_local_tensor")?)?)) }
+        unsafe {
+            self.strided(self.inner(object)?).or_else(|| self.strided(self.inner(&object.field(c"_local_tensor")?)?))
+        }
     }
 
     pub fn read_gradient(&self, object: &Object) -> Option<Tensor> {
         // SAFETY: the object keeps its tensor alive, and that its gradient.
-        unsafe { self.strided(*(self.abi.functions.gradient)(self.inner(object)?)) }
+        match unsafe { self.abi.read(*(self.abi.functions.gradient)(self.inner(object)?)) } {
+            Reading::Strided(gradient) => Some(gradient),
+            Reading::Opaque if object.field(c"_local_tensor").is_some() => self.read(&object.field(c"grad")?),
+            _ => None,
+        }
     }
 }

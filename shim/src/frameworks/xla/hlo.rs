@@ -11,12 +11,16 @@ pub struct Shape {
     strides: Vec<u64>,
 }
 
+pub type Argument = (Option<Shape>, Role, Option<Name>);
+
 impl Shape {
     /// `f32[8,64]{1,0}`, which lists the axes from the fastest on. `None` for anything but a plain array.
     fn parse(text: &str) -> Option<Self> {
         let (name, rest) = text.split_once('[')?;
         let (sizes, order) = rest.split_once(']')?;
-        let numbers = |list: &str| list.split(',').filter(|it| !it.is_empty()).map(|it| it.parse().ok()).collect::<Option<Vec<u64>>>();
+        let numbers = |list: &str| {
+            list.split(',').filter(|it| !it.is_empty()).map(|it| it.parse().ok()).collect::<Option<Vec<u64>>>()
+        };
         let (sizes, order) = (numbers(sizes)?, numbers(order.trim_matches(['{', '}']))?);
         (order.len() == sizes.len()).then_some(())?;
         let (mut strides, mut stride) = (vec![0; sizes.len()], 1u64);
@@ -34,8 +38,27 @@ impl Shape {
 
 fn element_type(name: &str) -> Option<ElementType> {
     use Number::*;
-    let integers = [("pred", U8), ("s8", I8), ("s16", I16), ("s32", I32), ("s64", I64), ("u8", U8), ("u16", U16), ("u32", U32), ("u64", U64)];
-    let floats = [("f8e4m3fn", F8E4M3), ("f8e5m2", F8E5M2), ("f16", F16), ("bf16", Bf16), ("f32", F32), ("f64", F64), ("c64", F32), ("c128", F64)];
+    let integers = [
+        ("pred", U8),
+        ("s8", I8),
+        ("s16", I16),
+        ("s32", I32),
+        ("s64", I64),
+        ("u8", U8),
+        ("u16", U16),
+        ("u32", U32),
+        ("u64", U64),
+    ];
+    let floats = [
+        ("f8e4m3fn", F8E4M3),
+        ("f8e5m2", F8E5M2),
+        ("f16", F16),
+        ("bf16", Bf16),
+        ("f32", F32),
+        ("f64", F64),
+        ("c64", F32),
+        ("c128", F64),
+    ];
     let (_, number) = integers.into_iter().chain(floats).find(|known| known.0 == name)?;
     Some(ElementType { number, lanes: if name.starts_with('c') { Lanes::Complex } else { Lanes::Packed(1) } })
 }
@@ -46,7 +69,7 @@ fn listed(text: &str) -> impl Iterator<Item = &str> {
 }
 
 /// `text` is `name = (f32[8]{0}, f32[]) fusion(a, b), ...`, and `called` has `x = f32[8]{0} parameter(0)` for each operand.
-pub fn fusion_arguments(text: &str, called: &str) -> Option<Vec<(Option<Shape>, Role, Option<Name>)>> {
+pub fn fusion_arguments(text: &str, called: &str) -> Option<Vec<Argument>> {
     let (results, rest) = text.split_once(" = ")?.1.split_once(" fusion(")?;
     let results = results.strip_prefix('(').and_then(|tuple| tuple.strip_suffix(')')).unwrap_or(results);
     if results.contains('(') {
@@ -64,7 +87,8 @@ pub fn fusion_arguments(text: &str, called: &str) -> Option<Vec<(Option<Shape>, 
 
 /// XLA names a leaf of an argument `params__Dense_0____kernel__.1`. Other values have names of its own making.
 fn argument_name(operand: &str) -> Option<Name> {
-    let parts = operand.split('.').next()?.split("__").map(|part| part.trim_matches('_')).filter(|part| !part.is_empty());
+    let parts =
+        operand.split('.').next()?.split("__").map(|part| part.trim_matches('_')).filter(|part| !part.is_empty());
     operand.contains("__").then(|| Name(parts.collect::<Vec<_>>().join(".").into(), None))
 }
 
@@ -96,7 +120,9 @@ pub fn name_stack(name: &str) -> (Option<Phase>, String) {
     parts.pop_if(|last| !last.ends_with(')'));
     let (mut phase, mut path) = (None, Vec::new());
     for (at, mut part) in parts.into_iter().enumerate() {
-        while let Some((transformation @ ("jvp" | "transpose"), inner)) = part.strip_suffix(')').and_then(|it| it.split_once('(')) {
+        while let Some((transformation @ ("jvp" | "transpose"), inner)) =
+            part.strip_suffix(')').and_then(|it| it.split_once('('))
+        {
             phase = phase.max(Some(if transformation == "jvp" { Phase::Forward } else { Phase::Backward }));
             part = inner;
         }
@@ -127,9 +153,14 @@ mod tests {
     fn a_fusion_has_its_operands_and_then_its_results() {
         let text = "f.1 = (bf16[2,3]{0,1}, /*index=1*/s4[8]{0}) fusion(w__a____b__.1, x.2), kind=kLoop";
         let called = "g {\n  p1 = pred[] parameter(1)\n  p0 = c64[4]{0} parameter(0), metadata={}\n}";
-        let told = |(shape, role, name): (Option<Shape>, Role, Option<Name>)| {
+        let told = |(shape, role, name): Argument| {
             let shape = shape.map(|shape| format!("{} {:?} {:?}", shape.element, shape.sizes, shape.strides));
-            format!("{} {} {}", shape.unwrap_or_default(), role.name(), name.map(|name| name.to_string()).unwrap_or_default())
+            format!(
+                "{} {} {}",
+                shape.unwrap_or_default(),
+                role.name(),
+                name.map(|name| name.to_string()).unwrap_or_default()
+            )
         };
         let found: Vec<_> = fusion_arguments(text, called).unwrap().into_iter().map(told).collect();
         assert_eq!(found, ["c64 [4] [1] read w.a.b", "u8 [] [] read ", "bf16 [2, 3] [1, 2] written ", " written "]);

@@ -44,7 +44,8 @@ impl Label for Stack {
 pub fn parse(common: &str, tree: &str, prefix: &str) -> Vec<Operation> {
     let mut stack: Vec<_> = common.lines().filter_map(frame).map(|frame| frame.0).collect();
     let shared = stack.len();
-    let lines: Vec<_> = tree.lines().filter_map(|line| line.split_once(' ')).map(|(dashes, rest)| (dashes.len(), rest)).collect();
+    let lines: Vec<_> =
+        tree.lines().filter_map(|line| line.split_once(' ')).map(|(dashes, rest)| (dashes.len(), rest)).collect();
     let mut operations = Vec::new();
     for (at, &(depth, text)) in lines.iter().enumerate() {
         let Some((source, suffix)) = frame(text) else { continue };
@@ -67,7 +68,10 @@ fn frame(text: &str) -> Option<(Source, String)> {
     let starts_number = |found: &(usize, &str)| text[found.0 + 1..].starts_with(|first: char| first.is_ascii_digit());
     let (file, rest) = text.split_at(text.match_indices(':').find(starts_number)?.0);
     let (numbers, rest) = rest.split_at(rest.find(['[', ' ']).unwrap_or(rest.len()));
-    let (function, name) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')).map_or((None, rest), |parts| (Some(parts.0), parts.1));
+    let (function, name) = rest
+        .strip_prefix('[')
+        .and_then(|rest| rest.split_once(']'))
+        .map_or((None, rest), |parts| (Some(parts.0), parts.1));
     let line = Some((unescape(file), numbers.split(':').nth(1)?.parse().ok()?));
     Some((Source { function: function.map(unescape), line }, unescape(name.trim())))
 }
@@ -85,7 +89,8 @@ mod tests {
     fn each_leaf_is_an_operation_at_the_users_innermost_line() {
         let tree = "\n- /a b/m.py:5:2[f]\n-- /x/site-packages/n.py:9:1[g] norm/sqrt\n-- /a b/m.py:3[&lt;lambda&gt;]\n- /a b/m.py:6:2[f] add\n";
         let operations = parse("\n/a b/m.py:30:1[&lt;module&gt;]\n", tree, "jit(f)");
-        let found: Vec<_> = operations.iter().map(|it| (it.name.as_str(), it.stack.place().unwrap(), it.stack.0.len())).collect();
+        let found: Vec<_> =
+            operations.iter().map(|it| (it.name.as_str(), it.stack.place().unwrap(), it.stack.0.len())).collect();
         let place = |line| format!("/a b/m.py:{line}");
         assert_eq!(found, [("jit(f)/norm/sqrt", place(5), 3), ("jit(f)", place(3), 3), ("jit(f)/add", place(6), 2)]);
     }

@@ -4,12 +4,12 @@ mod hlo;
 mod locations;
 
 use super::nvtx::Range;
-use super::tensor::{Meaning, Name, Pointer};
+use super::tensor::{Meaning, Pointer};
 use crate::labels::Terms;
 use crate::origin::Label;
 use crate::system::{HandleMap, PerProcess};
 use gputap_format::index::{Fused, Kernel, Phase, Role};
-use hlo::Shape;
+use hlo::Argument;
 use locations::{Operation, Stack};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, OnceLock};
@@ -24,7 +24,7 @@ pub struct Instruction {
     fused: Vec<Fused>,
     stack: Option<Arc<Stack>>,
     /// Of a fusion: its operands and then its results, which is what its kernel gets.
-    arguments: Vec<(Option<Shape>, Role, Option<Name>)>,
+    arguments: Vec<Argument>,
 }
 
 /// By the hash of the ranges that describe each.
@@ -43,7 +43,8 @@ impl Instruction {
         let [text, locations, called] = thunk.details.texts();
         let prefix = [program.field("prefix"), thunk.field("name")].into_iter().flatten().collect::<Vec<_>>().join("/");
         let operations = locations::parse(program.details.texts()[1], locations, &prefix);
-        let full_name = hlo::op_name(text).or_else(|| operations.last().map(|last| last.name.clone())).unwrap_or(prefix);
+        let full_name =
+            hlo::op_name(text).or_else(|| operations.last().map(|last| last.name.clone())).unwrap_or(prefix);
         let (phase, module) = hlo::name_stack(&full_name);
         let principal = principal(&operations, &module);
         let mut fused = Vec::new();
@@ -82,14 +83,18 @@ impl Instruction {
     /// `None` unless XLA has generated the kernel, with one parameter for each operand and result. Libraries' kernels
     /// take what they like, and XLA may leave out a result that has an operand's memory.
     pub fn meanings(&self, kernel: &Kernel, pointers: &[Pointer]) -> Option<Vec<Meaning>> {
-        let is_generated = kernel.symbol.contains("fusion") || kernel.symbol.starts_with("wrapped_") || kernel.symbol == self.name.replace(['.', '-'], "_");
+        let is_generated = kernel.symbol.contains("fusion")
+            || kernel.symbol.starts_with("wrapped_")
+            || kernel.symbol == self.name.replace(['.', '-'], "_");
         let is_one_each = pointers.iter().map(|pointer| pointer.arg as usize).eq(0..self.arguments.len());
         if !is_generated || kernel.symbol.starts_with("_Z") || !is_one_each {
             return None;
         }
         let meaning = |pointer: &Pointer| {
             let (shape, role, name) = &self.arguments[pointer.arg as usize];
-            let is_in_place = pointers.iter().any(|other| other.value == pointer.value && self.arguments[other.arg as usize].1 != *role);
+            let is_in_place = pointers
+                .iter()
+                .any(|other| other.value == pointer.value && self.arguments[other.arg as usize].1 != *role);
             let tensor = shape.as_ref()?.at(pointer.value)?.into();
             Some(Meaning::Tensor { tensor, role: if is_in_place { Role::Both } else { *role }, name: name.clone() })
         };
