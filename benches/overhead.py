@@ -115,7 +115,7 @@ def dumps(bench: Bench) -> None:
                     raise RuntimeError(f"{made} of {3 * launches} dumps were made:\n{result.stderr}")
             return result, bytes_on_disk(folder)
 
-    once(dumping, 1)  # The driver compiles the program's kernel and ours.
+    once(dumping, 2)  # The driver compiles the program's kernel and ours.
     disk, added = 0, 0.0
     for state, prepare in {"warm": warm_memory, "cold": cool_memory}.items():
         bare, plain, dumped = [], [], []
