@@ -1,6 +1,7 @@
 //! Answers in the program's own terms: labels, tensors and scopes in every command that reads a run.
 
 mod commands;
+mod frameworks;
 mod model;
 mod programs;
 mod python;

@@ -34,6 +34,7 @@ fn a_narrowed_check_looks_only_there_and_says_so_quietly_too() {
     output.says("the checks were narrowed to the launches of --steps 0-1");
     assert_has(&rows(&scratch, "nan run")[0], json!({"verdict": "clean", "checked": 4}));
     record("-q --check nan --kernels lower", true, 0).1.says("narrowed to the launches of --kernels lower");
+    record("--fail-on nan --steps 3", true, 2).1.says("a launch out of scope may have made them");
     let (scratch, _) = record("--fail-on nan --steps 2", true, 1);
     assert_has(&rows(&scratch, "findings run")[0], json!({"launch": 6, "step": 2, "kernel": "root"}));
 }
