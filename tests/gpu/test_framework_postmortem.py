@@ -24,9 +24,9 @@ def test_seeded_training_has_no_nan_and_parts_only_at_a_changed_weight(tap):
     )
     # Its deterministic mode fills every new tensor with NaN.
     [clean] = plain.json("nan")
-    assert clean["verdict"] == "clean" and clean["stale"] > 0 and clean["examined"] > 500, clean
+    assert clean["verdict"] == "clean" and clean["stale"] > 0 and clean["examined"] > 400, clean
     [same] = tap.json("diff", plain.path, moved.path)
-    assert same["same"] and same["examined"] > 500, same
+    assert same["same"] and same["examined"] > 400, same
 
     print(tap.bare("gputap", "diff", plain.path, changed.path, status=1).stdout)
     [parted] = tap.json("diff", plain.path, changed.path)

@@ -42,7 +42,8 @@ def test_labels_agree_with_the_profiler(tap, name):
 def test_a_models_buffers_are_its_tensors(tap, name):
     run = tap.run("--check nan --hash --steps 1- --fail-on nan", *case(name))
     rows = [row for row in run.json("dumps", "--hashes") if not row["skipped"]]
-    shapeless = [row for row in rows if row["shape"] is None]
+    # A pointer into the middle of a tensor has no shape. Libraries have some, into their tables of integers.
+    shapeless = [row for row in rows if row["shape"] is None and row["type"] != "i64"]
     assert len(shapeless) < len(rows) / 100, columns(shapeless, "operator", "kernel", "arg", "arg_offset", "bytes")
     updates = [row for row in rows if row["operator"] == "aten::_foreach_lerp_"]
     roles = {(row["tensor"] and row["tensor"].rsplit(".", 1)[1], row["role"]) for row in updates}
@@ -63,7 +64,7 @@ def test_a_nan_in_backward_has_its_forward_line_and_its_index(tap):
 def test_a_view_is_exported_with_its_shape(tap):
     run, _ = labelled(tap, "--dump *neg*", "view")
     [row] = run.json("dumps")
-    assert (row["shape"], row["role"], row["operator"]) == ([3, 3, 3], "both", "aten::neg")
+    assert (row["shape"], row["role"], row["operator"]) == ([3, 3, 3], "both", "aten::neg_")
     tap.bare("gputap", "export", run.path, "--launch", row["launch"], "-o", "view.npy")
     expected = -np.arange(4 * 6 * 8, dtype=np.float32).reshape(4, 6, 8)[1:, ::2, 2:5].transpose(2, 1, 0)
     np.testing.assert_array_equal(np.load(tap.path / "view.npy"), expected)

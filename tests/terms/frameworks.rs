@@ -1,6 +1,6 @@
 //! What the preload reads of CuPy and Triton, on look-alikes. tests/gpu has the real ones, and tests/torch has PyTorch.
 
-use super::support::{Finish, ROOT, Scratch, cuda::stand_in_driver};
+use super::support::{Finish, ROOT, Scratch, stand_in_driver};
 use super::{column, rows};
 use serde_json::{Value, json};
 

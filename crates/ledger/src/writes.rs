@@ -1,10 +1,9 @@
 //! Which command was last to write some bytes, and as what type.
 
 use crate::{Access, Command, Entry, Memory, Role};
+use foldhash::HashMap;
 use gputap_format::element::Number;
 use gputap_format::index::LastWrite;
-use std::collections::HashMap;
-use std::hash::{BuildHasherDefault, Hasher};
 use std::ops::Range;
 
 /// How many stretches of one memory are told apart. Past that, all but the newest write are forgotten.
@@ -12,30 +11,12 @@ const MOST_STRETCHES: usize = 1024;
 
 #[derive(Default)]
 pub struct Writes {
-    memories: HashMap<Memory, History, BuildHasherDefault<Spread>>,
+    memories: HashMap<Memory, History>,
     /// Counts the writes, so that the newer of two can be told.
     count: u64,
     has_unseen: bool,
     /// How many launches may have written anything.
     blind_launches: u64,
-}
-
-/// Memories are numbered by us, and a framework makes one for every tensor, so a product is hash enough.
-#[derive(Default)]
-struct Spread(u64);
-
-impl Hasher for Spread {
-    fn write(&mut self, bytes: &[u8]) {
-        bytes.iter().for_each(|&byte| self.write_u64(byte.into()));
-    }
-
-    fn write_u64(&mut self, number: u64) {
-        self.0 = (self.0 ^ number).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    }
-
-    fn finish(&self) -> u64 {
-        self.0
-    }
 }
 
 #[derive(Default)]
@@ -72,7 +53,10 @@ impl Writes {
         for access in entry.accesses {
             match entry.command {
                 Command::Allocate { is_tracked } => {
-                    self.memories.insert(access.memory, History { is_tracked, blind_launches: self.blind_launches, ..History::default() });
+                    self.memories.insert(
+                        access.memory,
+                        History { is_tracked, blind_launches: self.blind_launches, ..History::default() },
+                    );
                 }
                 Command::Free => _ = self.memories.remove(&access.memory),
                 Command::Launch { .. } if access.memory == Memory::ANY => self.blind_launches += 1,

@@ -86,11 +86,15 @@ pub fn kernel(call: &mut Call) {
     }
     let Some(function) = function.or_else(|| call.forward().then(|| Function::of(request.function))) else { return };
     call.kernel = Some(function.kernel.id);
-    let invocation = Arc::new(request.invocation(function));
     if stream.is_captured() {
-        return graph::note_captured(call, &invocation, &stream, is_late);
+        return graph::note_captured(call, &request.invocation(function), &stream, is_late);
     }
-    let job = Job::direct(call, invocation, stream);
+    frameworks::arrive(function.kernel);
+    let invocation = match is_followed(steps::current()) {
+        true => request.invocation(function),
+        false => Invocation { function, shape: request.config.shape, attributes: Vec::new(), bytes: None },
+    };
+    let job = Job::direct(call, invocation.into(), stream);
     call.launch = if is_late { Some(job.follow(call, false)) } else { job.run(call, Call::forward) };
 }
 
@@ -137,7 +141,6 @@ pub struct Job {
 impl Job {
     /// For a launch that `call` makes, outside any graph.
     fn direct(call: &Call, invocation: Arc<Invocation>, stream: Arc<Stream>) -> Self {
-        frameworks::arrive(invocation.function.kernel);
         let known = ask_frameworks(call, &invocation, is_followed(steps::current()));
         Self::new(invocation, stream, None, known)
     }
@@ -337,6 +340,7 @@ pub fn obsolete(call: &mut Call) {
         let Some(stream) = Stream::of(call, stream) else { continue };
         let invocation = Arc::new(Invocation::new(Function::of(function), shape, params, 0));
         call.kernel = Some(invocation.function.kernel.id);
+        frameworks::arrive(invocation.function.kernel);
         call.launch = Some(Job::direct(call, invocation, stream).follow(call, false));
     }
 }

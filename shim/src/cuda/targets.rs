@@ -29,7 +29,7 @@ pub struct Target {
     pub allocation: Arc<Allocation>,
     pub block: Option<Arc<Block>>,
     /// The framework's tensor that it starts in, and its name.
-    pub tensor: Option<(Arc<Tensor>, Option<Name>)>,
+    pub tensor: Option<(Tensor, Option<Name>)>,
     /// `buffer.bytes` is only a bound, which what was written there can narrow.
     pub is_open_ended: bool,
     /// Our own kernel may read it.
@@ -58,7 +58,7 @@ impl Target {
             buffer.tensor = name.as_ref().map(Name::to_string);
             let is_whole =
                 (tensor.address, tensor.bytes, tensor.element) == (self.address, buffer.bytes, buffer.element);
-            buffer.layout = tensor.layout.clone().filter(|_| is_whole && buffer.width == 0);
+            buffer.layout = (is_whole && buffer.width == 0).then(|| tensor.layout()).flatten();
         }
         buffer
     }
@@ -74,7 +74,13 @@ pub struct Word<'a> {
     rest: &'a [u8],
 }
 
-impl Word<'_> {
+impl<'a> Word<'a> {
+    fn of(invocation: &'a Invocation, Pointer { arg, offset, value, .. }: Pointer) -> Option<Self> {
+        let param = invocation.function.params.as_ref()?.get(arg as usize)?;
+        let rest = invocation.bytes.as_ref()?.get(param.place.start + offset..param.place.end)?;
+        Some(Self { arg, offset, value, param, rest })
+    }
+
     /// What the kernel declares it as, if it is a whole parameter.
     fn declared(&self) -> Option<&Declared> {
         self.param.declared.as_ref().filter(|_| self.param.place.len() == 8)
@@ -93,25 +99,27 @@ impl Word<'_> {
 }
 
 /// The aligned words of the parameters whose values lie where a process can have memory.
-pub fn words(invocation: &Invocation) -> impl Iterator<Item = Word<'_>> {
-    let args =
-        (0..).zip(invocation.args()).filter(|(_, (param, _))| !param.declared.as_ref().is_some_and(|it| it.is_float));
-    args.flat_map(|(arg, (param, bytes))| {
+pub fn pointers(invocation: &Invocation) -> Vec<Pointer> {
+    let mut pointers = Vec::with_capacity(16);
+    for (arg, (param, bytes)) in (0..).zip(invocation.args()) {
+        if bytes.len() < 8 || param.declared.as_ref().is_some_and(|declared| declared.is_float) {
+            continue;
+        }
         let first = param.place.start.next_multiple_of(8) - param.place.start;
-        (first..bytes.len()).step_by(8).filter_map(move |offset| {
-            let (rest, value) = (&bytes[offset..], u64::from_ne_bytes(*bytes[offset..].first_chunk()?));
-            (1 << 16..1 << 57).contains(&value).then_some(Word { arg, offset, value, param, rest })
-        })
-    })
+        let (words, _) = bytes[first..].as_chunks();
+        for (at, word) in words.iter().enumerate() {
+            if let value @ 0x1_0000..0x200_0000_0000_0000 = u64::from_ne_bytes(*word) {
+                let next = words.get(at + 1).map_or(0, |next| u64::from_ne_bytes(*next));
+                pointers.push(Pointer { arg, offset: first + 8 * at, value, is_whole: bytes.len() == 8, next });
+            }
+        }
+    }
+    pointers
 }
 
-/// The same, for the frameworks.
-pub fn pointers(invocation: &Invocation) -> Vec<Pointer> {
-    let pointer = |word: Word| {
-        let next = word.rest.as_chunks().0.get(1).map_or(0, |next| u64::from_ne_bytes(*next));
-        Pointer { arg: word.arg, offset: word.offset, value: word.value, is_whole: word.param.place.len() == 8, next }
-    };
-    words(invocation).map(pointer).collect()
+/// The same, each with its parameter.
+pub fn words(invocation: &Invocation) -> impl Iterator<Item = Word<'_>> {
+    pointers(invocation).into_iter().filter_map(|pointer| Word::of(invocation, pointer))
 }
 
 /// All that a launch's parameters point to.
@@ -125,8 +133,9 @@ pub struct Found {
 
 pub fn find(invocation: &Invocation, stream: &Arc<Stream>, known: &Known) -> Found {
     let (hold, found) = Hold::finding(stream, |finder| {
-        let mut found = Found::default();
-        for (word, pointee) in words(invocation).zip(&known.pointees) {
+        let mut found = Found { targets: Vec::with_capacity(known.pointees.len().min(128)), ..Found::default() };
+        for pointee in &known.pointees {
+            let Some(word) = Word::of(invocation, pointee.pointer) else { continue };
             match target(&word, pointee, invocation, stream) {
                 Ok(target) => found.targets.push(target),
                 Err(Some(obstacle)) => found.unread.push(unread(&word, obstacle)),
@@ -190,9 +199,7 @@ fn target(
     let block = pointee.block.clone();
     let (tensor, role) = match &pointee.meaning {
         Meaning::Tensor { tensor, role, name } => (Some((tensor.clone(), name.clone())), *role),
-        // A replay needs all that the kernel may touch.
         Meaning::Scratch if settings().capture.is_none() => return Err(Some(Obstacle::Scratch)),
-        Meaning::Stale if settings().capture.is_none() => return Err(None),
         _ => (None, index::Role::Unknown),
     };
     let framed = tensor.as_ref().map(|(tensor, _)| tensor);
@@ -213,7 +220,7 @@ fn target(
     if !is_within_reach && allocation.space == Space::Mapped {
         return Err(Some(Obstacle::NoAccess));
     }
-    let map = tensor_maps::find(word.rest);
+    let map = framed.is_none_or(Tensor::is_raw).then(|| tensor_maps::find(word.rest)).flatten();
     let owner = if block.is_some() { Owner::Torch } else { pools::owner_at_launch(&allocation) };
     let (wanted, inexact, is_open_ended) = match (&block, map, owner) {
         _ if framed.is_some() => (framed.map_or(0, |tensor| tensor.end() - address), false, false),

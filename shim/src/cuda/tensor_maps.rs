@@ -3,8 +3,8 @@
 use crate::call::Call;
 use crate::launch::watches_memory;
 use crate::system::{Lock, PerProcess, peek, peek_item};
+use foldhash::HashMap;
 use gputap_format::element::Number;
-use std::collections::HashMap;
 
 /// Programs make maps anew for each launch, so old ones can go.
 const REMEMBERED: usize = 1 << 14;

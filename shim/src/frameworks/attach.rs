@@ -64,7 +64,9 @@ pub fn follow(library: &Library) {
         })
     };
     if library.role == Role::Program {
-        library.lets_go_through_us.get_or_init(|| Api::get().is_some() && python::follow_lock(library) && objects::walk(redirect).is_some());
+        library
+            .lets_go_through_us
+            .get_or_init(|| Api::get().is_some() && python::follow_lock(library) && objects::walk(redirect).is_some());
     }
 }
 
@@ -114,10 +116,10 @@ unsafe fn before_letting_go(api: &'static Api) {
                 if HAS_CUPY.load(Relaxed) && session::settings().watches_memory() {
                     cupy::install(python);
                 }
-                caller::read(python, (api.PyThreadState_GetUnchecked)())
+                caller::read_if_needed(python, (api.PyThreadState_GetUnchecked)())
             })
         };
-        python::set_released((!context.frames.is_empty()).then(|| context.into()));
+        python::set_released((!context.frames.is_empty() || context.idle_at.is_some()).then(|| context.into()));
     });
     IS_INSIDE.set(false);
 }

@@ -8,8 +8,8 @@ use crate::gaps;
 use crate::labels::steps;
 use crate::session::settings;
 use crate::system::{Lock, PerProcess};
+use foldhash::HashSet;
 use std::cell::Cell;
-use std::collections::HashSet;
 use std::sync::Arc;
 
 #[derive(Default)]
@@ -51,8 +51,26 @@ pub fn at_hand() -> Option<Arc<Context>> {
         let api = Api::known()?;
         let thread = api.this_thread().filter(|&thread| api.is_running(thread))?;
         // SAFETY: this thread holds the lock.
-        Some(unsafe { Held::during(api, |python| read(python, thread)) }.into())
+        Some(unsafe { Held::during(api, |python| read_if_needed(python, thread)) }.into())
     })
+}
+
+/// Leaves out places from which nothing has ever been launched or differentiated. [`in_full`] makes up for that.
+pub fn read_if_needed(python: Held, thread: ThreadState) -> Context {
+    match Frame::innermost(python, thread) {
+        None => Context::default(),
+        // Any call can be the first in a module that begins a step.
+        Some(frame) if frame.count_reading() || settings().step_at.is_some() || python.is_shared() => {
+            read(python, thread)
+        }
+        idle_at => Context { idle_at, ..Context::default() },
+    }
+}
+
+/// For a context of the call that this thread is still in, once it turns out to be needed.
+pub fn in_full(context: Arc<Context>) -> Arc<Context> {
+    context.idle_at.or(context.frames.first().copied()).inspect(|frame| frame.note_need());
+    if context.idle_at.is_some() { python::read_now(read).unwrap_or_default() } else { context }
 }
 
 pub fn read(python: Held, thread: ThreadState) -> Context {
@@ -73,6 +91,7 @@ pub fn read(python: Held, thread: ThreadState) -> Context {
     drop(training);
     Context {
         frames,
+        idle_at: None,
         module,
         is_recomputing: telling.is_recomputing,
         kernel_call: telling.launch.and_then(|(kind, frame)| triton::read(python, kind, &frame)),
@@ -85,8 +104,7 @@ impl<'a> Telling<'a> {
         if self.is_in_backward {
             return;
         }
-        let is_in_torch = || frame.file.contains("/torch/nn/modules/");
-        if let Some(call) = self.calls.last_mut().filter(|call| call.caller.is_none() && !is_in_torch()) {
+        if let Some(call) = self.calls.last_mut().filter(|call| call.caller.is_none() && !frame.is_in_torch_module) {
             call.caller = Some(frame);
         }
         match frame.kind {

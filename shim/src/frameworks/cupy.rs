@@ -6,11 +6,12 @@ use super::tensor::{Meaning, Pointer, Tensor};
 use crate::gaps;
 use crate::guard::guarded;
 use crate::system::{Lock, PerProcess};
+use foldhash::HashMap;
 use gputap_format::element::{ElementType, Lanes, Number};
 use gputap_format::index::Role;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock};
 
 /// `Py_tp_alloc` and `Py_tp_free`, and their places in a type object, in words.
 const ALLOCATE: (i32, usize) = (47, 38);
@@ -23,7 +24,7 @@ struct Arrays {
     /// The objects that have not been read yet.
     new: Vec<usize>,
     /// By start, and by order of making.
-    by_start: BTreeMap<(u64, u64), Arc<Tensor>>,
+    by_start: BTreeMap<(u64, u64), Tensor>,
     keys: HashMap<usize, (u64, u64)>,
     made: u64,
 }
@@ -97,7 +98,7 @@ pub fn read_new_arrays(python: Held) {
             let mut arrays = arrays.lock();
             arrays.made += 1;
             let key = (start, arrays.made);
-            arrays.by_start.insert(key, tensor.into());
+            arrays.by_start.insert(key, tensor);
             arrays.keys.insert(address, key);
         }
     }
@@ -135,9 +136,8 @@ pub fn meaning(pointer: Pointer) -> Meaning {
     let Some(arrays) = ARRAYS.existing().map(Lock::lock) else { return Meaning::Unknown };
     let earlier = arrays.by_start.range(..=(pointer.value, u64::MAX)).rev().take(NEIGHBOURS).map(|entry| entry.1);
     let mut candidates: Vec<_> = earlier.filter(|tensor| tensor.holds(pointer.value)).collect();
-    let count = |tensor: &Tensor| tensor.layout.as_ref().map(|layout| layout.shape.iter().product());
-    let starts_here = |tensor: &&Arc<Tensor>| tensor.address == pointer.value;
-    let is_counted = |tensor: &&Arc<Tensor>| starts_here(tensor) && count(tensor) == Some(pointer.next);
+    let starts_here = |tensor: &&Tensor| tensor.address == pointer.value;
+    let is_counted = |tensor: &&Tensor| starts_here(tensor) && tensor.shape().iter().product::<u64>() == pointer.next;
     if candidates.iter().any(is_counted) {
         candidates.retain(is_counted);
     } else if candidates.iter().any(starts_here) {
@@ -145,9 +145,11 @@ pub fn meaning(pointer: Pointer) -> Meaning {
     }
     // Of equals this takes the oldest, which has the user's shape: CuPy flattens arrays for its kernels.
     let Some(&longest) = candidates.iter().max_by_key(|tensor| tensor.end()) else { return Meaning::Unknown };
-    let tensor = match candidates.iter().all(|other| other.element == longest.element) {
-        true => longest.clone(),
-        false => Arc::new(Tensor { element: None, layout: None, ..**longest }),
-    };
+    let mut tensor = longest.clone();
+    // Programs hand their own kernels bf16 as `uint16`.
+    let may_be_floats = pointer.is_whole && tensor.element == Some(Number::U16.into());
+    if may_be_floats || candidates.iter().any(|other| other.element != longest.element) {
+        tensor.element = None;
+    }
     Meaning::Tensor { tensor, role: Role::Unknown, name: None }
 }

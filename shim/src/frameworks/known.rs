@@ -1,9 +1,9 @@
 //! Asks each framework about a launch, and takes the word of the one that knows best.
 
 use super::dispatcher::{self, Running};
+use super::pointee::Pointee;
 use super::python::{self, Context, KernelCall, Parameter};
 use super::tensor::{Meaning, Pointer};
-use super::torch::{self, Block};
 use super::xla::Instruction;
 use super::{attach, caller, cupy, nvtx, triton};
 use crate::labels::{Entered, Terms, scope, steps};
@@ -28,18 +28,12 @@ pub struct Launching<'a> {
 pub struct Known {
     pub place: Option<&'static Entered>,
     pub stacks: Stacks,
-    /// One for each of the launch's pointers.
+    /// The launch's pointers, without those that are known to be stale.
     pub pointees: Vec<Pointee>,
     /// It is a part of an optimizer's step that ends one of the program's.
     pub ends_step: bool,
     /// Its `kernel_call` is this launch's.
     triton: Option<Arc<Context>>,
-}
-
-#[derive(Clone, Default)]
-pub struct Pointee {
-    pub block: Option<Arc<Block>>,
-    pub meaning: Meaning,
 }
 
 /// A kernel is about to run, alone or in a graph. Steps can begin and end there.
@@ -56,18 +50,12 @@ pub fn arrive(kernel: &Kernel) {
 
 impl Known {
     pub fn of(call: &impl CallSite, launching: &Launching) -> Self {
-        let blocks: Vec<_> = launching.pointers.iter().map(|pointer| torch::block_at(pointer.value)).collect();
-        let (mut known, meanings) =
-            if scope::wants_labels() { Self::ask(call, launching, &blocks) } else { Default::default() };
-        let meanings = meanings.into_iter().flatten().chain(std::iter::repeat_with(Meaning::default));
-        known.pointees = blocks.into_iter().zip(meanings).map(|(block, meaning)| Pointee { block, meaning }).collect();
-        known
+        if scope::wants_labels() { Self::ask(call, launching) } else { Self::of_memory(launching.pointers) }
     }
 
-    /// For a launch of which nothing can be asked any more.
+    /// For a launch of which nothing can be asked.
     pub fn of_memory(pointers: &[Pointer]) -> Self {
-        let pointee = |pointer: &Pointer| Pointee { block: torch::block_at(pointer.value), ..Pointee::default() };
-        Self { pointees: pointers.iter().map(pointee).collect(), ..Self::default() }
+        Self { pointees: each(pointers, |_| Meaning::Unknown), ..Self::default() }
     }
 
     pub fn is_at(&self, other: &Self) -> bool {
@@ -76,7 +64,7 @@ impl Known {
 
     pub fn without_labels(&self) -> Self {
         let pointees =
-            self.pointees.iter().map(|pointee| Pointee { block: pointee.block.clone(), ..Pointee::default() });
+            self.pointees.iter().map(|it| Pointee { block: it.block.clone(), meaning: Meaning::Unknown, ..*it });
         Self { pointees: pointees.collect(), ..Self::default() }
     }
 
@@ -96,15 +84,14 @@ impl Known {
         self.triton.as_ref()?.kernel_call.as_ref()
     }
 
-    fn ask(call: &impl CallSite, launching: &Launching, blocks: &[Option<Arc<Block>>]) -> (Self, Option<Vec<Meaning>>) {
+    fn ask(call: &impl CallSite, launching: &Launching) -> Self {
         let Launching { kernel, sizes, pointers } = *launching;
         let range = nvtx::innermost();
         if let Some(instruction) = range.as_deref().and_then(Instruction::running) {
             let stacks = Stacks { native: None, interpreted: instruction.stack() };
-            return (
-                Self { place: instruction.terms().enter(), stacks, ..Self::default() },
-                instruction.meanings(kernel, pointers),
-            );
+            let mut meanings = instruction.meanings(kernel, pointers).into_iter().flatten();
+            let pointees = each(pointers, |_| meanings.next().unwrap_or_default());
+            return Self { place: instruction.terms().enter(), stacks, pointees, ..Self::default() };
         }
         let running = dispatcher::running();
         // PyTorch's own operators say all. Anything else has to be found on the stacks.
@@ -122,20 +109,17 @@ impl Known {
             ranges: range.and_then(|range| range.module_path()),
         };
         let stacks = Stacks { interpreted: facts.context().map(|context| context.clone() as _), native };
-        let known = Self {
-            place: facts.place(),
-            stacks,
-            pointees: Vec::new(),
-            ends_step: dispatcher::is_in_counted_step(),
-            triton,
+        let pointees = match triton.as_ref().and_then(|context| context.kernel_call.as_ref()) {
+            _ if pointers.is_empty() => Vec::new(),
+            Some(call) => each(pointers, |pointer| triton::meaning(call, pointer)),
+            None => dispatcher::pointees(kernel, pointers).unwrap_or_else(|| each(pointers, cupy::meaning)),
         };
-        let meanings = match known.kernel_call() {
-            _ if pointers.is_empty() => None,
-            Some(call) => Some(pointers.iter().map(|&pointer| triton::meaning(call, pointer)).collect()),
-            None => dispatcher::meanings(kernel, pointers, blocks),
-        };
-        (known, meanings.or_else(|| Some(pointers.iter().copied().map(cupy::meaning).collect())))
+        Self { place: facts.place(), stacks, pointees, ends_step: dispatcher::is_in_counted_step(), triton }
     }
+}
+
+fn each(pointers: &[Pointer], mut meaning: impl FnMut(Pointer) -> Meaning) -> Vec<Pointee> {
+    pointers.iter().map(|&pointer| Pointee::new(pointer, meaning(pointer))).collect()
 }
 
 /// The labels of a call that has failed, as far as they are at hand.
@@ -145,7 +129,7 @@ pub fn place_of_failure() -> Option<&'static Entered> {
     if let Some(instruction) = range.as_deref().and_then(Instruction::running) {
         return instruction.terms().enter();
     }
-    let (running, here) = (dispatcher::running(), python::released());
+    let (running, here) = (dispatcher::running(), python::released().filter(|here| here.idle_at.is_none()));
     let ranges = range.and_then(|range| range.module_path());
     Facts { running: running.as_ref(), here: here.as_ref(), triton_function: None, native_line: None, ranges }.place()
 }
@@ -153,7 +137,7 @@ pub fn place_of_failure() -> Option<&'static Entered> {
 /// The context of a thread that Python has called from. A library that lets go of the lock on its own does so only once.
 fn python_context(native: &[&'static origin::Code]) -> Option<Arc<Context>> {
     native.last().filter(|code| code.has_role(Role::Python))?;
-    caller::at_hand().or_else(|| {
+    caller::at_hand().map(caller::in_full).or_else(|| {
         attach::look_for_frameworks();
         native.iter().filter_map(|code| code.library).for_each(attach::follow);
         python::read_now(caller::read)
@@ -197,12 +181,9 @@ impl Facts<'_> {
         };
         let fused = self.here.filter(|_| self.triton_function.is_some()).map_or(&[][..], |here| here.fused);
         let fused_names = operators_of(fused);
-        let innermost = fused_names.as_deref().or(self.triton_function).or_else(|| self.running?.operator.as_deref());
+        let innermost = fused_names.as_deref().or(self.triton_function).or_else(|| self.running?.operator());
         // One node runs a whole compiled graph, so its name says nothing.
-        let node = self
-            .running
-            .and_then(|running| running.node.as_deref())
-            .filter(|node| !node.starts_with("CompiledFunction"));
+        let node = self.running.and_then(|running| running.node()).filter(|node| !node.starts_with("CompiledFunction"));
         let python_line = self.context().and_then(|context| context.best_frame()).map(|frame| frame.place.as_str());
         let native_line = self.native_line.filter(|_| !self.is_backward() || python_line.is_none());
         Terms {

@@ -7,6 +7,7 @@ mod dispatcher;
 mod inductor;
 mod known;
 pub mod nvtx;
+mod pointee;
 pub mod pools;
 pub mod python;
 mod stand_ins;
@@ -16,4 +17,5 @@ mod triton;
 mod xla;
 
 pub use dispatcher::{end_replayed_step, follow_scope};
-pub use known::{Known, Launching, Pointee, arrive, place_of_failure};
+pub use known::{Known, Launching, arrive, place_of_failure};
+pub use pointee::Pointee;

@@ -2,15 +2,18 @@
 
 use gputap_format::element::{ElementType, Number};
 use gputap_format::index::{Layout, Role};
+use smallvec::SmallVec;
 use std::sync::Arc;
 
+#[derive(Clone)]
 pub struct Tensor {
     /// Of its first element.
     pub address: u64,
     /// To the end of its last.
     pub bytes: u64,
     pub element: Option<ElementType>,
-    pub layout: Option<Layout>,
+    /// Its sizes, and then its strides. Most tensors are never listed, so they need no more than this copy.
+    axes: SmallVec<[u64; 8]>,
 }
 
 /// A word of a launch's parameters that may be an address.
@@ -32,11 +35,9 @@ pub enum Meaning {
     #[default]
     Unknown,
     /// It is the start of the tensor, or lies inside it.
-    Tensor { tensor: Arc<Tensor>, role: Role, name: Option<Name> },
+    Tensor { tensor: Tensor, role: Role, name: Option<Name> },
     /// Working memory, which holds no values.
     Scratch,
-    /// Nothing of this launch's: it was left in a struct's unused field, or repeats an earlier word of the struct.
-    Stale,
 }
 
 /// `blocks.0.weight`, and what of that parameter's it is: `grad`, `exp_avg`.
@@ -55,7 +56,18 @@ impl Tensor {
     pub fn new(address: u64, element: ElementType, shape: &[u64], strides: &[u64]) -> Option<Self> {
         let bytes = gputap_format::index::span(shape, strides)?.checked_mul(element.size() as u64)?;
         address.checked_add(bytes)?;
-        Some(Self { address, bytes, element: Some(element), layout: Some(Layout::new(shape, strides)) })
+        let mut axes = SmallVec::from_slice(shape);
+        axes.extend_from_slice(strides);
+        Some(Self { address, bytes, element: Some(element), axes })
+    }
+
+    pub fn shape(&self) -> &[u64] {
+        &self.axes[..self.axes.len() / 2]
+    }
+
+    /// It means nothing without a type.
+    pub fn layout(&self) -> Option<Layout> {
+        self.element.map(|_| Layout::new(self.shape(), &self.axes[self.axes.len() / 2..]))
     }
 
     pub fn end(&self) -> u64 {
@@ -72,6 +84,6 @@ impl Tensor {
 
     /// A row of plain bytes, as libraries ask for to work in.
     pub fn is_raw(&self) -> bool {
-        self.element == Some(Number::U8.into()) && self.layout.as_ref().is_some_and(|layout| layout.shape.len() == 1)
+        self.element == Some(Number::U8.into()) && self.shape().len() == 1
     }
 }

@@ -59,7 +59,7 @@ pub fn read(python: Held, kind: FrameKind, frame: &Object) -> Option<KernelCall>
         let known = TYPES.iter().find(|known| known.0 == pointee.unwrap_or(declared));
         parameters.push(if pointee.is_some() {
             let tensor = tensors.next().zip(reader.as_ref()).and_then(|(value, reader)| reader.read(value));
-            Parameter { name, type_name: format!("{}*", known.map_or("void", |known| known.1)), bytes: 8, tensor: tensor.map(Into::into) }
+            Parameter { name, type_name: format!("{}*", known.map_or("void", |known| known.1)), bytes: 8, tensor }
         } else {
             Parameter { name, type_name: known?.1.into(), bytes: known?.2, tensor: None }
         });
@@ -86,5 +86,5 @@ pub fn meaning(call: &KernelCall, pointer: Pointer) -> Meaning {
         _ => Role::Unknown,
     };
     let own_name = (!call.is_generated).then(|| Name(parameter.name.as_str().into(), None));
-    Meaning::Tensor { role, name: own_name.or_else(|| names::of(&tensor)), tensor }
+    Meaning::Tensor { role, name: own_name.or_else(|| names::of(&tensor, None)), tensor }
 }

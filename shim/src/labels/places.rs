@@ -2,9 +2,8 @@
 
 use crate::gaps;
 use crate::session::session;
-use crate::system::{HandleMap, PerProcess};
+use crate::system::{HandleMap, PerProcess, key_of};
 use gputap_format::index::{Event, Fused, Phase, Place};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -40,7 +39,7 @@ impl Terms<'_> {
         }
         let Self { phase, module, model, operator, inner_operator, source, fused } = self;
         let identity = (phase, module, model, operator, inner_operator, source, fused.first().map(std::ptr::from_ref));
-        let key = BuildHasherDefault::<DefaultHasher>::new().hash_one(identity);
+        let key = key_of(identity);
         if let Some(known) = PLACES.get(key).and_then(OnceLock::get) {
             return Some(known);
         }

@@ -9,11 +9,10 @@ pub use stack::Code;
 
 use crate::FRAMEWORKS;
 use crate::labels::{Entered, Position};
-use crate::system::{HandleMap, PerProcess};
+use crate::system::{HandleMap, PerProcess, key_of};
 use gputap_format::index::Finding;
 use gputap_format::processor::Caller;
 use site::Site;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, OnceLock};
 
 /// A call that is running on this thread.
@@ -63,7 +62,7 @@ pub struct Origin {
 }
 
 pub fn native_stack(call: &impl CallSite) -> Arc<[&'static Code]> {
-    stack::capture(call.caller())
+    stack::capture(call.caller(), stack::DEEPEST)
 }
 
 /// `file:line` of the program's own source on a native stack, if it has debug info.
@@ -71,8 +70,7 @@ pub fn own_line(native: &[&'static Code]) -> Option<&'static str> {
     static LINES: PerProcess<HandleMap<OnceLock<Option<String>>>> = PerProcess::new();
     let has_lines = |code: &&Code| code.has_role(Role::Program) && code.library.is_some_and(Library::has_debug_info);
     let codes = || native.iter().copied().filter(has_lines);
-    let key = codes()
-        .fold(0, |hash: u64, code| (hash.rotate_left(23) ^ code.address as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15));
+    let key = codes().fold(0, |key, code| key_of((key, code.address)));
     LINES.get_or_default(key).get_or_init(|| Site::choose(&codes().collect::<Vec<_>>(), None).own_line()).as_deref()
 }
 
@@ -84,14 +82,17 @@ impl Origin {
     }
 
     pub fn of_launch(call: &impl CallSite, stacks: &Stacks, position: Position) -> Self {
-        let native = stacks.native.clone().unwrap_or_else(|| native_stack(call));
+        // Where the program's line is known already, the stack has only to name the library that launched.
+        const NEAREST: usize = 8;
+        let depth = if stacks.interpreted.is_some() { NEAREST } else { stack::DEEPEST };
+        let native = stacks.native.clone().unwrap_or_else(|| stack::capture(call.caller(), depth));
         let interpreted = stacks.interpreted.clone().or_else(|| (FRAMEWORKS.interpreted)(&native, call.has_failed()));
         Self { native, interpreted, ranges: (FRAMEWORKS.ranges)(), position }
     }
 
     /// Equal for calls from the same place.
     pub fn key(&self) -> u64 {
-        BuildHasherDefault::<DefaultHasher>::new().hash_one(self.site().key())
+        key_of(self.site().key())
     }
 
     /// `file:line`, or the best that is known.

@@ -9,7 +9,7 @@ use gputap_format::processor::{Caller, DWARF_FRAME_POINTER, DWARF_STACK_POINTER,
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 
-const DEEPEST: usize = 200;
+pub const DEEPEST: usize = 200;
 
 /// A return address. What a walk reads comes first, to share a cache line.
 #[repr(C)]
@@ -41,7 +41,7 @@ enum Step {
 static CODE: PerProcess<HandleMap<OnceLock<Code>>> = PerProcess::new();
 
 /// The return addresses from `caller` outwards, up to the first in a Python interpreter.
-pub fn capture(mut caller: Caller) -> Arc<[&'static Code]> {
+pub fn capture(mut caller: Caller, most: usize) -> Arc<[&'static Code]> {
     let (known, stack) = (&*CODE, live_stack());
     let read = |address: usize| {
         // A coroutine has a stack of its own, and the tables of hand-written code can be wrong.
@@ -53,8 +53,8 @@ pub fn capture(mut caller: Caller) -> Arc<[&'static Code]> {
     };
     let find = |address: usize| known.get_or_default(address as u64).get_or_init(|| Code::at(address));
     let mut code = find(caller.address);
-    let (mut frames, mut depth) = ([code; DEEPEST], 1);
-    while depth < DEEPEST
+    let mut frames = smallvec::SmallVec::<[_; 32]>::from_slice(&[code]);
+    while frames.len() < most
         && let Some(outer) = code.step.and_then(|step| step.take(caller, read))
         && outer.address != 0
         && outer.stack_pointer > caller.stack_pointer
@@ -66,9 +66,10 @@ pub fn capture(mut caller: Caller) -> Arc<[&'static Code]> {
             code.last_outer.store(std::ptr::from_ref(found).cast_mut(), Ordering::Release);
             found
         });
-        (frames[depth], depth, caller) = (code, depth + 1, outer);
+        frames.push(code);
+        caller = outer;
     }
-    frames[..depth].into()
+    frames[..].into()
 }
 
 impl Code {

@@ -16,6 +16,12 @@ pub use per_process::{Lock, PerProcess, forget_parent, forks};
 pub use signals::{HeldCancellation, spawn_unsignalled, unsignalled, without_cancellation, without_write_signals};
 pub use unwinding::Unwinding;
 
+/// For a [`HandleMap`] whose key stands for more than fits in one. With 64 good bits, no two will meet.
+#[inline]
+pub fn key_of(identity: impl std::hash::Hash) -> u64 {
+    std::hash::BuildHasher::hash_one(&foldhash::quality::FixedState::default(), identity)
+}
+
 pub fn this_thread() -> libc::pthread_t {
     // SAFETY: it has no preconditions.
     unsafe { libc::pthread_self() }

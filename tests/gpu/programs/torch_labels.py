@@ -67,6 +67,7 @@ def graph():
 
 def compiled():
     model = Net().cuda()
+    model.twins = nn.ReLU()
     model(torch.ones(1, 64, device="cuda"))
     torch.compile(model)(torch.randn(32, 64, device="cuda")).sum().backward()
 

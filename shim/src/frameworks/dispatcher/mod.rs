@@ -6,7 +6,7 @@ mod operands;
 mod optimizer;
 mod sequence;
 
-pub use open::{Running, meanings, note_made, running};
+pub use open::{Running, note_made, pointees, running};
 pub use optimizer::{end_replayed_step, is_in_counted_step, is_in_step, scaler_has_updated};
 
 use super::torch::abi::{Abi, Callback, Record, Scope};
@@ -32,14 +32,18 @@ pub fn install() {
     match super::torch::discover() {
         // SAFETY: the self-test has passed such a structure, and the functions stay loaded.
         Ok(abi) => unsafe {
-            let add = |scope, start, end, needs_inputs| (abi.functions.add_callback)(Callback::new(scope, start, Some(end), needs_inputs));
+            let add = |scope, start, end, needs_inputs| {
+                (abi.functions.add_callback)(Callback::new(scope, start, Some(end), needs_inputs))
+            };
             add(Scope::Range, start_range, end_range, false);
             let operators = add(Scope::Operator, start_operator, end, settings().watches_memory());
             let _ = HANDLES.set([operators, add(Scope::BackwardNode, start_node, end, false)]);
             follow_scope();
         },
         Err(reason) => gaps::remark(|| {
-            format!("gputap does not understand this PyTorch ({reason}), so launches lack its steps, operators and shapes")
+            format!(
+                "gputap does not understand this PyTorch ({reason}), so launches lack its steps, operators and shapes"
+            )
         }),
     }
 }
@@ -76,7 +80,7 @@ unsafe extern "C" fn start_operator(result: *mut usize, record: Record) -> *mut 
     // SAFETY: PyTorch passes a record that lives until its end callback, and a place for the result.
     unsafe {
         callback(|abi| {
-            if open::start_operator(abi, record) == "aten::_amp_update_scale_" {
+            if open::start_operator(abi, record) == b"aten::_amp_update_scale_" {
                 scaler_has_updated();
                 follow_scope();
             }

@@ -3,17 +3,18 @@
 use super::operands::{Arguments, Made, Operands};
 use super::sequence;
 use crate::frameworks::caller;
+use crate::frameworks::pointee::Pointee;
 use crate::frameworks::python::{Context, Module};
-use crate::frameworks::tensor::{Meaning, Pointer};
+use crate::frameworks::tensor::Pointer;
+use crate::frameworks::torch;
 use crate::frameworks::torch::abi::{Abi, Record};
-use crate::frameworks::torch::{self, Block};
 use crate::session::settings;
 use gputap_format::index::Kernel;
 use std::cell::RefCell;
 use std::sync::Arc;
 
 /// What the autograd engine calls its work around a node: the hooks before it, and the sums and casts after it.
-const AROUND_NODE: &str = "autograd::engine::evaluate_function: ";
+const AROUND_NODE: &[u8] = b"autograd::engine::evaluate_function: ";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
@@ -29,7 +30,7 @@ enum Kind {
 struct Open {
     record: Record,
     /// The record's, which keeps it.
-    name: *const str,
+    name: *const [u8],
     kind: Kind,
     /// Where Python called it, or the operator that made this node. Without one, that of the next outer holds.
     context: Option<Arc<Context>>,
@@ -64,9 +65,9 @@ fn with<T>(work: impl FnOnce(&mut Thread) -> T) -> Option<T> {
 /// What PyTorch is doing on this thread.
 pub struct Running {
     /// The backward node, unless a part of the forward pass is run again inside it.
-    pub node: Option<String>,
+    node: Option<Name>,
     /// The innermost, inside that node if there is one.
-    pub operator: Option<String>,
+    operator: Option<Name>,
     pub is_builtin: bool,
     pub is_backward: bool,
     /// The operator has made a backward node.
@@ -75,8 +76,24 @@ pub struct Running {
     pub context: Option<Arc<Context>>,
 }
 
+type Name = smallvec::SmallVec<[u8; 64]>;
+
+fn text(name: &[u8]) -> &str {
+    str::from_utf8(name).unwrap_or_default()
+}
+
+impl Running {
+    pub fn node(&self) -> Option<&str> {
+        self.node.as_deref().map(text)
+    }
+
+    pub fn operator(&self) -> Option<&str> {
+        self.operator.as_deref().map(text)
+    }
+}
+
 impl Open {
-    fn name(&self) -> &str {
+    fn name(&self) -> &[u8] {
         // SAFETY: an entry goes when its record ends, at the latest.
         unsafe { &*self.name }
     }
@@ -87,7 +104,7 @@ impl Open {
 }
 
 impl Thread {
-    fn push(&mut self, abi: &Abi, record: Record, name: &str, kind: Kind, context: Option<Arc<Context>>) {
+    fn push(&mut self, abi: &Abi, record: Record, name: &[u8], kind: Kind, context: Option<Arc<Context>>) {
         // SAFETY: it only reads a counter of this thread's.
         let first_node = if context.is_some() { unsafe { (abi.functions.next_sequence_number)() } } else { u64::MAX };
         let (first_block, first_input, first_made) = (torch::blocks_made(), self.inputs.len(), self.made.len());
@@ -119,7 +136,7 @@ impl Thread {
 /// # Safety
 /// This is the record's start callback, which has asked for inputs if memory is watched.
 #[inline]
-pub unsafe fn start_operator<'a>(abi: &Abi, record: Record) -> &'a str {
+pub unsafe fn start_operator<'a>(abi: &Abi, record: Record) -> &'a [u8] {
     // SAFETY: the caller's promise.
     let name = unsafe { abi.name(record) };
     if let Some(node) = name.strip_prefix(AROUND_NODE) {
@@ -127,8 +144,8 @@ pub unsafe fn start_operator<'a>(abi: &Abi, record: Record) -> &'a str {
         return name;
     }
     let kind = match () {
-        () if name.starts_with("aten::") => Kind::Builtin,
-        () if name.contains("::") && !name.starts_with("profiler::") => Kind::Registered,
+        () if name.starts_with(b"aten::") => Kind::Builtin,
+        () if name.windows(2).any(|pair| pair == b"::") && !name.starts_with(b"profiler::") => Kind::Registered,
         () => Kind::Other,
     };
     with(|thread| {
@@ -153,7 +170,7 @@ pub unsafe fn start_node(abi: &Abi, record: Record) {
     let (name, maker) = unsafe { (abi.name(record), abi.maker(record)) };
     with(|thread| {
         // No operator made the node that accumulates a gradient. It runs right after the one that completes that.
-        if !name.ends_with("AccumulateGrad") {
+        if !name.ends_with(b"AccumulateGrad") {
             thread.latest_node = sequence::find(maker);
         }
         let context = thread.latest_node.clone();
@@ -175,14 +192,14 @@ pub fn end(abi: &Abi, record: Record) {
             let (next, id) =
                 (unsafe { (abi.functions.next_sequence_number)() }, || unsafe { (abi.functions.thread_id)() });
             if next > open.first_node {
-                sequence::note(id, open.first_node..next, context);
+                sequence::note(id, open.first_node..next, &caller::in_full(context.clone()));
             }
         }
         let is_inside_operator = thread.open[..at].iter().any(Open::has_arguments);
         if !is_inside_operator {
             thread.made.truncate(open.first_made);
         } else if let Some(&(0, tensor)) =
-            thread.inputs.get(open.first_input).filter(|_| open.name().starts_with("aten::resize_"))
+            thread.inputs.get(open.first_input).filter(|_| open.name().starts_with(b"aten::resize_"))
         {
             // SAFETY: the tensor is also the operator's result.
             thread.made.extend(unsafe { Made::read(abi, tensor) });
@@ -207,14 +224,18 @@ pub unsafe fn note_made(tensor: *const usize) {
 pub fn running() -> Option<Running> {
     let abi = Abi::get()?;
     with(|thread| {
+        if let Some(context) = thread.open.iter_mut().rev().find_map(|open| open.context.as_mut()) {
+            *context = caller::in_full(context.clone());
+        }
         let innermost = thread.open.last()?;
         let (inside, node) = thread.split_at_node();
-        let is_function = |open: &&Open| !open.name().contains([' ', ':']) && open.name() != "CompiledFunction";
+        let is_function =
+            |open: &&Open| !open.name().iter().any(|byte| b" :".contains(byte)) && open.name() != b"CompiledFunction";
         let operator = inside.iter().rfind(|open| open.has_arguments()).or_else(|| inside.iter().find(is_function));
         let own_context = inside.iter().rev().find_map(|open| open.context.as_ref());
         let nearest = own_context.or_else(|| node?.context.as_ref());
         // A checkpoint's node stands for all that is run inside it.
-        let is_checkpoint = |open: &&Open| open.kind == Kind::Node && open.name().contains("Checkpoint");
+        let is_checkpoint = |open: &&Open| open.kind == Kind::Node && text(open.name()).contains("Checkpoint");
         let around = thread.open.iter().rev().filter(is_checkpoint).filter_map(|open| open.context.as_ref());
         // The thread that runs a checkpoint again has none of the user's frames, if the model is an installed one.
         let mut all =
@@ -222,8 +243,8 @@ pub fn running() -> Option<Running> {
         // SAFETY: it only reads a counter of this thread's.
         let next_node = unsafe { (abi.functions.next_sequence_number)() };
         Some(Running {
-            node: node.filter(|_| own_context.is_none()).map(|node| node.name().into()),
-            operator: operator.map(|open| open.name().into()),
+            node: node.filter(|_| own_context.is_none()).map(|node| Name::from_slice(node.name())),
+            operator: operator.map(|open| Name::from_slice(open.name())),
             is_builtin: innermost.kind == Kind::Builtin,
             is_backward: node.is_some(),
             is_differentiated: inside.iter().any(|open| next_node > open.first_node),
@@ -234,7 +255,7 @@ pub fn running() -> Option<Running> {
 }
 
 /// What the innermost operator says of a launch's pointers, if there is one.
-pub fn meanings(kernel: &Kernel, pointers: &[Pointer], blocks: &[Option<Arc<Block>>]) -> Option<Vec<Meaning>> {
+pub fn pointees(kernel: &Kernel, pointers: &[Pointer]) -> Option<Vec<Pointee>> {
     let abi = Abi::get()?;
     with(|Thread { open, inputs, made, .. }| {
         let at = open.iter().rposition(|open| open.kind != Kind::Other).filter(|&at| open[at].has_arguments())?;
@@ -243,17 +264,15 @@ pub fn meanings(kernel: &Kernel, pointers: &[Pointer], blocks: &[Option<Arc<Bloc
         if operator.arguments.is_none() {
             // SAFETY: its caller keeps an operator's arguments until it returns.
             let arguments = unsafe {
-                Arguments::read(abi, operator.name(), operator.argument_count, &inputs[operator.first_input..])
+                Arguments::read(abi, text(operator.name()), operator.argument_count, &inputs[operator.first_input..])
             };
             operator.arguments = Some(arguments.into());
         }
-        let has_lists = ["aten::_foreach_", "aten::_fused_"].iter().any(|start| operator.name().starts_with(start));
-        let is_foreach = is_builtin && has_lists && kernel.name.contains("multi_tensor_apply_kernel");
+        let is_foreach = is_builtin && kernel.name.starts_with("multi_tensor_apply_kernel");
         let (arguments, first_block) = (operator.arguments.as_deref()?, operator.first_block);
-        let meanings = Operands { arguments, made: &made[operator.first_made..], is_builtin, is_foreach, first_block }
-            .meanings(pointers, blocks);
-        let used = pointers.iter().zip(&meanings).filter(|pair| !matches!(pair.1, Meaning::Stale));
-        used.for_each(|(pointer, _)| made.iter_mut().for_each(|made| made.note_use(pointer.value)));
-        Some(meanings)
+        let operands = Operands { arguments, made: &made[operator.first_made..], is_builtin, is_foreach, first_block };
+        let pointees = operands.pointees(pointers);
+        pointees.iter().for_each(|pointee| made.iter_mut().for_each(|made| made.note_use(pointee.pointer.value)));
+        Some(pointees)
     })?
 }

@@ -1,13 +1,16 @@
 //! Matches a launch's pointers with the tensors that its operator was given or has made.
 
+use crate::frameworks::pointee::Pointee;
 use crate::frameworks::pools::{self, Owner};
 use crate::frameworks::tensor::{Meaning, Pointer, Tensor};
 use crate::frameworks::torch::abi::{Abi, Reading};
 use crate::frameworks::torch::{self, Block, names, schemas};
 use crate::gaps;
+use crate::session::settings;
 use crate::track::allocations::{self, Space};
 use gputap_format::index::{Concern, Role};
 use gputap_ledger::Memory;
+use smallvec::SmallVec;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -15,8 +18,8 @@ use std::sync::atomic::Ordering::Relaxed;
 #[derive(Default)]
 pub struct Arguments {
     /// By address.
-    tensors: Vec<(Arc<Tensor>, Role)>,
-    /// Their addresses as they were passed, a list for each argument.
+    tensors: SmallVec<[(Tensor, Role); 4]>,
+    /// Of a `foreach` operator: their addresses as they were passed, a list for each argument.
     lists: Vec<Vec<u64>>,
     has_opaque: bool,
     has_floats: bool,
@@ -24,7 +27,8 @@ pub struct Arguments {
 
 /// A tensor that an operator has made or resized: a result, or something to work in.
 pub struct Made {
-    tensor: Arc<Tensor>,
+    tensor: Tensor,
+    block: Option<Arc<Block>>,
     /// It may have been freed since, and its memory handed out again.
     memory: Option<Memory>,
     /// A launch has had it.
@@ -50,14 +54,17 @@ impl Arguments {
     /// They are live.
     pub unsafe fn read(abi: &Abi, operator: &str, count: usize, inputs: &[(usize, usize)]) -> Self {
         let (mut all, roles) = (Self::default(), schemas::roles(operator, count));
+        let has_lists = operator.starts_with("aten::_foreach_") || operator.starts_with("aten::_fused_");
         for &(position, input) in inputs {
             // SAFETY: the caller's promise.
             match unsafe { abi.read(input) } {
                 Reading::Strided(tensor) => {
                     all.has_floats |= tensor.has_floats();
-                    all.lists.resize(all.lists.len().max(position + 1), Vec::new());
-                    all.lists[position].push(tensor.address);
-                    all.tensors.push((tensor.into(), roles.get(position).copied().flatten().unwrap_or_default()));
+                    if has_lists {
+                        all.lists.resize(all.lists.len().max(position + 1), Vec::new());
+                        all.lists[position].push(tensor.address);
+                    }
+                    all.tensors.push((tensor, roles.get(position).copied().flatten().unwrap_or_default()));
                 }
                 Reading::Empty => {}
                 Reading::Opaque => all.has_opaque = true,
@@ -68,11 +75,11 @@ impl Arguments {
     }
 
     /// Those that start at the address, or else those that hold it, as one: the longest, with all their roles.
-    fn at(&self, address: u64) -> Option<(Arc<Tensor>, Role)> {
+    fn at(&self, address: u64) -> Option<(&Tensor, Role)> {
         let earlier = &self.tensors[..self.tensors.partition_point(|argument| argument.0.address <= address)];
         let starting = &earlier[earlier.partition_point(|argument| argument.0.address < address)..];
         let found = if starting.is_empty() { earlier } else { starting }.iter().filter(|it| it.0.holds(address));
-        found.cloned().reduce(|(one, role), (other, other_role)| {
+        found.map(|(tensor, role)| (tensor, *role)).reduce(|(one, role), (other, other_role)| {
             let role = match (role, other_role) {
                 _ if role == other_role => role,
                 (Role::Unknown, _) | (_, Role::Unknown) => Role::Unknown,
@@ -89,7 +96,8 @@ impl Made {
     pub unsafe fn read(abi: &Abi, tensor: usize) -> Option<Self> {
         // SAFETY: the caller's promise.
         let Reading::Strided(tensor) = (unsafe { abi.read(tensor) }) else { return None };
-        Some(Self { memory: torch::memory_at(tensor.address), tensor: tensor.into(), is_used: false })
+        let block = torch::block_at(tensor.address);
+        Some(Self { memory: torch::memory_of(block.as_deref(), tensor.address), tensor, block, is_used: false })
     }
 
     pub fn note_use(&mut self, address: u64) {
@@ -98,16 +106,25 @@ impl Made {
 }
 
 impl Operands<'_> {
-    /// Each pointer comes with the allocator's block that it is in.
-    pub fn meanings(&self, pointers: &[Pointer], blocks: &[Option<Arc<Block>>]) -> Vec<Meaning> {
+    /// Without the words that were left in a struct's unused fields, or that repeat an earlier one there. A replay needs
+    /// all that a kernel may touch, so under `--capture` those stay.
+    pub fn pointees(&self, pointers: &[Pointer]) -> Vec<Pointee> {
         let left_out = self.is_foreach.then(|| self.left_out(pointers)).flatten().unwrap_or_default();
-        let meaning = |(at, (pointer, block)): (usize, (&Pointer, &Option<Arc<Block>>))| {
-            let is_twin = |earlier: &Pointer| (earlier.arg, earlier.value) == (pointer.arg, pointer.value);
-            let is_repeat = block.is_some() && self.is_builtin && pointers[..at].iter().any(is_twin);
+        let has_other_blocks = torch::blocks_made() - self.first_block != self.made.len() as u64;
+        let (mut pointees, keeps_all) =
+            (Vec::<Pointee>::with_capacity(pointers.len().min(8)), settings().capture.is_some());
+        for &pointer in pointers {
             let is_left_out = pointer.arg == 0 && left_out.binary_search(&pointer.value).is_ok();
-            if is_repeat || is_left_out { Meaning::Stale } else { self.meaning(*pointer, block.as_deref()) }
-        };
-        pointers.iter().zip(blocks).enumerate().map(meaning).collect()
+            let is_twin =
+                |earlier: &Pointee| (earlier.pointer.arg, earlier.pointer.value) == (pointer.arg, pointer.value);
+            let found = (!is_left_out).then(|| self.pointee(pointer, has_other_blocks)).flatten();
+            match found.filter(|found| found.block.is_none() || !self.is_builtin || !pointees.iter().any(is_twin)) {
+                Some(found) => pointees.push(found),
+                None if keeps_all => pointees.push(Pointee::new(pointer, Meaning::Unknown)),
+                None => {}
+            }
+        }
+        pointees
     }
 
     /// The addresses, in order, of the listed tensors that this launch does not work on. The kernel's first struct starts
@@ -134,40 +151,47 @@ impl Operands<'_> {
         Some(outside)
     }
 
-    fn meaning(&self, pointer: Pointer, block: Option<&Block>) -> Meaning {
-        if let Some((tensor, role)) = self.arguments.at(pointer.value) {
-            if block.is_some_and(|block| block.is_scratch.swap(false, Relaxed)) && tensor.has_floats() {
+    /// `has_other_blocks` unless every block since the operator began is one of `made`.
+    fn pointee(&self, pointer: Pointer, has_other_blocks: bool) -> Option<Pointee> {
+        let address = pointer.value;
+        if let Some((tensor, role)) = self.arguments.at(address) {
+            let block = torch::block_at(address);
+            if block.as_ref().is_some_and(|block| block.is_scratch.load(Relaxed)) && tensor.has_floats() {
                 gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
                     "memory that was taken for an operator's scratch, and so not looked at, has turned out to be a tensor".into()
                 });
             }
-            return Meaning::Tensor { name: names::of(&tensor), tensor, role };
+            let meaning = Meaning::Tensor { name: names::of(tensor, block.clone()), tensor: tensor.clone(), role };
+            return Some(Pointee { pointer, block, meaning });
         }
-        let memory = || block.map(|block| block.life.0).or_else(|| torch::memory_at(pointer.value));
-        if let Some(made) = self.made.iter().rfind(|made| made.tensor.holds(pointer.value) && made.memory == memory()) {
-            if self.is_builtin && self.arguments.has_floats && made.tensor.is_raw() {
-                return Meaning::Scratch;
-            }
+        let is_alive = |made: &Made| {
+            !has_other_blocks || made.memory == torch::memory_of(torch::block_at(address).as_deref(), address)
+        };
+        if let Some(made) = self.made.iter().rfind(|made| made.tensor.holds(address) && is_alive(made)) {
             // An earlier launch may have filled it for this one to read, or to add to.
             let role = if made.is_used || !self.is_builtin { Role::Unknown } else { Role::Written };
-            return Meaning::Tensor { tensor: made.tensor.clone(), role, name: None };
+            let meaning = match self.is_builtin && self.arguments.has_floats && made.tensor.is_raw() {
+                true => Meaning::Scratch,
+                false => Meaning::Tensor { tensor: made.tensor.clone(), role, name: None },
+            };
+            return Some(Pointee { pointer, block: made.block.clone(), meaning });
         }
-        if !self.is_builtin || self.arguments.has_opaque {
-            return Meaning::Unknown;
+        if !self.is_builtin || self.arguments.has_opaque || !pools::torch_reports() {
+            return Some(Pointee::new(pointer, Meaning::Unknown));
         }
         // What is left is no tensor of this operator's: a workspace, a library's own memory, or nothing at all.
-        match block {
-            Some(block) if block.serial >= self.first_block && block.tensor.is_none() => {
-                block.is_scratch.store(true, Relaxed);
+        let block = (pointer.is_whole || has_other_blocks).then(|| torch::block_at(address)).flatten();
+        let is_new = block.as_ref().is_some_and(|block| block.serial >= self.first_block);
+        let meaning = match &block {
+            _ if !is_new && !pointer.is_whole => return None,
+            Some(block) if block.tensor.is_none() => {
+                block.is_scratch.fetch_or(is_new, Relaxed);
                 Meaning::Scratch
             }
-            Some(block) if block.serial >= self.first_block || (pointer.is_whole && block.tensor.is_some()) => {
-                Meaning::Unknown
-            }
-            None if !is_library_memory(pointer.value) => Meaning::Unknown,
-            _ if pointer.is_whole => Meaning::Scratch,
-            _ => Meaning::Stale,
-        }
+            None if is_library_memory(address) => Meaning::Scratch,
+            _ => Meaning::Unknown,
+        };
+        Some(Pointee { pointer, block, meaning })
     }
 }
 

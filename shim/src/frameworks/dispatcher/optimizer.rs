@@ -25,11 +25,11 @@ pub fn is_in_counted_step() -> bool {
     RUNNING.get().is_some_and(|running| running.1)
 }
 
-pub(super) fn start_range(record: Record, name: &str) {
-    if name.starts_with("Optimizer.") {
+pub(super) fn start_range(record: Record, name: &[u8]) {
+    if name.starts_with(b"Optimizer.") {
         steps::expect_optimizer();
     }
-    if name.starts_with("Optimizer.step#") && !is_in_step() {
+    if name.starts_with(b"Optimizer.step#") && !is_in_step() {
         RUNNING.set(Some((record, is_first_optimizer())));
     }
 }

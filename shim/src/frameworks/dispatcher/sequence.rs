@@ -1,10 +1,10 @@
 //! Where each backward node was made. A node knows the thread that made it, and its number among that thread's.
 
 use crate::frameworks::python::Context;
-use crate::system::{Lock, PerProcess};
+use crate::system::{Lock, PerProcess, key_of};
+use foldhash::HashMap;
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -59,12 +59,12 @@ fn register(thread: u64) -> Arc<Lock<Nodes>> {
 
 impl Nodes {
     fn shared(&mut self, context: &Arc<Context>) -> Arc<Context> {
-        let mix = |hash: u64, frame| (hash.rotate_left(23) ^ std::ptr::from_ref(frame) as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        let identity = (context.frames.iter().copied().fold(0, mix), context.module.as_ref().map(Arc::as_ptr));
+        let frames = context.frames.iter().fold(0, |key, &frame| key_of((key, std::ptr::from_ref(frame))));
+        let identity = (frames, context.module.as_ref().map(Arc::as_ptr));
         if self.contexts.len() == MOST_CONTEXTS {
             self.contexts.clear();
         }
-        let key = BuildHasherDefault::<DefaultHasher>::new().hash_one(identity);
+        let key = key_of(identity);
         self.contexts.entry(key).or_insert_with(|| context.clone()).clone()
     }
 }

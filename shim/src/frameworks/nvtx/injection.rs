@@ -109,7 +109,8 @@ unsafe fn details(attributes: &Attributes) -> Option<Details> {
     unsafe {
         let payload = (attributes.payload as *const Payload).as_ref()?;
         let offsets = *SCHEMAS.existing()?.lock().get(payload.schema.checked_sub(FIRST_SCHEMA)? as usize)?;
-        let [instruction, locations, called] = offsets.map(|at| Some(payload.bytes.add(at?).cast::<usize>().read_unaligned()));
+        let [instruction, locations, called] =
+            offsets.map(|at| Some(payload.bytes.add(at?).cast::<usize>().read_unaligned()));
         Some(Details::new([instruction, locations, called].map(Option::unwrap_or_default)))
     }
 }
@@ -150,7 +151,11 @@ unsafe extern "C" fn register_schema(_domain: Domain, schema: &Schema) -> u64 {
             Some(entries.iter().find(is_named)?.offset)
         };
         let mut schemas = SCHEMAS.lock();
-        schemas.push([offset(&["HLO"]), offset(&["Source locations", "Common source locations"]), offset(&["Called HLO"])]);
+        schemas.push([
+            offset(&["HLO"]),
+            offset(&["Source locations", "Common source locations"]),
+            offset(&["Called HLO"]),
+        ]);
         FIRST_SCHEMA + schemas.len() as u64 - 1
     }
 }

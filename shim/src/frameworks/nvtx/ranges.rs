@@ -113,7 +113,9 @@ impl Range {
         if !self.is_xla() {
             return steps::pass(&[&self.name]);
         }
-        let Some(program) = self.field("hlo_module").filter(|_| self.name.starts_with("XlaModule")) else { return false };
+        let Some(program) = self.field("hlo_module").filter(|_| self.name.starts_with("XlaModule")) else {
+            return false;
+        };
         let function = program.strip_prefix("jit_").unwrap_or(program);
         steps::pass(&[program, function, &format!("jit({function})")])
     }

@@ -18,6 +18,8 @@ pub struct Context {
     pub kernel_call: Option<KernelCall>,
     /// What Inductor says of the line of its code that is running.
     pub fused: &'static [Fused],
+    /// Nothing was read, since calls from this place have never needed it.
+    pub idle_at: Option<&'static Frame>,
 }
 
 pub struct Module {
@@ -38,7 +40,7 @@ pub struct Parameter {
     /// As C would declare it.
     pub type_name: String,
     pub bytes: usize,
-    pub tensor: Option<Arc<Tensor>>,
+    pub tensor: Option<Tensor>,
 }
 
 thread_local!(static RELEASED: Cell<Option<Arc<Context>>> = const { Cell::new(None) });

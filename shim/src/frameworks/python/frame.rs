@@ -5,6 +5,7 @@ use super::object::{Held, Object};
 use crate::origin::{Source, is_python_package};
 use crate::system::{HandleMap, PerProcess};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 const DEEPEST: usize = 256;
 
@@ -19,7 +20,14 @@ pub struct Frame {
     /// `file:line`.
     pub place: String,
     pub kind: FrameKind,
+    /// It is in one of PyTorch's own modules.
+    pub is_in_torch_module: bool,
+    /// How often a stack with this frame on top was read, or [`NEEDED`] once that was of use.
+    readings: AtomicU32,
 }
+
+const NEEDED: u32 = u32::MAX;
+const MOST_READINGS_IN_VAIN: u32 = 16;
 
 /// The frameworks' functions whose variables tell something, and whose the others are.
 #[derive(Clone, Copy, PartialEq)]
@@ -91,8 +99,35 @@ impl Frame {
             } else {
                 (&file).into()
             };
-            Self { place: format!("{}:{line}", path.display()), file, function, line, kind }
+            Self {
+                place: format!("{}:{line}", path.display()),
+                is_in_torch_module: file.contains("/torch/nn/modules/"),
+                readings: 0.into(),
+                file,
+                function,
+                line,
+                kind,
+            }
         }))
+    }
+
+    /// The frame that a thread is in.
+    pub fn innermost(python: Held, thread: ThreadState) -> Option<&'static Self> {
+        // SAFETY: the thread exists, and its frame comes as a new reference.
+        Self::of(python, &unsafe { python.own((python.api.PyThreadState_GetFrame)(thread)) }?)
+    }
+
+    /// Whether a stack with this frame on top is still worth reading. Most calls only free a tensor or read a number.
+    pub fn count_reading(&self) -> bool {
+        let readings = self.readings.load(Relaxed);
+        if readings < MOST_READINGS_IN_VAIN {
+            self.readings.store(readings + 1, Relaxed);
+        }
+        readings != MOST_READINGS_IN_VAIN || self.kind == FrameKind::Backward
+    }
+
+    pub fn note_need(&self) {
+        self.readings.store(NEEDED, Relaxed);
     }
 
     pub fn source(&self) -> Source {

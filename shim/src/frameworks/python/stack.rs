@@ -29,7 +29,7 @@ const MOST_TIMEOUTS: u32 = 3;
 pub type Reader = fn(Held, ThreadState) -> Context;
 
 pub fn label(native: &[&'static Code], at_once: bool) -> Option<Arc<dyn Label>> {
-    if let Some(context) = context::released() {
+    if let Some(context) = context::released().filter(|context| context.idle_at.is_none()) {
         return Some(context);
     }
     Some(if at_once { Stack::now(frames_alone)? } else { Stack::soon(native)? })

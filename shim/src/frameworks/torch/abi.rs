@@ -186,9 +186,9 @@ impl Abi {
 
     /// # Safety
     /// The record is live while the answer is used.
-    pub unsafe fn name<'a>(&self, record: Record) -> &'a str {
+    pub unsafe fn name<'a>(&self, record: Record) -> &'a [u8] {
         // SAFETY: the caller's promise; it keeps its name.
-        unsafe { CStr::from_ptr((self.functions.name)(record)) }.to_str().unwrap_or_default()
+        unsafe { CStr::from_ptr((self.functions.name)(record)) }.to_bytes()
     }
 
     /// For a backward node: the thread that made it, and its sequence number there.

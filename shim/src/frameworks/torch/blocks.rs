@@ -1,12 +1,15 @@
 //! What PyTorch's caching allocator has handed out.
 
 use crate::frameworks::pools;
+use crate::labels::steps;
+use crate::session::settings;
 use crate::system::{Lock, PerProcess};
 use crate::track::allocations::{self, Allocation};
 use crate::track::ledger::Life;
 use gputap_format::element::ElementType;
 use gputap_ledger::Memory;
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -22,6 +25,8 @@ pub struct Block {
     pub serial: u64,
     /// A launch has left it unread, as an operator's working memory.
     pub is_scratch: AtomicBool,
+    /// Some tensor in it has a name.
+    pub is_named: AtomicBool,
 }
 
 /// The tensor that a block was allocated for.
@@ -31,18 +36,57 @@ pub struct Stored {
     pub element: Option<ElementType>,
 }
 
-static BLOCKS: PerProcess<Lock<BTreeMap<u64, Arc<Block>>>> = PerProcess::new();
-static MADE: AtomicU64 = AtomicU64::new(0);
-
-pub fn block_at(address: u64) -> Option<Arc<Block>> {
-    let blocks = BLOCKS.existing()?.lock();
-    let (_, block) = blocks.range(..=address).next_back()?;
-    (address - block.base < block.bytes).then(|| block.clone())
+/// A block as it was reported. In steps that are left out, nobody asks for more.
+struct Reported {
+    bytes: u64,
+    tensor: Option<Stored>,
+    serial: u64,
+    step: u64,
+    block: Option<Arc<Block>>,
 }
 
-/// The life of the block or allocation that an address is in.
-pub fn memory_at(address: u64) -> Option<Memory> {
-    block_at(address).map(|block| block.life.0).or_else(|| Some(allocations::at(address)?.life.0))
+#[derive(Default)]
+struct Blocks {
+    by_base: BTreeMap<u64, Reported>,
+    /// The allocations that blocks have been in, by their addresses.
+    segments: Vec<(Range<u64>, Arc<Allocation>)>,
+}
+
+static BLOCKS: PerProcess<Lock<Blocks>> = PerProcess::new();
+static MADE: AtomicU64 = AtomicU64::new(0);
+
+impl Blocks {
+    fn segment(&mut self, address: u64) -> Option<&Arc<Allocation>> {
+        let position = |blocks: &Self| blocks.segments.partition_point(|segment| segment.0.end <= address);
+        if !self.segments.get(position(self)).is_some_and(|(range, known)| range.contains(&address) && known.is_live())
+        {
+            let allocation = allocations::at(address)?;
+            pools::note_torch(&allocation);
+            self.segments.retain(|segment| segment.1.is_live());
+            self.segments.insert(position(self), (allocation.base..allocation.end(), allocation));
+        }
+        Some(&self.segments[position(self)].1)
+    }
+}
+
+pub fn block_at(address: u64) -> Option<Arc<Block>> {
+    let mut blocks = BLOCKS.existing()?.lock();
+    let (&base, reported) =
+        blocks.by_base.range(..=address).next_back().filter(|(base, it)| address - *base < it.bytes)?;
+    if let Some(block) = &reported.block {
+        return Some(block.clone());
+    }
+    let Reported { bytes, tensor, serial, step, .. } = *reported;
+    // Launches that the ledger did not follow may have written it meanwhile.
+    let life = Life::begin(settings().steps.is_all() || step == steps::current());
+    let (allocation, [is_scratch, is_named]) = (blocks.segment(base)?.clone(), Default::default());
+    let block = Block { base, allocation, bytes, tensor, life, serial, is_scratch, is_named };
+    Some(blocks.by_base.get_mut(&base)?.block.insert(block.into()).clone())
+}
+
+/// The life of a block, or else of the allocation at its address.
+pub fn memory_of(block: Option<&Block>, address: u64) -> Option<Memory> {
+    block.map(|block| block.life.0).or_else(|| Some(allocations::at(address)?.life.0))
 }
 
 /// The serial number of the next block.
@@ -51,19 +95,20 @@ pub fn blocks_made() -> u64 {
 }
 
 pub fn note_block(base: u64, size: u64, tensor: Option<Stored>) {
-    let Some(allocation) = allocations::at(base) else { return forget_block(base) };
-    pools::note_torch(&allocation);
-    let tensor = tensor.filter(|tensor| (1..=size).contains(&tensor.bytes));
-    let (bytes, serial) = (tensor.map_or(size, |tensor| tensor.bytes), MADE.fetch_add(1, Relaxed));
-    let block = Block { base, allocation, bytes, tensor, life: Life::begin(true), serial, is_scratch: false.into() };
     let mut blocks = BLOCKS.lock();
     // Restoring a graph's pool to a checkpoint frees blocks without a report.
-    while let Some((&start, _)) = blocks.range(..base + size).next_back().filter(|(start, old)| *start + old.bytes > base) {
-        blocks.remove(&start);
+    while let Some((&start, _)) =
+        blocks.by_base.range(..base + size).next_back().filter(|(start, old)| *start + old.bytes > base)
+    {
+        blocks.by_base.remove(&start);
     }
-    blocks.insert(base, block.into());
+    if blocks.segment(base).is_some() {
+        let tensor = tensor.filter(|tensor| (1..=size).contains(&tensor.bytes));
+        let (bytes, serial) = (tensor.map_or(size, |tensor| tensor.bytes), MADE.fetch_add(1, Relaxed));
+        blocks.by_base.insert(base, Reported { bytes, tensor, serial, step: steps::current(), block: None });
+    }
 }
 
 pub fn forget_block(base: u64) {
-    BLOCKS.lock().remove(&base);
+    BLOCKS.lock().by_base.remove(&base);
 }

@@ -4,10 +4,10 @@ pub mod abi;
 mod blocks;
 pub mod models;
 pub mod names;
-pub mod schemas;
 mod scalar_types;
+pub mod schemas;
 mod self_test;
 
-pub use blocks::{Block, Stored, block_at, blocks_made, forget_block, memory_at, note_block};
+pub use blocks::{Block, Stored, block_at, blocks_made, forget_block, memory_of, note_block};
 pub use scalar_types::{BYTE, element_type};
 pub use self_test::discover;

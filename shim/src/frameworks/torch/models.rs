@@ -5,7 +5,7 @@ use super::names;
 use crate::frameworks::python::{Frame, Held, Kept, Module, Object};
 use crate::frameworks::tensor::Name;
 use crate::labels::steps;
-use std::collections::{HashMap, HashSet};
+use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
 use std::sync::Arc;
 
 /// The names under which wrappers keep the module that the user wrote. Paths leave them out, so that they stay the same
@@ -205,7 +205,9 @@ impl Member {
     fn name_tensors(&mut self, python: Held, tensors: &PythonTensors) {
         static GRADIENT: std::sync::LazyLock<Arc<str>> = std::sync::LazyLock::new(|| "grad".into());
         let Some(module) = self.live(python) else { return };
-        for (key, value) in [c"_parameters", c"_buffers"].into_iter().filter_map(|all| module.field(all)).flat_map(|all| all.entries()) {
+        for (key, value) in
+            [c"_parameters", c"_buffers"].into_iter().filter_map(|all| module.field(all)).flat_map(|all| all.entries())
+        {
             let Some(key) = key.text() else { continue };
             if let Some(tensor) = tensors.read(&value) {
                 names::give(&tensor, || Name(self.full_name(key), None));
@@ -229,7 +231,9 @@ impl Member {
 /// Names what an optimizer keeps for each parameter that has a name itself.
 pub fn name_state(optimizer: &Object, tensors: &PythonTensors) {
     for (parameter, state) in optimizer.field(c"state").iter().flat_map(Object::entries) {
-        let Some(Name(owner, _)) = tensors.read(&parameter).as_ref().and_then(names::of) else { continue };
+        let Some(Name(owner, _)) = tensors.read(&parameter).and_then(|parameter| names::of(&parameter, None)) else {
+            continue;
+        };
         for (key, value) in state.entries() {
             if let (Some(key), Some(tensor)) = (key.text(), tensors.read(&value)) {
                 names::give(&tensor, || Name(owner.clone(), Some(key.into())));

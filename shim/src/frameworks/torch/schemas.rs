@@ -1,8 +1,8 @@
 //! Which of their arguments PyTorch's own operators write, by their schemas.
 
 use crate::frameworks::python::Held;
+use foldhash::{HashMap, HashMapExt};
 use gputap_format::index::Role;
-use std::collections::HashMap;
 use std::sync::OnceLock;
 
 /// They update running statistics or noise, and their schemas do not say so.

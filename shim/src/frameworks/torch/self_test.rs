@@ -85,7 +85,7 @@ unsafe fn find_tensor_places(whole: usize, view: usize, undefined: usize, data: 
         // SAFETY: the caller's promise, and each pointer that this follows has been followed above.
         let Reading::Strided(found) = (unsafe { places.read(tensor) }) else { return false };
         let is_double = found.element.is_some_and(|element| element.size() == 8) && found.has_floats();
-        is_double && found.address == data as u64 + 8 * offset && found.layout == Some(Layout::new(shape, strides))
+        is_double && found.address == data as u64 + 8 * offset && found.layout() == Some(Layout::new(shape, strides))
     };
     (reads_as(view, VIEW.2, &VIEW.0, &VIEW.1) && reads_as(whole, 0, &WHOLE.0, &WHOLE.1)).then_some(places)
 }

@@ -7,11 +7,10 @@ use super::nvtx::Range;
 use super::tensor::{Meaning, Pointer};
 use crate::labels::Terms;
 use crate::origin::Label;
-use crate::system::{HandleMap, PerProcess};
+use crate::system::{HandleMap, PerProcess, key_of};
 use gputap_format::index::{Fused, Kernel, Phase, Role};
 use hlo::Argument;
 use locations::{Operation, Stack};
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::{Arc, OnceLock};
 
 pub struct Instruction {
@@ -35,7 +34,7 @@ impl Instruction {
         let named = |start: &str| innermost.outwards().find(|range| range.name.starts_with(start) && range.is_xla());
         let (program, thunk) = (named("XlaModule")?, named("Thunk")?);
         let identity = (&program.name, program.details, &thunk.name, thunk.details);
-        let key = BuildHasherDefault::<DefaultHasher>::new().hash_one(identity);
+        let key = key_of(identity);
         Some(INSTRUCTIONS.get_or_default(key).get_or_init(|| Self::parse(program, thunk)))
     }
 
@@ -95,7 +94,7 @@ impl Instruction {
             let is_in_place = pointers
                 .iter()
                 .any(|other| other.value == pointer.value && self.arguments[other.arg as usize].1 != *role);
-            let tensor = shape.as_ref()?.at(pointer.value)?.into();
+            let tensor = shape.as_ref()?.at(pointer.value)?;
             Some(Meaning::Tensor { tensor, role: if is_in_place { Role::Both } else { *role }, name: name.clone() })
         };
         Some(pointers.iter().map(|pointer| meaning(pointer).unwrap_or_default()).collect())
