@@ -4,7 +4,7 @@ use super::unmatched::unmatched_line;
 use super::{Item, Process, Run};
 use gputap_format::index::{Concern, Finding, Gap, Kernel, Tag, Transfer};
 use gputap_format::journal::Launched;
-use gputap_format::settings::{self, Globs, Ranges, enclosing_modules, nearest};
+use gputap_format::settings::{self, Globs, Ranges, nearest};
 use gputap_format::text::{printable, shell_word};
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -109,7 +109,7 @@ impl Scope {
         }
         let (labels, unknown) = (process.labels_of(tag), Kernel::default());
         let kernel = process.kernels.get(&kernel).unwrap_or(&unknown);
-        self.values().includes(launch, kernel, labels.step.unwrap_or(0), labels.place().module.as_deref())
+        self.values().includes(launch, kernel, labels.step.unwrap_or(0), Some(labels.place()))
     }
 
     /// A finding without a launch has only the step and module of its call, if those.
@@ -124,7 +124,7 @@ impl Scope {
             return false;
         }
         let (launch, step, values) = (finding.launch.unwrap_or(0), labels.step.unwrap_or(0), self.values());
-        let includes = |kernel| values.includes(launch, kernel, step, labels.place.module.as_deref());
+        let includes = |kernel| values.includes(launch, kernel, step, Some(&labels.place));
         // Kernels that differ only in their parameters share a name.
         let mut named =
             process.kernels.values().filter(|kernel| Some(&kernel.name) == finding.kernel.as_ref()).peekable();
@@ -265,8 +265,7 @@ impl Run {
     /// The modules of its launches, and those that they are inside.
     pub(super) fn module_paths(&self) -> Vec<&str> {
         let places = self.processes.iter().flat_map(|process| process.places.values());
-        let paths: BTreeSet<_> =
-            places.filter_map(|place| place.module.as_deref()).flat_map(enclosing_modules).collect();
+        let paths: BTreeSet<_> = places.flat_map(|place| place.module_names()).collect();
         paths.into_iter().filter(|path| !path.is_empty()).collect()
     }
 

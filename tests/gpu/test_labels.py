@@ -33,7 +33,9 @@ def test_labels_agree_with_the_profiler(tap, name):
     truths = run.rows()
     wrong = disagreements(truths, run.launches(), CASES)
     inside = [truth["phase"] for truth in truths if truth.get("module") is not None]
-    print(f"{len(wrong)} of {len(truths)} differ; {inside.count('forward')} forward, {inside.count('backward')} backward")
+    print(
+        f"{len(wrong)} of {len(truths)} differ; {inside.count('forward')} forward, {inside.count('backward')} backward"
+    )
     assert min(inside.count("forward"), inside.count("backward")) > 20
     assert wrong[:6] == []
 

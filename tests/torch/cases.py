@@ -1,4 +1,4 @@
-"""`cases.py CASE`: trains for a few steps, and prints what PyTorch says of each launch. It uses a GPU if there is one."""
+"""`cases.py CASE`: trains for a few steps, on a GPU if there is one, and prints what PyTorch says of each launch."""
 
 import contextlib
 import os

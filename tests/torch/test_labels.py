@@ -44,7 +44,10 @@ def test_labels_agree_with_hooks_and_the_profiler(tmp_path, case):
 @pytest.mark.parametrize("case", ["plain", "accumulated"])
 def test_tensors_have_their_shapes_types_roles_and_names(tmp_path, case):
     truths, _ = record(tmp_path / "run", "--dump *", CASES, case)
-    rows = {(row["launch"], str(row["arg_offset"] // 16)): row for row in output("gputap", "dumps", tmp_path / "run", "--json")}
+    rows = {
+        (row["launch"], str(row["arg_offset"] // 16)): row
+        for row in output("gputap", "dumps", tmp_path / "run", "--json")
+    }
     expected = {(at, arg): it for at, truth in enumerate(truths, 1) for arg, it in truth["tensors"].items()}
     assert rows.keys() == expected.keys()
     for key, tensor in expected.items():

@@ -141,7 +141,7 @@ pub struct Job {
 impl Job {
     /// For a launch that `call` makes, outside any graph.
     fn direct(call: &Call, invocation: Arc<Invocation>, stream: Arc<Stream>) -> Self {
-        let known = ask_frameworks(call, &invocation, is_followed(steps::current()));
+        let known = ask_frameworks(call, &invocation, false);
         Self::new(invocation, stream, None, known)
     }
 
@@ -286,14 +286,16 @@ fn is_followed(step: u64) -> bool {
 }
 
 /// What the frameworks say of the launch that `call` makes, or adds to a graph.
-pub fn ask_frameworks(call: &Call, invocation: &Invocation, with_memory: bool) -> Arc<Known> {
+pub fn ask_frameworks(call: &Call, invocation: &Invocation, is_for_graph: bool) -> Arc<Known> {
     static NOTHING: LazyLock<Arc<Known>> = LazyLock::new(Arc::default);
-    if !with_memory && !scope::wants_labels() {
+    let with_memory = if is_for_graph { watches_memory() } else { is_followed(steps::current()) };
+    let with_labels = if is_for_graph { settings().needs_labels() } else { scope::wants_labels() };
+    if !with_memory && !with_labels {
         return NOTHING.clone();
     }
     let pointers = if with_memory { targets::pointers(invocation) } else { Vec::new() };
-    let function = &invocation.function;
-    Known::of(call, &Launching { kernel: function.kernel, sizes: &function.sizes, pointers: &pointers }).into()
+    let Function { kernel, sizes, .. } = &*invocation.function;
+    Known::of(call, &Launching { kernel, sizes, pointers: &pointers, is_for_graph }).into()
 }
 
 /// Numbers a launch that the driver has taken.

@@ -9,7 +9,7 @@ use super::{attach, caller, cupy, nvtx, triton};
 use crate::labels::{Entered, Terms, scope, steps};
 use crate::origin::{self, CallSite, Role, Stacks, is_python_package};
 use crate::session::settings;
-use gputap_format::index::{Fused, Kernel, Phase};
+use gputap_format::index::{self, Fused, Kernel, Phase};
 use std::sync::Arc;
 
 /// How many of the operators in a fused kernel make up its `operator`.
@@ -21,6 +21,8 @@ pub struct Launching<'a> {
     /// Of its parameters, where the driver tells them.
     pub sizes: &'a [usize],
     pub pointers: &'a [Pointer],
+    /// It becomes a graph's node, which may run in any step.
+    pub is_for_graph: bool,
 }
 
 /// What the frameworks said when a launch was made. A graph's node keeps it.
@@ -50,7 +52,11 @@ pub fn arrive(kernel: &Kernel) {
 
 impl Known {
     pub fn of(call: &impl CallSite, launching: &Launching) -> Self {
-        if scope::wants_labels() { Self::ask(call, launching) } else { Self::of_memory(launching.pointers) }
+        if launching.is_for_graph || scope::wants_labels() {
+            Self::ask(call, launching)
+        } else {
+            Self::of_memory(launching.pointers)
+        }
     }
 
     /// For a launch of which nothing can be asked.
@@ -85,7 +91,7 @@ impl Known {
     }
 
     fn ask(call: &impl CallSite, launching: &Launching) -> Self {
-        let Launching { kernel, sizes, pointers } = *launching;
+        let Launching { kernel, sizes, pointers, .. } = *launching;
         let range = nvtx::innermost();
         if let Some(instruction) = range.as_deref().and_then(Instruction::running) {
             let stacks = Stacks { native: None, interpreted: instruction.stack() };
@@ -119,7 +125,22 @@ impl Known {
 }
 
 fn each(pointers: &[Pointer], mut meaning: impl FnMut(Pointer) -> Meaning) -> Vec<Pointee> {
-    pointers.iter().map(|&pointer| Pointee::new(pointer, meaning(pointer))).collect()
+    let mut pointees: Vec<_> = pointers.iter().map(|&pointer| Pointee::new(pointer, meaning(pointer))).collect();
+    // A compiler can give a result the memory of an operand.
+    let addresses_with = |wanted| {
+        let has_role = |it: &&Pointee| matches!(it.meaning, Meaning::Tensor { role, .. } if role == wanted);
+        pointees.iter().filter(has_role).map(|it| it.pointer.value).collect::<Vec<_>>()
+    };
+    let (read, written) = (addresses_with(index::Role::Read), addresses_with(index::Role::Written));
+    for Pointee { pointer, meaning, .. } in &mut pointees {
+        if let Meaning::Tensor { role, .. } = meaning
+            && read.contains(&pointer.value)
+            && written.contains(&pointer.value)
+        {
+            *role = index::Role::Both;
+        }
+    }
+    pointees
 }
 
 /// The labels of a call that has failed, as far as they are at hand.

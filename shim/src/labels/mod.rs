@@ -32,8 +32,4 @@ impl Position {
     pub fn title(self, number: u64, kernel: &Kernel) -> String {
         self.labels().launch_title(number, &kernel.name)
     }
-
-    pub fn module(self) -> Option<&'static str> {
-        self.place?.place.module.as_deref()
-    }
 }

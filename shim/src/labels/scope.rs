@@ -41,7 +41,8 @@ pub fn is_open(step: u64) -> bool {
 }
 
 pub fn includes(number: u64, kernel: &Kernel, position: Position) -> bool {
-    is_open(position.step) && settings().scope().includes(number, kernel, position.step, position.module())
+    is_open(position.step)
+        && settings().scope().includes(number, kernel, position.step, position.place.map(|entered| &entered.place))
 }
 
 /// Whether the frameworks are to be followed at this moment. Steps that are left out should cost little. But a graph that

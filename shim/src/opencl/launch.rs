@@ -1,8 +1,5 @@
 //! `clEnqueueNDRangeKernel` and `clEnqueueTask`.
 
-use crate::frameworks::{self, Known, Launching};
-use crate::labels::Position;
-use crate::origin::Stacks;
 use super::arguments::Arguments;
 use super::command::Command;
 use super::kernel::Kernel;
@@ -11,9 +8,12 @@ use super::table::is_live;
 use super::watch::Watched;
 use super::{args, faults, reasons};
 use crate::call::Call;
+use crate::frameworks::{self, Known, Launching};
 use crate::gaps;
+use crate::labels::Position;
 use crate::launch::{self, Plan, watches_memory};
 use crate::observe::coverage;
+use crate::origin::Stacks;
 use crate::pipeline::Watch;
 use crate::system::peek_bytes;
 use crate::track::ledger;
@@ -72,7 +72,9 @@ pub fn enqueue(call: &mut Call) {
     if let Some((kernel, geometry, arguments)) = watches_memory().then(|| prepare(call, &command, position)).flatten() {
         let watched = &mut Watched::new(&mut command, kernel, geometry, arguments, position, stacks);
         let watch = Watch::before(watched);
-        let Some(number) = submit(call, watched.command, names, position, &watched.arguments.accesses()) else { return };
+        let Some(number) = submit(call, watched.command, names, position, &watched.arguments.accesses()) else {
+            return;
+        };
         watch.after(watched, number, call);
     } else if submit(call, &mut command, names, position, &[]).is_none() {
         return;
@@ -84,14 +86,21 @@ pub fn enqueue(call: &mut Call) {
 
 fn label(call: &Call, kernel: &index::Kernel) -> (Position, Stacks) {
     frameworks::arrive(kernel);
-    let known = Known::of(call, &Launching { kernel, sizes: &[], pointers: &[] });
+    let known = Known::of(call, &Launching { kernel, sizes: &[], pointers: &[], is_for_graph: false });
     (Position::now(known.place), known.stacks)
 }
 
 /// Returns the launch's number if the driver takes it.
-fn submit(call: &mut Call, command: &mut Command, names: &'static index::Kernel, position: Position, accesses: &[Access]) -> Option<u64> {
-    let number =
-        command.forward(call).then(|| launch::accept(names, position, command.queue.name, command.holds.first(), accesses))?;
+fn submit(
+    call: &mut Call,
+    command: &mut Command,
+    names: &'static index::Kernel,
+    position: Position,
+    accesses: &[Access],
+) -> Option<u64> {
+    let number = command
+        .forward(call)
+        .then(|| launch::accept(names, position, command.queue.name, command.holds.first(), accesses))?;
     call.launch = Some(number);
     reasons::note_good_launch(call, names, number);
     Some(number)
@@ -125,7 +134,8 @@ fn enqueue_unknown(call: &mut Call) {
         let (queue, kernel) = (call.arg("command_queue"), call.arg("kernel"));
         let queue = Queue::find(queue).unwrap_or_else(|| Queue::learn(queue));
         let names = Kernel::with(kernel, |kernel| kernel.names).unwrap_or_else(|| Kernel::learn(kernel));
-        (call.kernel, call.launch) = (Some(names.id), Some(launch::accept(names, label(call, names).0, queue.name, None, &[])));
+        (call.kernel, call.launch) =
+            (Some(names.id), Some(launch::accept(names, label(call, names).0, queue.name, None, &[])));
         if watches_memory() {
             unwatched();
         }

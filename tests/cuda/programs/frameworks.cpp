@@ -60,7 +60,7 @@ static void expect_exact_tensors() {
         expect("dumps", "", "'launch': %d, 'type': 'f32', 'type_source': 'framework', 'exact': true", launch);
     }
     expect_not_on_stderr("this PyTorch makes");
-    expect_not_on_stderr("this PyTorch's allocator");
+    expect_not_on_stderr("allocator does not report");
     // The library has none of the functions that labels need, which must cost nothing else.
     expect_on_stderr("does not understand this PyTorch (it has no at::addGlobalCallback)");
 }

@@ -1,4 +1,4 @@
-"""`look_alikes.py cupy|triton`: launches on the stand-in driver, with the classes and frames that gputap reads of each."""
+"""`look_alikes.py cupy|triton`: launches on the stand-in driver, with the classes and frames that gputap reads."""
 
 import _ctypes
 import ctypes

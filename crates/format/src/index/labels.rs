@@ -74,6 +74,12 @@ impl Phase {
 }
 
 impl Place {
+    /// What `--modules` can match: the model's class, and the paths `a`, `a.b` and `a.b.c`. JAX's have slashes.
+    pub fn module_names(&self) -> Vec<&str> {
+        let Some(path) = self.module.as_deref() else { return Vec::new() };
+        path.match_indices(['.', '/']).map(|(at, _)| &path[..at]).chain([path]).chain(self.model.as_deref()).collect()
+    }
+
     /// The module's path, or the model's class where the path is empty.
     pub fn module_title(&self) -> Option<&str> {
         let module = self.module.as_deref()?;

@@ -8,7 +8,7 @@ mod values;
 
 pub use globs::Globs;
 pub use ignore::{IgnoreRule, ignorable_names};
-pub use scope::{MATCHED_SCOPE, MATCHED_WATCH, Scope, enclosing_modules};
+pub use scope::{MATCHED_SCOPE, MATCHED_WATCH, Scope};
 pub use type_rules::{ArgSelector, TypeRule};
 pub use values::{Ranges, nearest, size, split_list, split_words};
 

@@ -1,7 +1,7 @@
 //! The launches that the user has chosen, for recording or for reading.
 
 use super::{Globs, Ranges};
-use crate::index::Kernel;
+use crate::index::{Kernel, Place};
 
 /// The `setting` of the [`crate::index::Event::Matched`] that says that some launch was in scope.
 pub const MATCHED_SCOPE: &str = "scope";
@@ -23,15 +23,10 @@ impl Scope<'_> {
     }
 
     /// A run that counts no steps is all in step 0.
-    pub fn includes(&self, launch: u64, kernel: &Kernel, step: u64, module: Option<&str>) -> bool {
+    pub fn includes(&self, launch: u64, kernel: &Kernel, step: u64, place: Option<&Place>) -> bool {
         self.launches.contains(launch)
             && self.steps.contains(step)
             && self.kernels.is_none_or(|globs| globs.matches(&kernel.spellings()))
-            && self.modules.is_none_or(|globs| globs.matches(&module.map(enclosing_modules).unwrap_or_default()))
+            && self.modules.is_none_or(|globs| globs.matches(&place.map(Place::module_names).unwrap_or_default()))
     }
-}
-
-/// A module's path and those of all that it is inside: `a`, `a.b` and `a.b.c`. JAX's have slashes.
-pub fn enclosing_modules(path: &str) -> Vec<&str> {
-    path.match_indices(['.', '/']).map(|(at, _)| &path[..at]).chain([path]).collect()
 }

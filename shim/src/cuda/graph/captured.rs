@@ -8,7 +8,6 @@ use crate::cuda::launch::ask_frameworks;
 use crate::cuda::streams::Stream;
 use crate::cuda::targets;
 use crate::frameworks::Known;
-use crate::launch::watches_memory;
 use crate::system::{Lock, PerProcess, peek};
 use gputap_format::hash::Hash;
 use std::collections::HashMap;
@@ -50,7 +49,7 @@ pub fn latest_node(stream: &Stream) -> Option<u64> {
 }
 
 pub fn note(call: &Call, invocation: &Invocation, node: Option<u64>) {
-    let known = ask_frameworks(call, invocation, watches_memory());
+    let known = ask_frameworks(call, invocation, true);
     let mut launches = LAUNCHES.lock();
     if launches.count == REMEMBERED {
         *launches = Launches::default();
@@ -75,8 +74,8 @@ pub fn find(invocation: &Invocation, node: u64) -> Arc<Known> {
 
 /// `call` has given new parameters to a node, which had `old` and the kernel with this id.
 pub fn updated(call: &Call, invocation: &Invocation, old: &Known, kernel: u32) -> Arc<Known> {
-    let mut known = ask_frameworks(call, invocation, watches_memory());
-    // XLA describes the instruction again, but not in a step that is left out. Anyone else's node stays where it was made.
+    let mut known = ask_frameworks(call, invocation, true);
+    // XLA describes the instruction again. Anyone else's node stays where it was made.
     if let Some(known) = Arc::get_mut(&mut known).filter(|_| invocation.function.kernel.id == kernel) {
         known.keep_labels_of(old);
     }

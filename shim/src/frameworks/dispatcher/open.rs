@@ -143,6 +143,10 @@ pub unsafe fn start_operator<'a>(abi: &Abi, record: Record) -> &'a [u8] {
         with(|thread| thread.push(abi, record, node, Kind::Node, None));
         return name;
     }
+    // Newer versions mark the time that an operator spends in a dispatch mode. It is still that operator's.
+    if name == b"PythonDispatchMode" {
+        return name;
+    }
     let kind = match () {
         () if name.starts_with(b"aten::") => Kind::Builtin,
         () if name.windows(2).any(|pair| pair == b"::") && !name.starts_with(b"profiler::") => Kind::Registered,
@@ -198,11 +202,15 @@ pub fn end(abi: &Abi, record: Record) {
         let is_inside_operator = thread.open[..at].iter().any(Open::has_arguments);
         if !is_inside_operator {
             thread.made.truncate(open.first_made);
-        } else if let Some(&(0, tensor)) =
-            thread.inputs.get(open.first_input).filter(|_| open.name().starts_with(b"aten::resize_"))
-        {
-            // SAFETY: the tensor is also the operator's result.
-            thread.made.extend(unsafe { Made::read(abi, tensor) });
+        } else if let Some(&(0, tensor)) = thread.inputs.get(open.first_input) {
+            // SAFETY: for these operators the tensor is also the result.
+            let result = || unsafe { Made::read(abi, tensor) };
+            if open.name().starts_with(b"aten::resize_") {
+                thread.made.extend(result());
+            } else if let Some(filled) = (open.name() == b"aten::copy_").then(result).flatten() {
+                // A copy needs no launch, and the operator may go on to work in place.
+                thread.made.iter_mut().for_each(|made| made.note_use(filled.address()));
+            }
         }
         thread.inputs.truncate(open.first_input);
         thread.open.truncate(at);

@@ -100,6 +100,10 @@ impl Made {
         Some(Self { memory: torch::memory_of(block.as_deref(), tensor.address), tensor, block, is_used: false })
     }
 
+    pub fn address(&self) -> u64 {
+        self.tensor.address
+    }
+
     pub fn note_use(&mut self, address: u64) {
         self.is_used |= self.tensor.holds(address);
     }

@@ -8,7 +8,7 @@ use super::tensor::{Meaning, Pointer};
 use crate::labels::Terms;
 use crate::origin::Label;
 use crate::system::{HandleMap, PerProcess, key_of};
-use gputap_format::index::{Fused, Kernel, Phase, Role};
+use gputap_format::index::{Fused, Kernel, Phase};
 use hlo::Argument;
 use locations::{Operation, Stack};
 use std::sync::{Arc, OnceLock};
@@ -91,11 +91,8 @@ impl Instruction {
         }
         let meaning = |pointer: &Pointer| {
             let (shape, role, name) = &self.arguments[pointer.arg as usize];
-            let is_in_place = pointers
-                .iter()
-                .any(|other| other.value == pointer.value && self.arguments[other.arg as usize].1 != *role);
             let tensor = shape.as_ref()?.at(pointer.value)?;
-            Some(Meaning::Tensor { tensor, role: if is_in_place { Role::Both } else { *role }, name: name.clone() })
+            Some(Meaning::Tensor { tensor, role: *role, name: name.clone() })
         };
         Some(pointers.iter().map(|pointer| meaning(pointer).unwrap_or_default()).collect())
     }
