@@ -22,7 +22,7 @@ pub struct Args {
     /// Also list the expected findings: libraries' routine probes, and what is ignored
     #[arg(long)]
     all: bool,
-    /// Treat these findings as expected; the glob matches a function, result, kernel, library or source file
+    /// Treat these findings as expected; the glob matches a function, result, kernel, module, operator, library or source file
     /// [GPUTAP_IGNORE]
     #[arg(long, value_name = "KIND:GLOB")]
     ignore: Vec<String>,

@@ -96,3 +96,16 @@ fn a_narrowed_check_says_so_and_an_empty_one_is_incomplete() {
     }
     assert_eq!(rows(&scratch, "nan narrowed")[0]["checked"], 3);
 }
+
+#[test]
+fn a_rule_ignores_a_module_with_those_inside_it_an_operator_or_a_line() {
+    for (rule, first) in [("nan:encoder", 5), ("nan:decoder.ffn", 6), ("nan:aten::mm", 6), ("nan:model.py:88", 6), ("nan:decoder", 7)] {
+        let scratch = Scratch::new();
+        let mut run = model::process(&scratch, "run", &[("DUMP", "*"), ("IGNORE", rule)]);
+        model::train(&mut run, |run, launched| {
+            model::dump(run, launched, |output| output[0] = if launched.number >= 5 { f32::NAN } else { 0.0 });
+        });
+        run.exit();
+        assert_eq!(rows(&scratch, "nan run")[0]["launch"], first, "{rule}");
+    }
+}

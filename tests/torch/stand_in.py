@@ -64,7 +64,7 @@ class Launching(TorchDispatchMode):
             addresses[0] = given.data_ptr()
             told["tensors"][0] = describe(given, "changed" if alias and alias.is_write else "read")
             told["tensors"][0]["name"] = self.names().get(given.data_ptr())
-        if made is not None and operator.__name__.split(".")[0] in ("mm", "addmm", "mul", "sqrt", "relu", "_to_copy"):
+        if made is not None and operator.__name__.split(".")[0] in ("mm", "mul", "sqrt", "relu", "tanh"):
             addresses[1] = made.data_ptr()
             told["tensors"][1] = describe(made, "changed")
         with record_function(f"launch:{json.dumps(told).encode().hex()}"):

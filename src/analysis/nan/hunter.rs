@@ -53,7 +53,7 @@ impl<'a> Hunter<'a> {
         let checked = Checked::of(&recording, options)?;
         let account = Account { recording: &recording, checked: &checked, options, followed: Followed::dumps(process) };
         let is_wanted = |number, kernel| {
-            options.scope.includes(process, number, kernel) && !self.is_ignored(&recording.settings.ignore, kernel)
+            options.scope.includes(process, number, kernel) && !self.is_ignored(&recording.settings.ignore, number, kernel)
         };
         let left_out = process.launches.matching(|number, kernel| !is_wanted(number, kernel));
         let left_out = left_out.map(|launch| history::listed_buffers(&launch)).sum();
@@ -92,8 +92,9 @@ impl<'a> Hunter<'a> {
     }
 
     /// Whether the run's `--ignore` rules name this kernel for all that we look for.
-    fn is_ignored(&self, rules: &[IgnoreRule], kernel: u32) -> bool {
-        let has_rule = |kind| rules.iter().any(|rule| rule.matches_kernel(kind, self.process.kernel_name(kernel)));
+    fn is_ignored(&self, rules: &[IgnoreRule], launch: u64, kernel: u32) -> bool {
+        let (name, labels) = (self.process.kernel_name(kernel), || self.process.labels_at(launch).to_labels());
+        let has_rule = |kind| rules.iter().any(|rule| rule.matches_launch(kind, name, labels()));
         has_rule(FindingKind::Nan) && (!self.options.inf || has_rule(FindingKind::Inf))
     }
 

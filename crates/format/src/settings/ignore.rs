@@ -2,7 +2,7 @@
 
 use super::values::unquote;
 use super::{nearest, split_list};
-use crate::index::{Finding, FindingKind};
+use crate::index::{Finding, FindingKind, Labels};
 use wildmatch::WildMatch;
 
 #[derive(Clone, Debug)]
@@ -41,9 +41,9 @@ impl IgnoreRule {
         self.covers(finding.kind) && ignorable_names(finding).iter().any(|name| self.glob.matches(name))
     }
 
-    /// Whether it matches every finding of a kind in this kernel.
-    pub fn matches_kernel(&self, kind: FindingKind, kernel: &str) -> bool {
-        self.matches(&Finding { kind, kernel: Some(kernel.into()), ..Finding::default() })
+    /// Whether it matches every finding of a kind in a launch of this kernel with these labels.
+    pub fn matches_launch(&self, kind: FindingKind, kernel: &str, labels: Labels) -> bool {
+        self.matches(&Finding { kind, kernel: Some(kernel.into()), labels, ..Finding::default() })
     }
 
     /// Whether it matches every finding of a kind.
@@ -88,6 +88,12 @@ pub fn ignorable_names(finding: &Finding) -> Vec<&str> {
     if let Some(kernel) = &finding.kernel {
         names.push(kernel);
         names.extend(kernel.split_once('<').map(|(plain, _)| plain));
+    }
+    let labelled = &finding.labels.place;
+    names.extend(labelled.module_names().into_iter().chain(labelled.operator.as_deref()));
+    if let Some(source) = &labelled.source {
+        let file = source.rsplit_once(':').map_or(source.as_str(), |(file, _)| file);
+        names.extend([file, source].into_iter().flat_map(path_endings));
     }
     // A site is `file:line in function`, `function in library` or `library+offset`, or two of these.
     for place in finding.site.iter().flat_map(|site| site.split(", through ")) {

@@ -127,7 +127,7 @@ settings! {
     check: Vec<Check> = Vec::new(), "GPUTAP_CHECK", "check", Some("CHECKS"), text(checks),
         "Check as the program runs: nan, inf, leaks, bounds, uninit";
     ignore: Vec<IgnoreRule> = Vec::new(), "GPUTAP_IGNORE", "ignore", Some("KIND:GLOB"), text(IgnoreRule::parse_list),
-        "Treat these findings as expected; the glob matches a function, result, kernel, library or source file";
+        "Treat these findings as expected; the glob matches a function, result, kernel, module, operator, library or source file";
     sync: bool = false, "GPUTAP_SYNC", "sync", None, text(switch),
         "Wait after each launch, to pin a late fault on its kernel";
     on_error: OnError = OnError::Continue, "GPUTAP_ON_ERROR", "on-error", Some("ACTION"), text(on_error),
