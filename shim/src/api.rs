@@ -1,8 +1,8 @@
 //! What `libgputap_api.so` and the Rust library find in us through `dlsym`.
 
-use crate::labels::{scope, steps};
 use crate::gaps;
 use crate::guard::guarded;
+use crate::labels::{scope, steps};
 use crate::record::journal;
 use crate::session::{self, session};
 use crate::system::{HeldCancellation, KeptErrno, now_ns, peek_text};

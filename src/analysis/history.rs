@@ -1,12 +1,12 @@
 //! What a process's index tells about each buffer of each launch: what it held beforehand, and whether the launch wrote it.
 //! It is a fold over the launches, which keeps state only for the memory objects that are still to come.
 
-use foldhash::HashMap;
 use super::Reason;
 use super::layers::{Layers, Piece, extent, overlap};
 use super::recording::Recording;
 use crate::data::{Dump, Patch};
 use crate::run::{Has, Launch, Process};
+use foldhash::HashMap;
 use gputap_format::index::{self, Api, ArgValue, Buffer, LastWrite, When};
 use gputap_format::settings::DumpWhen;
 use serde::Serialize;

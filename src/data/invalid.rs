@@ -1,10 +1,10 @@
 //! Finds NaNs and infinities by their bits.
 
-use gputap_format::hash::{Hash, Sum};
 use super::Dump;
 use super::scan::{blocks, in_parallel};
 use anyhow::Result;
 use gputap_format::element::Number;
+use gputap_format::hash::{Hash, Sum};
 use gputap_format::processor::with_wide_vectors;
 
 /// What to look for.

@@ -1,12 +1,12 @@
 //! A launch's memory: the buffers that were saved, and the regions to allocate so that they alias as they did.
 
-use opencl_sys::*;
 use super::lacking::{CAPTURE_AGAIN, Lacking, gap};
 use super::remark;
 use crate::data::Dump;
 use crate::run::{Launch, Process};
 use anyhow::{Result, ensure};
 use gputap_format::index::{self, Api, Capture, Gap, Image, When};
+use opencl_sys::*;
 use std::cmp::Reverse;
 use std::sync::Arc;
 
@@ -94,7 +94,9 @@ impl Memory {
             };
             let kind = match (variable, &info.image) {
                 (Some(symbol), _) => Kind::Variable(symbol.clone()),
-                (_, Some(image)) if image.image_type != CL_MEM_OBJECT_IMAGE1D_BUFFER => Kind::Image(info.memory.clone()),
+                (_, Some(image)) if image.image_type != CL_MEM_OBJECT_IMAGE1D_BUFFER => {
+                    Kind::Image(info.memory.clone())
+                }
                 _ if info.address.is_some() => Kind::Addressed,
                 _ => Kind::Buffer(info.owner().into()),
             };

@@ -1,8 +1,8 @@
 //! The launches in a process's index. Only a table of where their lines are stays in memory; each is read when it is needed.
 
-use foldhash::{HashMap, fast::FixedState};
 use super::index_file::IndexFile;
 use anyhow::{Result, bail};
+use foldhash::{HashMap, fast::FixedState};
 use gputap_format::index::{self, Buffer, Concern, Event, Gap, TypeSource, When};
 use std::collections::BTreeSet;
 use std::hash::BuildHasher;

@@ -99,7 +99,9 @@ fn a_narrowed_check_says_so_and_an_empty_one_is_incomplete() {
 
 #[test]
 fn a_rule_ignores_a_module_with_those_inside_it_an_operator_or_a_line() {
-    for (rule, first) in [("nan:encoder", 5), ("nan:decoder.ffn", 6), ("nan:aten::mm", 6), ("nan:model.py:88", 6), ("nan:decoder", 7)] {
+    for (rule, first) in
+        [("nan:encoder", 5), ("nan:decoder.ffn", 6), ("nan:aten::mm", 6), ("nan:model.py:88", 6), ("nan:decoder", 7)]
+    {
         let scratch = Scratch::new();
         let mut run = model::process(&scratch, "run", &[("DUMP", "*"), ("IGNORE", rule)]);
         model::train(&mut run, |run, launched| {

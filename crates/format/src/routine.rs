@@ -1,7 +1,7 @@
 //! The one table of calls that fail in healthy programs.
 
-use opencl_sys::*;
 use crate::index::Api;
+use opencl_sys::*;
 
 const CUDA_ERROR_INVALID_VALUE: i32 = 1;
 const CUDA_ERROR_OUT_OF_MEMORY: i32 = 2;

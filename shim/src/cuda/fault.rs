@@ -111,8 +111,13 @@ fn argument(job: &Job, index: u32, bytes: &[u8]) -> String {
     let (declared, name) = job.declaration(index as usize);
     let place = |address: u64| {
         let target = job.targets.iter().find(|target| target.address == address && target.buffer.arg == index);
-        if let Some((tensor_type, buffer)) = target.map(|target| target.named_buffer()).and_then(|it| Some((it.tensor_type()?, it))) {
-            let own_name = buffer.tensor.filter(|tensor| Some(tensor.as_str()) != name).map_or_else(String::new, |name| name + " ");
+        if let Some((tensor_type, buffer)) =
+            target.map(|target| target.named_buffer()).and_then(|it| Some((it.tensor_type()?, it)))
+        {
+            let own_name = buffer
+                .tensor
+                .filter(|tensor| Some(tensor.as_str()) != name)
+                .map_or_else(String::new, |name| name + " ");
             return Some(format!("{own_name}{tensor_type}, {}", gputap_format::text::size(buffer.bytes)));
         }
         let allocation = allocations::at(address)?;

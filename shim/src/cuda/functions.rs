@@ -88,8 +88,16 @@ impl Function {
     pub fn of(handle: u64) -> Arc<Self> {
         Self::cached(handle).or_else(|| Self::look_up(handle)).unwrap_or_else(|| {
             let kernel = kernels::named(&names::name(Kind::Kernel, handle).to_string());
-            Self { handle, is_kernel: false, kernel, params: None, sizes: Vec::new(), hints: Vec::new(), last_good: Lock::default() }
-                .remember()
+            Self {
+                handle,
+                is_kernel: false,
+                kernel,
+                params: None,
+                sizes: Vec::new(),
+                hints: Vec::new(),
+                last_good: Lock::default(),
+            }
+            .remember()
         })
     }
 

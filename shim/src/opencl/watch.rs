@@ -9,12 +9,12 @@ use super::launch::Geometry;
 use super::look::Look;
 use super::scan::Scan;
 use super::{bounds, capture, events, faults, probe, uninit};
+use crate::labels::{Position, scope};
 use crate::launch::{self, Plan, progress};
 use crate::observe::claims::Claim;
 use crate::observe::waits::{self, Patience, Point, Waits};
 use crate::observe::worker::{self, Fence, Lane};
 use crate::observe::{Argument, Source};
-use crate::labels::{Position, scope};
 use crate::origin::{Origin, Stacks};
 use crate::pipeline::{self, Ending, Wish};
 use crate::system::now_ns;
@@ -38,7 +38,14 @@ pub struct Watched<'a> {
 }
 
 impl<'a> Watched<'a> {
-    pub fn new(command: &'a mut Command, kernel: Kernel, geometry: Geometry, arguments: Arguments, position: Position, stacks: Stacks) -> Self {
+    pub fn new(
+        command: &'a mut Command,
+        kernel: Kernel,
+        geometry: Geometry,
+        arguments: Arguments,
+        position: Position,
+        stacks: Stacks,
+    ) -> Self {
         let chain = Chain::new(command.queue.clone(), command.holds.clone(), command.waits.clone());
         Self { command, kernel, arguments, geometry, chain, number: 0, position, stacks, scan: None, gate: None }
     }

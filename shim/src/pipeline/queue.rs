@@ -1,12 +1,12 @@
 //! What an API has to supply for its launches to be dumped, hashed, checked and waited for.
 
+use crate::labels::Position;
 use crate::launch::Plan;
 use crate::observe::Source;
 use crate::observe::check::Scanned;
 use crate::observe::claims::Claim;
 use crate::observe::waits::{Patience, Point, Waits};
 use crate::observe::worker::{Fence, Lane};
-use crate::labels::Position;
 use crate::origin::{Origin, Stacks};
 use gputap_format::hash::Hash;
 use gputap_format::index::{Buffer, Kernel, When};

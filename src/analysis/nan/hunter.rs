@@ -53,7 +53,8 @@ impl<'a> Hunter<'a> {
         let checked = Checked::of(&recording, options)?;
         let account = Account { recording: &recording, checked: &checked, options, followed: Followed::dumps(process) };
         let is_wanted = |number, kernel| {
-            options.scope.includes(process, number, kernel) && !self.is_ignored(&recording.settings.ignore, number, kernel)
+            options.scope.includes(process, number, kernel)
+                && !self.is_ignored(&recording.settings.ignore, number, kernel)
         };
         let left_out = process.launches.matching(|number, kernel| !is_wanted(number, kernel));
         let left_out = left_out.map(|launch| history::listed_buffers(&launch)).sum();

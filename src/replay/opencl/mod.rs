@@ -12,7 +12,6 @@ macro_rules! create {
 mod objects;
 mod program;
 
-use opencl_sys::*;
 use super::{Ending, Recipe, Relocation, Stage, crash};
 use crate::drivers::resolve;
 use anyhow::{Context, Result, ensure};
@@ -23,9 +22,9 @@ use gputap_format::index::ArgValue;
 use gputap_format::line::code_name;
 use gputap_format::text::counted;
 use objects::{Object, Objects};
+use opencl_sys::*;
 use std::ptr::null;
 use std::time::Duration;
-
 
 /// Any of OpenCL's objects.
 type Handle = u64;

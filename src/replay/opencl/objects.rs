@@ -1,6 +1,5 @@
 //! The buffers, sub-buffers, images and SVM of a launch.
 
-use opencl_sys::*;
 use super::{Handle, NONE, Target};
 use crate::drivers::resolve;
 use crate::replay::memory::{ACCESS_FLAGS, Buffer, Kind, Memory, Region, image_region};
@@ -10,6 +9,7 @@ use gputap_format::call_driver;
 use gputap_format::driver::Error;
 use gputap_format::index::{ArgValue, Image};
 use gputap_format::text::size;
+use opencl_sys::*;
 
 /// That of the largest OpenCL type. SVM keeps its recorded address modulo this.
 const SVM_ALIGNMENT: u64 = 128;

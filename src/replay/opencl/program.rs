@@ -1,6 +1,5 @@
 //! Builds the program and finds the kernel in it.
 
-use opencl_sys::CL_PROGRAM_BUILD_LOG;
 use super::{Handle, NONE, Target};
 use crate::drivers::resolve;
 use crate::replay::code::Form;
@@ -8,8 +7,8 @@ use crate::replay::{Recipe, remark};
 use anyhow::{Context, Result, anyhow};
 use gputap_format::call_driver;
 use gputap_format::text::printable;
+use opencl_sys::CL_PROGRAM_BUILD_LOG;
 use std::ffi::CString;
-
 
 pub fn kernel(target: Target, recipe: &Recipe, device: &str) -> Result<Handle> {
     let (code, recorded_on) = (&recipe.code, &recipe.capture.device);

@@ -6,9 +6,9 @@ use crate::call_driver;
 use crate::driver::{Api, Error, Resolve};
 use crate::index::Device;
 
-
 /// Bits of `cl_device_type`. A simulator claims several, and the first counts.
-const TYPES: [(u64, &str); 3] = [(CL_DEVICE_TYPE_GPU, "GPU"), (CL_DEVICE_TYPE_CPU, "CPU"), (CL_DEVICE_TYPE_ACCELERATOR, "ACCELERATOR")];
+const TYPES: [(u64, &str); 3] =
+    [(CL_DEVICE_TYPE_GPU, "GPU"), (CL_DEVICE_TYPE_CPU, "CPU"), (CL_DEVICE_TYPE_ACCELERATOR, "ACCELERATOR")];
 
 /// Holds a resolver that the caller of `query` vouched for.
 pub struct Driver<'a>(pub Resolve<'a>);

@@ -1,9 +1,9 @@
 //! Which call broke a stream capture.
 
-use crate::labels::scope;
 use crate::call::Call;
 use crate::cuda::driver::{ask, cuStreamIsCapturing};
 use crate::cuda::streams::{self, Stream};
+use crate::labels::scope;
 use crate::origin::Origin;
 use crate::system::{Lock, PerProcess, this_thread};
 use gputap_format::line::code_name;

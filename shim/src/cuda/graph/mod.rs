@@ -7,8 +7,6 @@ mod captured;
 mod node;
 mod unroll;
 
-use crate::frameworks::{self, Known};
-use crate::labels::{Position, scope, steps};
 use super::driver::{OwnCalls, cuStreamWaitEvent};
 use super::invocation::Invocation;
 use super::launch::{Job, forward_unseen, prepare};
@@ -18,8 +16,10 @@ use super::unread::{Obstacle, Unread};
 use super::{memory, peers};
 use crate::call::Call;
 use crate::cuda::args;
+use crate::frameworks::{self, Known};
 use crate::gaps;
 use crate::guard::guarded;
+use crate::labels::{Position, scope, steps};
 use crate::launch::{self, Plan, watches_memory};
 use crate::observe::coverage;
 use crate::session::settings;
@@ -184,7 +184,8 @@ pub fn launch(call: &mut Call) {
     let mut works = Vec::new();
     node::flatten(&nodes, &mut works);
     let name = names::name(Kind::GraphExec, handle);
-    let replay = Replay { name, end_of_step: launches(&works).map(|launch| launch.1).filter(|known| known.ends_step).last() };
+    let replay =
+        Replay { name, end_of_step: launches(&works).map(|launch| launch.1).filter(|known| known.ends_step).last() };
     let may_unroll = watches_memory() || settings().time;
     let _own = may_unroll.then(|| OwnCalls::enter(stream.context.handle));
     if let Some(latest) = latest.filter(|latest| latest.is_pending()) {
@@ -208,7 +209,11 @@ pub fn launch(call: &mut Call) {
 
 fn launches<'a>(works: &'a [&Work]) -> impl Iterator<Item = (&'static Kernel, &'a Known)> {
     works.iter().filter_map(|work| {
-        if let Work::Kernel { invocation, known, .. } = work { Some((invocation.function.kernel, &**known)) } else { None }
+        if let Work::Kernel { invocation, known, .. } = work {
+            Some((invocation.function.kernel, &**known))
+        } else {
+            None
+        }
     })
 }
 
