@@ -41,14 +41,13 @@ impl<'a> Recording<'a> {
 
     /// Whether the index should have dumps of this launch.
     pub fn promises_dumps(&self, launch: u64, kernel: u32) -> bool {
-        let may_be_left_out = self.process.switched_dumps_off || self.process.is_watched();
-        self.selects(launch, kernel) && (!may_be_left_out || self.may_be_lost(launch))
+        self.selects(launch, kernel) && (!self.process.switched_dumps_off || self.may_be_lost(launch))
     }
 
     /// Whether the index should have dumps or hashes of this launch.
     pub fn promises_buffers(&self, launch: u64, kernel: u32) -> bool {
         let is_hashed = self.settings.hash && self.scope.includes(self.process, launch, kernel);
-        self.promises_dumps(launch, kernel) || (is_hashed && (!self.process.is_watched() || self.may_be_lost(launch)))
+        self.promises_dumps(launch, kernel) || is_hashed
     }
 
     /// Whether the process may have died before it could record this launch.

@@ -17,8 +17,11 @@ pub struct LaunchLabels {
 pub(super) struct Tagged {
     number: u64,
     step: u32,
+    /// With [`UNWATCHED`], which no id reaches.
     place: u32,
 }
+
+const UNWATCHED: u32 = 1 << 31;
 
 impl LaunchLabels {
     pub fn place(&self) -> &Place {
@@ -110,12 +113,15 @@ impl Process {
 
     /// For one of many launches: the first call reads the journal. `None` if the launch is in neither that nor the index.
     pub fn tag_of(&self, launch: u64) -> Option<Tag> {
-        if !self.has_labels() {
+        if !self.has_labels() && !self.is_watched() {
             return Some(Tag::default());
         }
         let all = self.tags.get_or_init(|| self.read_tags());
         match all.binary_search_by_key(&launch, |tagged| tagged.number) {
-            Ok(at) => Some(Tag { step: all[at].step.into(), place: all[at].place }),
+            Ok(at) => {
+                let Tagged { step, place, .. } = all[at];
+                Some(Tag { step: step.into(), place: place & !UNWATCHED, is_unwatched: place & UNWATCHED != 0 })
+            }
             Err(_) => self.launches.info(launch).map(|info| info.tag),
         }
     }
@@ -126,7 +132,8 @@ impl Process {
             let Item::Call(call) = item else { continue };
             for launch in call.launches {
                 let step = launch.tag.step.try_into().unwrap_or(u32::MAX);
-                all.push(Tagged { number: launch.number, step, place: launch.tag.place });
+                let place = launch.tag.place | if launch.tag.is_unwatched { UNWATCHED } else { 0 };
+                all.push(Tagged { number: launch.number, step, place });
             }
         }
         all.sort_unstable_by_key(|tagged| tagged.number);

@@ -203,7 +203,7 @@ impl Process {
         self.kernels.get(&id).map_or("unknown", |kernel| &kernel.name)
     }
 
-    /// Whether the program limited the scope with `gputap.watch()`. No record tells which launches were inside.
+    /// Whether the program limited the scope with `gputap.watch()`. Each launch's tag tells whether it was inside.
     pub fn is_watched(&self) -> bool {
         self.has_matched(MATCHED_WATCH)
     }

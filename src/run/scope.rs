@@ -26,6 +26,9 @@ pub struct Scope {
     /// Only these modules and those inside them; ! excludes
     #[arg(long, visible_alias = "module", value_name = "GLOBS", value_parser = globs)]
     modules: Option<Given<Globs>>,
+    /// Only the launches inside the program's `gputap.watch()` blocks.
+    #[arg(skip)]
+    only_watched: bool,
 }
 
 /// A flag's value, and how the user wrote it.
@@ -49,6 +52,11 @@ impl Scope {
 
     /// The one that a process was recorded with.
     pub fn recorded(process: &Process) -> Self {
+        Self { only_watched: process.is_watched(), ..Self::recorded_flags(process) }
+    }
+
+    /// The part of that which the user chose, and not the program.
+    pub(super) fn recorded_flags(process: &Process) -> Self {
         fn given<T>(process: &Process, variable: &str, value: Option<T>) -> Option<Given<T>> {
             Some(Given { value: value?, text: process.info.settings.get(variable)?.trim().into() })
         }
@@ -59,6 +67,7 @@ impl Scope {
             kernels: given(process, "GPUTAP_KERNELS", settings.kernels),
             steps: given(process, "GPUTAP_STEPS", narrowed(settings.steps)),
             modules: given(process, "GPUTAP_MODULES", settings.modules),
+            only_watched: false,
         }
     }
 
@@ -68,7 +77,7 @@ impl Scope {
 
     /// Whether nothing but a launch's number decides.
     pub fn is_by_number(&self) -> bool {
-        self.kernels.is_none() && self.steps.is_none() && self.modules.is_none()
+        self.kernels.is_none() && self.steps.is_none() && self.modules.is_none() && !self.only_watched
     }
 
     /// The launch, if the user has named just one.
@@ -78,7 +87,7 @@ impl Scope {
 
     /// `--steps 3 --modules 'encoder.*'`.
     pub fn text(&self) -> String {
-        let Self { launches, kernels, steps, modules } = self;
+        let Self { launches, kernels, steps, modules, .. } = self;
         let texts = [
             launches.as_ref().map(|given| &given.text),
             kernels.as_ref().map(|given| &given.text),
@@ -94,7 +103,7 @@ impl Scope {
 
     /// `kernel` is an id.
     pub fn includes(&self, process: &Process, launch: u64, kernel: u32) -> bool {
-        let needs_tag = self.steps.is_some() || self.modules.is_some();
+        let needs_tag = self.steps.is_some() || self.modules.is_some() || self.only_watched;
         let tag = if needs_tag { process.tag_of(launch).unwrap_or_default() } else { Tag::default() };
         self.includes_tagged(process, launch, kernel, tag)
     }
@@ -106,6 +115,9 @@ impl Scope {
     fn includes_tagged(&self, process: &Process, launch: u64, kernel: u32, tag: Tag) -> bool {
         if self.is_all() {
             return true;
+        }
+        if self.only_watched && tag.is_unwatched {
+            return false;
         }
         let (labels, unknown) = (process.labels_of(tag), Kernel::default());
         let kernel = process.kernels.get(&kernel).unwrap_or(&unknown);

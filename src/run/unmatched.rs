@@ -41,9 +41,9 @@ impl Run {
         self.processes.iter().flat_map(|process| process.kernels.values()).flat_map(|it| it.spellings()).collect()
     }
 
-    /// The scope that the processes were recorded with.
+    /// The flags of the scope that the processes were recorded with.
     fn recorded_scope(&self) -> Scope {
-        self.processes.iter().map(Scope::recorded).find(|scope| !scope.is_all()).unwrap_or_default()
+        self.processes.iter().map(Scope::recorded_flags).find(|scope| !scope.is_all()).unwrap_or_default()
     }
 
     /// The gap of a run that had no launch in scope. Where only numbers decide, the findings tell that from the journal.
@@ -64,7 +64,7 @@ impl Run {
     pub fn narrowed_checks(&self) -> Option<String> {
         let checks_memory = |process: &&Process| process.settings().check.iter().any(|&check| check != Check::Leaks);
         self.processes.iter().filter(checks_memory).find_map(|process| {
-            let scope = Scope::recorded(process);
+            let scope = Scope::recorded_flags(process);
             let launches = match (scope.is_all(), process.is_watched()) {
                 (true, false) => return None,
                 (true, true) => "inside gputap.watch()".into(),

@@ -40,10 +40,15 @@ pub fn process(scratch: &Scratch, name: &str, settings: &[(&str, &str)]) -> Writ
 }
 
 /// Launch N takes N microseconds. `after` is called behind each.
-pub fn train(run: &mut Written, mut after: impl FnMut(&mut Written, Launched)) {
+pub fn train(run: &mut Written, after: impl FnMut(&mut Written, Launched)) {
+    train_watching(run, None, after);
+}
+
+/// The same, for a program that may have `gputap.watch()` around one step.
+pub fn train_watching(run: &mut Written, watched: Option<u64>, mut after: impl FnMut(&mut Written, Launched)) {
     for step in 0..3 {
         for (place, kernel) in (1..).zip(["gather", "gemm", "divide"]) {
-            run.tag = Tag { step, place };
+            run.tag = Tag { step, place, is_unwatched: watched.is_some_and(|watched| watched != step) };
             let launched = run.timed_launch(kernel, queue(1), 1000 * (3 * step + u64::from(place)));
             after(run, launched);
         }

@@ -35,6 +35,21 @@ fn only_the_launches_inside_a_block_are_dumped_and_checked() {
     run.succeeds().says("the checks were narrowed to the launches inside gputap.watch()");
     let dumps = rows(&scratch, "show run --arg 0");
     assert_eq!([column(&dumps, "step"), column(&dumps, "max")], [json!([1, 3]), json!([2.0, 3.0])]);
-    assert_has(&rows(&scratch, "nan run")[0], json!({"verdict": "clean", "checked": null}));
+    assert_has(&rows(&scratch, "nan run")[0], json!({"verdict": "clean", "examined": 2}));
     gputap(&scratch, "diff run run", 0);
+}
+
+#[test]
+fn launches_outside_every_block_are_not_called_clean() {
+    let scratch = Scratch::new();
+    let mut run = scratch.run(&["-q", "-o", "run", "--check", "nan"], PYTHON);
+    run.args(["-B", &format!("{ROOT}/tests/terms/programs/watched.py")]).env("PYTHONPATH", format!("{ROOT}/python"));
+    run.succeeds();
+    assert_has(&rows(&scratch, "nan run")[0], json!({"verdict": "clean", "checked": 2}));
+    for command in ["nan", "findings"] {
+        gputap(&scratch, &format!("{command} run --steps 1"), 0);
+        for unwatched in ["--steps 0", "--steps 2", "--launches 1,3"] {
+            gputap(&scratch, &format!("{command} run {unwatched}"), 2).says("inside gputap.watch()");
+        }
+    }
 }

@@ -57,7 +57,7 @@ fn what_the_recording_left_out_is_no_gap_but_what_it_lost_is() {
         if is_watched {
             run.event(matched(MATCHED_WATCH));
         }
-        model::train(&mut run, |run, launched| {
+        model::train_watching(&mut run, is_watched.then_some(1), |run, launched| {
             if dumped.contains(&launched.number) {
                 model::dump(run, launched, |_| {});
             }
@@ -67,13 +67,14 @@ fn what_the_recording_left_out_is_no_gap_but_what_it_lost_is() {
     record("steps", ("STEPS", "1"), false, &[4, 5, 6]);
     record("modules", ("MODULES", "decoder.*"), false, &[2, 5, 8]);
     record("kernels", ("KERNELS", "!g*"), false, &[3, 6, 9]);
-    record("watched", ("LOG", "off"), true, &[5]);
+    record("watched", ("LOG", "off"), true, &[4, 5, 6]);
+    record("watched-lossy", ("LOG", "off"), true, &[4, 6]);
     record("lossy", ("STEPS", "1"), false, &[4, 6]);
     for name in ["steps", "modules", "kernels", "watched"] {
         gputap(&scratch, &format!("nan {name}"), 0).prints("No NaN in what is in scope.");
         gputap(&scratch, &format!("diff steps {name}"), 0);
     }
-    for line in ["nan lossy", "diff steps lossy"] {
+    for line in ["nan lossy", "diff steps lossy", "nan watched-lossy", "diff steps watched-lossy"] {
         gputap(&scratch, line, 2).says("step 1, forward, decoder.ffn, aten::mm (launch 5)").says("missing from");
     }
 }

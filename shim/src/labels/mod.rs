@@ -12,15 +12,16 @@ use gputap_format::index::{Kernel, Labels, Tag};
 pub struct Position {
     pub step: u64,
     pub place: Option<&'static Entered>,
+    pub is_unwatched: bool,
 }
 
 impl Position {
     pub fn now(place: Option<&'static Entered>) -> Self {
-        Self { step: steps::current(), place }
+        Self { step: steps::current(), place, is_unwatched: scope::is_unwatched() }
     }
 
     pub fn tag(self) -> Tag {
-        Tag { step: self.step, place: self.place.map_or(0, |entered| entered.id) }
+        Tag { step: self.step, place: self.place.map_or(0, |entered| entered.id), is_unwatched: self.is_unwatched }
     }
 
     pub fn labels(self) -> Labels {

@@ -35,13 +35,18 @@ pub fn is_narrowed() -> bool {
     USES_WATCH.load(Relaxed) || !settings().scope().is_all()
 }
 
+/// Whether the program has `watch` blocks, and is outside all of them.
+pub(super) fn is_unwatched() -> bool {
+    USES_WATCH.load(Relaxed) && WATCH_DEPTH.load(Relaxed) <= 0
+}
+
 /// Whether a launch at this step could be in scope.
 pub fn is_open(step: u64) -> bool {
-    settings().steps.contains(step) && (!USES_WATCH.load(Relaxed) || WATCH_DEPTH.load(Relaxed) > 0)
+    settings().steps.contains(step) && !is_unwatched()
 }
 
 pub fn includes(number: u64, kernel: &Kernel, position: Position) -> bool {
-    is_open(position.step)
+    !position.is_unwatched
         && settings().scope().includes(number, kernel, position.step, position.place.map(|entered| &entered.place))
 }
 

@@ -43,8 +43,6 @@ pub struct Hunt {
     unplaced: Vec<String>,
     left_out: Vec<String>,
     with_inf: bool,
-    /// `gputap.watch()` has left an unknown share of those launches unchecked.
-    is_watched: bool,
 }
 
 impl Hunt {
@@ -65,7 +63,7 @@ impl Hunt {
             first: self.hits.first().map_or(nothing, First::Hit),
             tally,
             stale: *stale,
-            checked: (*checked == 0 || !self.is_watched).then_some(*checked),
+            checked: *checked,
             missed,
             others: self.hits.get(1..).unwrap_or_default(),
         }
@@ -82,7 +80,7 @@ pub struct Answer<'a> {
     #[serde(flatten)]
     tally: &'a Tally,
     stale: u64,
-    checked: Option<u64>,
+    checked: u64,
     missed: &'a [Gap],
     others: &'a [Hit],
 }
@@ -234,7 +232,6 @@ pub fn hunt(run: &Run, options: &Options) -> Result<Hunt> {
     for process in &run.processes {
         Hunter::new(run, process, options, &integrity).search(&mut hunt)?;
     }
-    hunt.is_watched = run.processes.iter().any(Process::is_watched);
     hunt.hits.sort_by_key(|hit| hit.unix_ns);
     let of_the_run = run.missed(match (hunt.dumped, hunt.checked) {
         (_, 0) => &[Concern::Buffers],

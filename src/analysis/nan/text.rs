@@ -32,9 +32,7 @@ impl<'a> Text<'a> {
             [] if !hunt.missed.is_empty() => {
                 document.line(format!("Cannot tell: no {noun} was seen, but not everything could be examined."))
             }
-            [] if hunt.tally.passed_over > 0 || hunt.is_watched => {
-                document.line(format!("No {noun} in what is in scope."))
-            }
+            [] if hunt.tally.passed_over > 0 => document.line(format!("No {noun} in what is in scope.")),
             [] => document.line(format!("No {noun}.")),
             [first, others @ ..] => {
                 self.place(first);
@@ -62,7 +60,7 @@ impl<'a> Text<'a> {
         if hunt.checked > 0 && !hunt.is_found() {
             let coverages = self.run.processes.iter().filter_map(|process| process.coverage);
             let coverage = coverages.reduce(|sum, more| sum + more).map(|sum| format!(": {sum}")).unwrap_or_default();
-            let launches = if hunt.is_watched { "those".into() } else { counted(hunt.checked, "launch") };
+            let launches = counted(hunt.checked, "launch");
             self.document.line(format!("--check looked at {launches} as the program ran{coverage}."));
             if hunt.tally.examined == 0 && hunt.tally.passed_over == 0 {
                 return;

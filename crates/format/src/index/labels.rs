@@ -52,6 +52,9 @@ pub struct Tag {
     /// The id of a [`Place`], or 0.
     #[serde(skip_serializing_if = "is_default")]
     pub place: u32,
+    /// The program has `gputap.watch()` blocks, and the launch was outside all of them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_unwatched: bool,
 }
 
 /// The fields that every JSON row of a launch has.

@@ -159,7 +159,7 @@ impl<'a> Record<'a> {
             Record::Launched(Launched { number, kernel, queue, held_by, tag }) => {
                 let is_tagged = tag != Tag::default();
                 if is_tagged {
-                    put(out, &[tag.step, tag.place.into()]);
+                    put(out, &[tag.step, u64::from(tag.is_unwatched) << 32 | u64::from(tag.place)]);
                 }
                 put(out, &[number, kernel.into()]);
                 queue.encode(out);
@@ -189,7 +189,10 @@ impl<'a> Record<'a> {
             ENTER => Record::Enter { function: body.u32()?, time_ns: body.u64()?, words: body.0 },
             LEAVE => Record::Leave { result: body.u32()? as i32, time_ns: body.u64()?, details: body.0 },
             kind @ (LAUNCHED | TAGGED) => Record::Launched(Launched {
-                tag: if kind == TAGGED { Tag { step: body.u64()?, place: body.u64()? as u32 } } else { Tag::default() },
+                tag: match kind {
+                    TAGGED => Tag { step: body.u64()?, place: body.u32()?, is_unwatched: body.u32()? & 1 != 0 },
+                    _ => Tag::default(),
+                },
                 number: body.u64()?,
                 kernel: body.u64()? as u32,
                 queue: body.name()?,
