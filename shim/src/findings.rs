@@ -1,9 +1,10 @@
 //! Reports what went wrong, to the user as it happens and to the run. Repeats are counted.
 
-use crate::session::session;
+use crate::session::{session, settings};
+use crate::stop;
 use crate::system::{Lock, PerProcess, now_ns};
-use gputap_format::index::{Event, Finding};
-use gputap_format::settings::IgnoreRule;
+use gputap_format::index::{Event, Finding, Stopped};
+use gputap_format::settings::{Action, IgnoreRule};
 use gputap_format::text::printable;
 use std::collections::HashMap;
 
@@ -65,8 +66,19 @@ pub fn record(key: Option<String>, finding: Finding, hides_repeats: bool) {
 }
 
 /// Prints and records what a check found. A further finding with the same key is only counted. False if the user
-/// ignores it, so that a search must go on.
-pub fn raise(key: Option<String>, mut finding: Finding) -> bool {
+/// ignores it, so that a search must go on. Otherwise it is final, and [`act`] follows: its evidence must be saved.
+pub fn raise(key: Option<String>, finding: Finding) -> bool {
+    let (message, launch) = (finding.message.clone(), finding.launch);
+    let counts = raise_pending(key, finding);
+    if counts {
+        act(&message, launch);
+    }
+    counts
+}
+
+/// Like [`raise`], for a finding that may yet turn out expected, or whose evidence is still on its way. Call [`excuse`]
+/// or [`act`] once that is known.
+pub fn raise_pending(key: Option<String>, mut finding: Finding) -> bool {
     if is_ignored(&finding) {
         IgnoreRule::apply(&session().settings.ignore, &mut finding);
         // A search that goes on can meet the same thing in every step.
@@ -84,6 +96,24 @@ pub fn raise(key: Option<String>, mut finding: Finding) -> bool {
     session().log.announce(&format!("[gputap] {kind}: {message}\n{}", finding.details()));
     record(key, finding, true);
     true
+}
+
+/// Takes a finding that is recorded, has its evidence saved and cannot turn out expected, and does what
+/// `GPUTAP_ON_FINDING` asks. `message` and `launch` are the finding's. It may not return, so hold no lock of a lower layer.
+pub fn act(message: &str, _launch: Option<u64>) {
+    let action = settings().on_finding;
+    if action == Action::Continue {
+        return;
+    }
+    session().index(&[Event::Stopped(Stopped { action: action.name().into(), message: message.into() })]);
+    session().log.announce(&format!("[gputap] --on-finding {}: {}\n", action.name(), printable(message)));
+    stop::perform(action);
+    session().index(&[Event::Resumed]);
+}
+
+/// Whether [`act`] would stop the program.
+pub fn would_stop() -> bool {
+    settings().on_finding != Action::Continue
 }
 
 /// Whether one of the user's rules matches it. It must have its call site.

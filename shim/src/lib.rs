@@ -22,6 +22,7 @@ mod origin;
 mod pipeline;
 mod record;
 mod session;
+mod stop;
 mod symbols;
 mod system;
 mod track;

@@ -34,13 +34,17 @@ extern "C" fn on_exit() {
 extern "C" fn conclude() {
     let Some(session) = session::existing() else { return };
     let _cancellation = system::HeldCancellation::new();
+    let mut leak = None;
     guarded(|| {
         crate::labels::steps::announce();
         observe::worker::abandon();
         observe::coverage::conclude();
-        crate::track::leaks::conclude();
+        leak = crate::track::leaks::conclude();
         findings::conclude();
         crate::record::journal::conclude();
     });
     session.index(&[Event::Exited]);
+    if let Some(message) = leak {
+        guarded(|| findings::act(&message, None));
+    }
 }

@@ -102,7 +102,7 @@ pub fn collect(run: &Run) -> Result<Findings> {
 impl Findings {
     /// The last step after a [`Scan`] of each process.
     pub fn add_ending(&mut self, run: &Run) {
-        if let Some(signal) = run.ending.as_ref().and_then(|ending| ending.signal) {
+        if let Some(signal) = unasked_signal(run) {
             let message = format!("the program was ended by {}", signal_text(signal));
             let finding = Finding { kind: FindingKind::Unfinished, message, ..Finding::default() };
             self.found.push(Found { finding, count: 1, process: None, rank: None, thread: None });
@@ -168,7 +168,7 @@ impl Findings {
                 let events = events.collect::<Vec<_>>().join(", ");
                 of_processes.push((process.number, format!("events that need a later version of gputap: {events}")));
             }
-            if !process.exited && run.ending.is_none() {
+            if !process.ended_on_purpose() && run.ending.is_none() {
                 of_processes.push((process.number, "the process has not exited: it is running, or was killed".into()));
             }
         }
@@ -180,8 +180,30 @@ impl Findings {
         }
         lines.extend(unmatched);
         lines.extend(run.narrowed_checks());
+        lines.extend(stop_line(run));
         lines.into_iter().map(|line| printable(&line).into_owned())
     }
+}
+
+/// The signal that ended the program, unless it was that of `--on-finding`.
+pub fn unasked_signal(run: &Run) -> Option<i32> {
+    let signal = run.ending.as_ref()?.signal?;
+    let mut stops = run.processes.iter().filter_map(|process| process.stopped.as_ref());
+    let is_asked =
+        stops.any(|stop| matches!((&*stop.action, signal), ("abort", libc::SIGABRT) | ("trap", libc::SIGTRAP)));
+    (!is_asked).then_some(signal)
+}
+
+/// The closing line of a run that `--on-finding` has cut short.
+pub fn stop_line(run: &Run) -> Option<String> {
+    let mut stops = run.processes.iter().filter_map(|process| Some((process.number, process.stopped.as_ref()?)));
+    let (number, stop) = stops.next()?;
+    let whom = match stops.count() as u64 {
+        0 if run.processes.len() == 1 => "the program".into(),
+        0 => format!("process {number}"),
+        more => format!("process {number} and {}", counted(more, "other")),
+    };
+    Some(format!("--on-finding {} ended {whom}: {}", stop.action, stop.message))
 }
 
 /// What a search for findings of any kind rests on: the calls, and the checks that were on.

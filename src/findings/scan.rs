@@ -49,7 +49,7 @@ impl<'a> Scan<'a> {
     pub fn new(run: &Run, process: &'a Process) -> Self {
         Self {
             process,
-            ended: process.exited || run.ending.is_some(),
+            ended: process.ended_on_purpose() || run.ending.is_some(),
             calls: 0,
             last_launch: 0,
             errors: BTreeMap::new(),
@@ -64,7 +64,7 @@ impl<'a> Scan<'a> {
     pub fn see(&mut self, item: &Item<'a>) {
         match *item {
             Item::Call(ref call) => self.see_call(call),
-            Item::Note { .. } if self.process.exited => {}
+            Item::Note { .. } if self.process.ended_on_purpose() => {}
             Item::Note { note: Note::Finished { queue, first, last }, .. } => {
                 self.open_launches.finished(queue, first, last);
             }
@@ -80,7 +80,7 @@ impl<'a> Scan<'a> {
         for &launch in &call.launches {
             self.last_launch = self.last_launch.max(launch.number);
             // A program that exits in good order may leave work behind on purpose.
-            if !self.process.exited && !self.was_read_after(launch.number) {
+            if !self.process.ended_on_purpose() && !self.was_read_after(launch.number) {
                 self.open_launches.launched(launch, call.start_ns);
             }
         }
@@ -99,7 +99,7 @@ impl<'a> Scan<'a> {
             }
             return;
         }
-        if call.end_ns.is_none() {
+        if call.end_ns.is_none() && self.process.stopped.is_none() {
             self.unfinished_calls.push(self.unfinished_call(call));
         }
         let object = |field| match call.args(self.process).get(field) {
@@ -181,7 +181,12 @@ impl<'a> Scan<'a> {
         if self.process.exited || !self.ended {
             return gaps;
         }
-        let start = format!("process {} ended without its exit handlers", self.process.number);
+        let how = if self.process.stopped.is_some() {
+            "was ended by --on-finding"
+        } else {
+            "ended without its exit handlers"
+        };
+        let start = format!("process {} {how}", self.process.number);
         let checks = self.process.settings().check;
         if checks.contains(&Check::Leaks) {
             let remedy = "let it return from main or call exit, or accept this with --allow-gaps";

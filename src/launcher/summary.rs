@@ -92,9 +92,10 @@ impl Summary {
     }
 
     pub fn lines(&self, program: &OsStr) -> Vec<String> {
-        let signal = self.run.ending.as_ref().and_then(|ending| ending.signal);
+        let signal = findings::unasked_signal(&self.run);
         let mut lines =
             Vec::from_iter(signal.map(|signal| format!("the program was ended by {}", signal_text(signal))));
+        lines.extend(findings::stop_line(&self.run));
         if self.run.holds_no_call() {
             lines.push(format!("no GPU call was seen in {}:", program.to_string_lossy()));
             lines.extend(program::why_no_calls(program).into_iter().map(|why| format!("  {why}")));

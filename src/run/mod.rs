@@ -114,7 +114,7 @@ impl Run {
 
     /// Whether its program has ended, or every process that it has so far.
     pub fn has_ended(&self) -> bool {
-        self.ending.is_some() || self.processes.iter().all(|process| process.exited)
+        self.ending.is_some() || self.processes.iter().all(Process::ended_on_purpose)
     }
 
     /// The gaps of the run and of its processes that keep an answer which rests on `needed` from being "clean". Damage

@@ -60,6 +60,8 @@ pub struct Process {
     pub switched_dumps_off: bool,
     /// It reached its exit handlers: it is not running, and was not killed.
     pub exited: bool,
+    /// `--on-finding` ended it.
+    pub stopped: Option<index::Stopped>,
 }
 
 pub struct Counted {
@@ -183,6 +185,8 @@ impl Process {
             Event::Gap(gap) => self.gaps.push(gap),
             Event::Matched { setting, item } => drop(self.matched.insert((setting, item))),
             Event::DumpsSwitchedOff => self.switched_dumps_off = true,
+            Event::Stopped(stopped) => self.stopped = Some(stopped),
+            Event::Resumed => self.stopped = None,
             Event::Exited => self.exited = true,
             Event::Unknown => {}
         }
@@ -216,6 +220,11 @@ impl Process {
     /// The settings that it ran with.
     pub fn settings(&self) -> Settings {
         Settings::parse(self.info.settings.iter().map(|(name, value)| (name.into(), value.into()))).0
+    }
+
+    /// Whether it ended by choice, its own or the user's. What it left unfinished is then no finding.
+    pub fn ended_on_purpose(&self) -> bool {
+        self.exited || self.stopped.is_some()
     }
 
     /// Its gaps, with those that a reading of its journal or its launches has shown.

@@ -1,7 +1,7 @@
 //! The languages of the settings, by example and by seeded properties.
 
 use gputap_format::settings::{
-    ArgSelector, Check, DumpWhen, Globs, LogLevel, OnError, Ranges, Settings, TABLE, TypeRule, split_list,
+    Action, ArgSelector, Check, DumpWhen, Globs, LogLevel, Ranges, Settings, TABLE, TypeRule, split_list,
 };
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -34,7 +34,7 @@ fn each_flag_is_spelled_after_its_variable() {
 fn keywords_ignore_case_and_spaces() {
     assert_eq!(accepted("GPUTAP_LOG", " ARGS\t").log, LogLevel::Args);
     assert_eq!(accepted("GPUTAP_DUMP_WHEN", "Both").dump_when, DumpWhen::Both);
-    assert_eq!(accepted("GPUTAP_ON_ERROR", "trap ").on_error, OnError::Trap);
+    assert_eq!(accepted("GPUTAP_ON_ERROR", "trap ").on_error, Action::Trap);
     assert_eq!(accepted("GPUTAP_CHECK", "NaN, leaks,").check, [Check::Nan, Check::Leaks]);
     for (on, off) in [("1", "0"), ("ON", "off"), ("true", "False"), (" yes", "no ")] {
         assert!(accepted("GPUTAP_SYNC", on).sync && !accepted("GPUTAP_SYNC", off).sync);

@@ -1,21 +1,23 @@
-//! What happens when a call fails: its reasons and call site go to the log and the run, and `GPUTAP_ON_ERROR` acts.
+//! What happens when a call fails: its reasons and call site go to the log and the run, and the settings act.
 
 use super::{Call, Explanation, FrontEnd, retry};
-use crate::findings;
+use crate::observe::worker;
 use crate::origin::Origin;
 use crate::session::session;
 use crate::system::peek_text;
+use crate::{findings, stop};
 use gputap_format::index::{Finding, FindingKind};
 use gputap_format::line::code_name;
 use gputap_format::routine::{Condition, Failure, Routine};
-use gputap_format::settings::{IgnoreRule, LogLevel, OnError};
+use gputap_format::settings::{Action, IgnoreRule, LogLevel};
 
 /// `line` is the call's line, if the log is to have it. `returned_ns` is the call's end in the journal, by which a
 /// reader finds the call of a finding.
 #[cold]
 pub(super) fn report(call: &Call, line: Option<String>, returned_ns: u64) {
     let (session, row) = (session(), call.row());
-    if line.is_none() && session.recording.is_none() && session.settings.on_error == OnError::Continue {
+    let may_stop = session.settings.on_error != Action::Continue || findings::would_stop();
+    if line.is_none() && session.recording.is_none() && !may_stop {
         return;
     }
     (FrontEnd::of(row.api).note_failure)(call);
@@ -41,9 +43,11 @@ pub(super) fn report(call: &Call, line: Option<String>, returned_ns: u64) {
     }
     if let Some(routine) = if_retried {
         retry::await_retry(call, key, routine.reason);
+    } else if !is_expected {
+        act_on_finding(call, &result);
     }
     if !is_expected {
-        act(&origin, &result);
+        act_on_error(&origin, &result);
     }
 }
 
@@ -70,7 +74,7 @@ fn describe(call: &Call, origin: &Origin, routine: Option<&Routine>, returned_ns
     let mut finding = Finding {
         kind: if explanation.is_fault { FindingKind::Fault } else { FindingKind::Error },
         time_ns: returned_ns,
-        message: format!("{} failed with {result}", row.name),
+        message: message(call, &result),
         reasons: explanation.reasons,
         function: Some(row.name.into()),
         result: Some(result.to_string()),
@@ -85,27 +89,25 @@ fn describe(call: &Call, origin: &Origin, routine: Option<&Routine>, returned_ns
     finding
 }
 
-fn act(origin: &Origin, result: &str) {
+fn act_on_error(origin: &Origin, result: &str) {
     let action = session().settings.on_error;
-    if action == OnError::Continue {
-        return;
+    if action != Action::Continue {
+        worker::settle();
+        session().log.announce(&format!("{} error: {result}\n", gputap_format::text::printable(&origin.place())));
+        stop::perform(action);
     }
-    crate::observe::worker::settle();
-    session().log.announce(&format!("{} error: {result}\n", gputap_format::text::printable(&origin.place())));
-    // SAFETY: these only flush the program's C streams, and end or stop the process as the user asked. Exit handlers are
-    // left out: they would call a driver that is in the middle of failing, maybe under the program's locks.
-    unsafe {
-        libc::fflush(std::ptr::null_mut());
-        match action {
-            OnError::Exit => libc::_exit(libc::EXIT_FAILURE),
-            OnError::Abort => libc::abort(),
-            // Drivers that contain LLVM have a handler that would swallow the signal where there is no debugger.
-            _ => {
-                let mut before = std::mem::zeroed();
-                libc::sigaction(libc::SIGTRAP, &std::mem::zeroed(), &mut before);
-                libc::raise(libc::SIGTRAP);
-                libc::sigaction(libc::SIGTRAP, &before, std::ptr::null_mut());
-            }
+}
+
+/// `GPUTAP_ON_ERROR` is the more specific setting, so it has the last word on failed calls.
+fn act_on_finding(call: &Call, result: &str) {
+    if session().settings.on_error == Action::Continue {
+        if findings::would_stop() {
+            worker::settle();
         }
+        findings::act(&message(call, result), None);
     }
+}
+
+fn message(call: &Call, result: &str) -> String {
+    format!("{} failed with {result}", call.row().name)
 }

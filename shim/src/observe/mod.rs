@@ -1,6 +1,7 @@
 //! Looks at memory around launches, for either API: dumps, hashes and checks. The API's side orders copies and scans
 //! behind the kernel on the device, and our own thread takes the results when they are there.
 
+pub mod ahead;
 mod argument;
 pub mod check;
 pub mod claims;

@@ -1,9 +1,9 @@
 //! The `uninit` check. The API's side fills fresh memory with [`WORD`]; read-backs are searched for it here.
 
+use super::ahead;
 use super::argument::Argument;
 use super::staging::{Arriving, LARGEST_PIECE, Source};
 use super::worker::{self, Lane};
-use crate::findings;
 use crate::gaps;
 use crate::origin::Origin;
 use crate::session::settings;
@@ -41,7 +41,7 @@ pub fn never_written(argument: &Argument) {
     }
     let deed = format!("can only read {}, which nothing has written", argument.title());
     let reason = format!("no upload, copy, fill, mapping or kernel has written {} since it was made", argument.memory);
-    findings::raise(argument.key("uninit"), argument.finding(FindingKind::Uninit, &deed, vec![reason]));
+    ahead::raise(argument.key("uninit"), argument.finding(FindingKind::Uninit, &deed, vec![reason]));
 }
 
 /// The same, where kernels may have written the memory through pointers that we do not see: only if its `bytes` in
@@ -171,7 +171,7 @@ impl ReadBack {
             ..Finding::default()
         };
         self.origin.describe(&mut finding);
-        findings::raise(Some(format!("poison {function} {}", self.origin.key())), finding);
+        ahead::raise(Some(format!("poison {function} {}", self.origin.key())), finding);
     }
 }
 

@@ -1,10 +1,10 @@
 //! `GPUTAP_SYNC`: waits for each launch, and names the one that faults. The program meets the error where it would have.
 
 use super::queue::{Ending, Queue};
+use crate::gaps;
 use crate::observe::waits::{self, Patience};
-use crate::observe::{Receipt, worker};
+use crate::observe::{Receipt, ahead, worker};
 use crate::origin::{CallSite, Origin};
-use crate::{findings, gaps};
 use gputap_format::index::{Finding, FindingKind};
 
 /// `inputs` are the dumps that were taken before the launch, if any were asked for.
@@ -42,7 +42,7 @@ pub fn wait(queue: &impl Queue, number: u64, call: &impl CallSite, inputs: Optio
                 ..Finding::default()
             };
             Origin::of_launch(call, queue.stacks(), queue.position()).describe(&mut finding);
-            findings::raise(None, finding);
+            ahead::raise(None, finding);
         }
     }
     // As after any wait, the launch's dumps and findings are there before the next one can bring the process down.

@@ -89,8 +89,8 @@ impl Made {
     }
 }
 
-/// At exit: one finding for each function and site, the largest first.
-pub fn conclude() {
+/// At exit: one finding for each function and site, the largest first. Returns the message of the first that is not ignored.
+pub fn conclude() -> Option<String> {
     let made = std::mem::take(&mut *MADE.lock());
     let mut sites: BTreeMap<_, Vec<Made>> = BTreeMap::new();
     for leak in made.into_values().filter(Made::is_leaked) {
@@ -99,7 +99,14 @@ pub fn conclude() {
     let mut groups: Vec<_> = sites.into_values().collect();
     groups.iter_mut().for_each(|group| group.sort_by_key(|leak| leak.name));
     groups.sort_by_cached_key(|group| (std::cmp::Reverse(total_bytes(group)), group[0].name));
-    groups.iter().for_each(|group| _ = findings::raise(None, finding(group)));
+    let mut first = None;
+    for leak in groups.iter().map(|group| finding(group)) {
+        let message = leak.message.clone();
+        if findings::raise_pending(None, leak) {
+            first.get_or_insert(message);
+        }
+    }
+    first
 }
 
 fn total_bytes(group: &[Made]) -> u64 {

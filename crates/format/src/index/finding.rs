@@ -137,6 +137,16 @@ pub struct Finding {
     pub other_fields: BTreeMap<String, serde_json::Value>,
 }
 
+/// Why gputap ended a process.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Stopped {
+    /// `exit`, `abort` or `trap`.
+    pub action: String,
+    /// That of the finding.
+    pub message: String,
+}
+
 impl Finding {
     pub fn mark_expected(&mut self, why: &str) {
         self.expected = true;

@@ -89,6 +89,10 @@ pub enum Event {
         item: String,
         candidate: String,
     },
+    /// `GPUTAP_ON_FINDING` is about to end the process. That holds unless `Resumed` follows.
+    Stopped(Stopped),
+    /// A debugger took the trap, and let the process go on.
+    Resumed,
     /// The process reached its exit handlers.
     Exited,
     /// Written by a later version.

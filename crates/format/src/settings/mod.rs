@@ -44,12 +44,24 @@ pub enum Check {
     Uninit,
 }
 
+/// What to do at a failed call or a finding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum OnError {
+pub enum Action {
     Continue,
     Exit,
     Abort,
     Trap,
+}
+
+impl Action {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Continue => "continue",
+            Self::Exit => "exit",
+            Self::Abort => "abort",
+            Self::Trap => "trap",
+        }
+    }
 }
 
 /// One row of the table of settings.
@@ -130,8 +142,10 @@ settings! {
         "Treat these findings as expected; the glob matches a function, result, kernel, module, operator, library or source file";
     sync: bool = false, "GPUTAP_SYNC", "sync", None, text(switch),
         "Wait after each launch, to pin a late fault on its kernel";
-    on_error: OnError = OnError::Continue, "GPUTAP_ON_ERROR", "on-error", Some("ACTION"), text(on_error),
+    on_error: Action = Action::Continue, "GPUTAP_ON_ERROR", "on-error", Some("ACTION"), text(action),
         "What to do when a call fails: continue, exit, abort or trap";
+    on_finding: Action = Action::Continue, "GPUTAP_ON_FINDING", "on-finding", Some("ACTION"), text(action),
+        "What to do at a finding, once its evidence is saved: continue, exit, abort or trap";
     time: bool = false, "GPUTAP_TIME", "time", None, text(switch),
         "Take device times of kernels and copies";
     programs: bool = false, "GPUTAP_PROGRAMS", "programs", None, text(switch),
@@ -231,9 +245,9 @@ fn dump_when(word: &str) -> Result<DumpWhen, String> {
     keyword(word, &[("after", DumpWhen::After), ("before", DumpWhen::Before), ("both", DumpWhen::Both)])
 }
 
-fn on_error(word: &str) -> Result<OnError, String> {
-    use OnError::*;
-    keyword(word, &[("continue", Continue), ("exit", Exit), ("abort", Abort), ("trap", Trap)])
+fn action(word: &str) -> Result<Action, String> {
+    use Action::*;
+    keyword(word, &[Continue, Exit, Abort, Trap].map(|action| (action.name(), action)))
 }
 
 fn checks(list: &str) -> Result<Vec<Check>, String> {
