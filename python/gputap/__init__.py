@@ -12,7 +12,7 @@ for launch in gputap.Run("run").launches():
 import importlib
 from typing import TYPE_CHECKING
 
-from ._live import close_scope_if_watched, step, watch
+from ._live import announce_uses, step, watch
 
 if TYPE_CHECKING:
     from ._arrays import load
@@ -35,4 +35,4 @@ def __dir__() -> list[str]:
     return __all__
 
 
-close_scope_if_watched()
+announce_uses()

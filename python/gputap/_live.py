@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import ctypes
 import dis
+import functools
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import ContextDecorator
+from collections.abc import AsyncGenerator, Callable, Generator, Iterator
 from types import CodeType
-from typing import Any, TypeVar, overload
+from typing import Any, TypeVar, cast, overload
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -21,6 +21,7 @@ def _preloaded(name: str) -> Callable[..., None] | None:
 
 
 _end_step = _preloaded("gputap_preload_step")
+_expect_steps = _preloaded("gputap_preload_expect_steps")
 _change_depth = _preloaded("gputap_preload_watch")
 
 
@@ -30,7 +31,7 @@ def step() -> None:
         _end_step()
 
 
-class _Block(ContextDecorator):
+class _Block:
     def __enter__(self) -> None:
         if _change_depth:
             _change_depth(1)
@@ -38,6 +39,54 @@ class _Block(ContextDecorator):
     def __exit__(self, *exception: object) -> None:
         if _change_depth:
             _change_depth(-1)
+
+    def __call__(self, function: _Function) -> _Function:
+        """A generator is inside the block only while it works on its next value, since its consumer runs in between."""
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return function(*args, **kwargs)
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            with self:
+                return await function(*args, **kwargs)
+
+        def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            inner = function(*args, **kwargs)
+            resume, given = inner.send, None
+            while True:
+                try:
+                    with self:
+                        value = resume(given)
+                except StopIteration as end:
+                    return end.value
+                try:
+                    resume, given = inner.send, (yield value)
+                except BaseException as error:
+                    resume, given = inner.throw, error
+
+        async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+            inner = function(*args, **kwargs)
+            resume, given = inner.asend, None
+            while True:
+                try:
+                    with self:
+                        value = await resume(given)
+                except StopAsyncIteration:
+                    return
+                try:
+                    resume, given = inner.asend, (yield value)
+                except BaseException as error:
+                    resume, given = inner.athrow, error
+
+        wrapper: Callable[..., Any] = plain
+        if inspect.iscoroutinefunction(function):
+            wrapper = coroutine
+        elif inspect.isgeneratorfunction(function):
+            wrapper = generator
+        elif inspect.isasyncgenfunction(function):
+            wrapper = async_generator
+        return cast(_Function, functools.wraps(function)(wrapper))
 
 
 @overload
@@ -53,16 +102,18 @@ def watch(function: _Function | None = None, /) -> _Block | _Function:
     return _Block()(function)
 
 
-def close_scope_if_watched() -> None:
-    """Leaves out the launches ahead of the first block, if the code that is importing us has such a block."""
+def announce_uses() -> None:
+    """Tells what the code that is importing us will call, since that bears on the launches ahead of the first call."""
     frame = inspect.currentframe() if _change_depth else None
     importers = []
     while frame:
         if frame.f_globals.get("__package__") != __package__:
             importers.append(frame.f_code)
         frame = frame.f_back
-    if _change_depth and any(map(_uses_watch, importers)):
+    if _change_depth and any(_uses(code, "watch") for code in importers):
         _change_depth(0)
+    if _expect_steps and any(_uses(code, "step") for code in importers):
+        _expect_steps()
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -72,13 +123,13 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
             yield from _nested(constant)
 
 
-def _uses_watch(code: CodeType) -> bool:
-    """Whether it has our `watch` under any name, as opposed to another package's."""
+def _uses(code: CodeType, function: str) -> bool:
+    """Whether it has this function of ours under any name, as opposed to another package's."""
     parts = list(_nested(code))
-    if not any("watch" in part.co_names for part in parts):
+    if not any(function in part.co_names for part in parts):
         return False
     ours, owners = {"gputap"}, set()
-    module, imports_all, loads_watch = None, False, False
+    module, imports_all, loads_function = None, False, False
     for part in parts:
         instructions = [each for each in dis.get_instructions(part) if each.opname != "EXTENDED_ARG"]
         for this, following in zip(instructions, instructions[1:]):
@@ -88,13 +139,13 @@ def _uses_watch(code: CodeType) -> bool:
                     ours.add(_names(following)[0])
                 # Since Python 3.12, a star is a call of one of the interpreter's own functions.
                 imports_all |= module == "gputap" and "IMPORT_STAR" in following.opname + following.argrepr
-            elif this.opname == "IMPORT_FROM" and (module, this.argval) == ("gputap", "watch"):
+            elif this.opname == "IMPORT_FROM" and (module, this.argval) == ("gputap", function):
                 return True
-            elif this.opname in ("LOAD_NAME", "LOAD_GLOBAL") and this.argval == "watch":
-                loads_watch = True
-            elif following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval == "watch":
+            elif this.opname in ("LOAD_NAME", "LOAD_GLOBAL") and this.argval == function:
+                loads_function = True
+            elif following.opname in ("LOAD_ATTR", "LOAD_METHOD") and following.argval == function:
                 owners.add(_names(this)[-1])
-    return bool(ours & owners) or (imports_all and loads_watch)
+    return bool(ours & owners) or (imports_all and loads_function)
 
 
 def _names(instruction: dis.Instruction) -> tuple[str, ...]:

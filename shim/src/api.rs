@@ -58,6 +58,12 @@ extern "C" fn gputap_preload_step() {
     });
 }
 
+/// The program will call `gputap_step`.
+#[unsafe(no_mangle)]
+extern "C" fn gputap_preload_expect_steps() {
+    unnoticed(steps::expect_explicit);
+}
+
 /// 1 enters a block that is watched and -1 leaves it. 0 says that there will be such blocks.
 #[unsafe(no_mangle)]
 extern "C" fn gputap_preload_watch(change: c_int) {

@@ -86,6 +86,21 @@ for factor in [float("inf"), 1, float("inf"), float("inf"), 1, 1]:
     assert [launch["step"] for launch in launches] == list(range(6))
 
 
+def test_the_programs_own_steps_outrank_an_optimizer_that_steps_first(tmp_path):
+    loop = f"""
+sys.path.insert(0, {str(CASES.parents[2] / "python")!r})
+import gputap
+model, optimizer = prepare(Net())
+for _ in range(3):
+    for _ in range(3):
+        stand_in.launch(None, None)
+        optimizer.step()
+    gputap.step()
+"""
+    _, launches = record(tmp_path / "run", "--time", *script(loop))
+    assert [launch["step"] for launch in launches] == [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
 def test_each_call_of_a_class_begins_a_step(tmp_path):
     loop = """
 model = Net()

@@ -21,6 +21,8 @@ struct Steps {
 }
 
 static STEPS: PerProcess<Steps> = PerProcess::new();
+/// The program has said that it will call `gputap_step`. That holds for a forked child too.
+static EXPECTS_EXPLICIT: AtomicBool = AtomicBool::new(false);
 
 pub fn current() -> u64 {
     STEPS.current.load(Relaxed)
@@ -53,11 +55,16 @@ pub fn pass(spellings: &[&str]) -> bool {
     begins
 }
 
+/// Keeps an optimizer from counting its steps ahead of the first `gputap_step`.
+pub fn expect_explicit() {
+    EXPECTS_EXPLICIT.store(true, Relaxed);
+}
+
 /// `gputap_step`.
 pub fn end_explicitly() {
     if step_at().is_none() {
         let is_first = !STEPS.are_explicit.swap(true, Relaxed);
-        // An optimizer may have ended the first step just now.
+        // Unless this call was expected, an optimizer may have ended the first step just now.
         if !(is_first && current() == 1) {
             STEPS.current.fetch_add(1, Relaxed);
         }
@@ -73,7 +80,7 @@ pub fn expect_optimizer() {
 }
 
 pub fn end_by_optimizer() {
-    if step_at().is_none() && !STEPS.are_explicit.load(Relaxed) {
+    if step_at().is_none() && !STEPS.are_explicit.load(Relaxed) && !EXPECTS_EXPLICIT.load(Relaxed) {
         STEPS.current.fetch_add(1, Relaxed);
         count();
     }

@@ -2,4 +2,5 @@
 #include <stdio.h>
 
 void gputap_preload_step(void) { printf("step "); }
+void gputap_preload_expect_steps(void) { printf("expect "); }
 void gputap_preload_watch(int change) { printf("%d ", change); }
