@@ -25,3 +25,8 @@ fn tritons_names_count_only_for_a_kernel_with_those_parameters() {
     assert_eq!(column(&buffers, "arg_name"), json!(["x", "y", null, null]));
     assert_eq!(column(&buffers, "operator"), json!(["scale", "scale", null, null]));
 }
+
+#[test]
+fn no_getter_of_the_program_is_run_but_a_cached_value_is_read() {
+    assert_eq!(column(&buffers_of("getters"), "arg_name"), json!(["x", "y", null, null]));
+}

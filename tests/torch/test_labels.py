@@ -16,7 +16,8 @@ ALL_IN_THE_HEAP = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "OMP_NUM_TH
 
 
 def output(*command):
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | ALL_IN_THE_HEAP, check=False)
+    env = os.environ | ALL_IN_THE_HEAP
+    done = subprocess.run(command, capture_output=True, text=True, env=env, check=False, timeout=600)
     assert done.returncode == 0, done.stderr[-3000:]
     assert "does not understand" not in done.stderr and "failed inside" not in done.stderr, done.stderr[-3000:]
     return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
@@ -110,6 +111,41 @@ for _ in range(4):
 """
     _, launches = record(tmp_path / "run", "--step-at Net", *script(loop))
     assert [(launch["step"], launch["module"]) for launch in launches] == [(step, "blocks.1") for step in range(4)]
+
+
+def test_the_programs_properties_are_not_run(tmp_path):
+    loop = """
+import json
+reads = torch.zeros(1)
+def counted(name):
+    def get(self):
+        reads.add_(1)
+        return vars(self)[name]
+    return property(get, lambda self, value: vars(self).update({name: value}))
+class Model(Net):
+    _buffers = counted("_buffers")
+class Optimizer(torch.optim.Adam):
+    state = counted("state")
+model = Model()
+model.embed.register_forward_hook(lambda *_: stand_in.launch(None, None))
+step = training(model, Optimizer(model.parameters()))
+step(), step()
+print(json.dumps({"reads": reads.item()}))
+"""
+    printed, launches = record(tmp_path / "run", "--hash", *script(loop))
+    assert printed == output(sys.executable, *script(loop))
+    assert [(launch["step"], launch["module"]) for launch in launches] == [(0, "embed"), (1, "embed")]
+
+
+def test_an_audit_hook_that_launches_during_the_search_for_a_model_does_not_hang(tmp_path):
+    loop = """
+model = Net()
+model.embed.register_forward_hook(lambda *_: stand_in.launch(None, None))
+sys.addaudithook(lambda event, _: event == "gc.get_objects" and stand_in.launch(None, None))
+model(batch())
+"""
+    _, launches = record(tmp_path / "run", "--time", *script(loop))
+    assert [launch["module"] for launch in launches] == [None, "embed"]
 
 
 def test_labels_change_no_result_and_no_compiled_graph(tmp_path):

@@ -21,7 +21,8 @@ struct Training {
     optimizer_places: HashSet<(usize, usize)>,
 }
 
-/// It is taken only under the interpreter's lock, which is not let go meanwhile.
+/// It is taken only under the interpreter's lock. Should its holder come to run Python after all, as in an audit hook, that
+/// can lead back here or let another thread in. So nobody waits for it.
 static TRAINING: PerProcess<Lock<Training>> = PerProcess::new();
 
 thread_local! {
@@ -83,12 +84,13 @@ pub fn read(python: Held, thread: ThreadState) -> Context {
     let mut telling = Telling::default();
     let frames = python::walk(python, thread, |frame, object| telling.visit(python, frame, object));
     cupy::read_new_arrays(python);
-    let mut training = TRAINING.lock();
-    let module = training.models.locate(python, &telling.calls);
-    if settings().watches_memory() {
-        training.name_tensors(python, &telling, frames.first().copied());
-    }
-    drop(training);
+    let module = TRAINING.try_lock().and_then(|mut training| {
+        let module = training.models.locate(python, &telling.calls);
+        if settings().watches_memory() {
+            training.name_tensors(python, &telling, frames.first().copied());
+        }
+        module
+    });
     Context {
         frames,
         idle_at: None,

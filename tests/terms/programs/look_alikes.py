@@ -1,7 +1,9 @@
-"""`look_alikes.py cupy|triton`: launches on the stand-in driver, with the classes and frames that gputap reads."""
+"""`look_alikes.py CASE`: launches on the stand-in driver, with the classes and frames that gputap reads."""
 
 import _ctypes
 import ctypes
+import functools
+import os
 import shutil
 import sys
 from pathlib import Path
@@ -46,14 +48,32 @@ def cupy():
     launch(later.data.ptr, later.data.ptr + 8)
 
 
-def triton():
+def triton(make_source=SimpleNamespace):
     scope = {"launch": launch}
     source = "def run(kernel, **bound_args):\n    launch(bound_args['x'], bound_args['y'])"
     exec(compile(source, "/site-packages/triton/runtime/jit.py", "exec"), scope)
     start()
     for last in ["i32", "i64"]:
         signature = {"x": "*fp32", "WIDTH": "constexpr", "y": "*fp32", "gain": "fp32", "count": last}
-        scope["run"](SimpleNamespace(src=SimpleNamespace(signature=signature)), x=pool.value, y=pool.value)
+        scope["run"](SimpleNamespace(src=make_source(signature=signature)), x=pool.value, y=pool.value)
+
+
+class Fatal:
+    def __get__(self, instance, owner):
+        os._exit(3)
+
+
+class GuardedSource:
+    fn = Fatal()
+    constants = property(lambda _: os._exit(4))
+    signature = functools.cached_property(lambda _: os._exit(5))
+
+    def __init__(self, signature):
+        self.signature = signature
+
+
+def getters():
+    triton(GuardedSource)
 
 
 globals()[sys.argv[1]]()

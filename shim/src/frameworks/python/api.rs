@@ -68,6 +68,7 @@ api! {
     fn PyLong_AsLongLong(PyObject) -> i64;
     fn PyObject_CallNoArgs(PyObject) -> PyObject;
     fn PyObject_GenericGetAttr(PyObject, PyObject) -> PyObject;
+    fn PyObject_GenericGetDict(PyObject, *mut c_void) -> PyObject;
     fn PyObject_IsTrue(PyObject) -> c_int;
     fn PyObject_SetAttr(PyObject, PyObject, PyObject) -> c_int;
     fn PyObject_Str(PyObject) -> PyObject;
@@ -83,6 +84,7 @@ api! {
     fn PyUnicode_AsUTF8AndSize(PyObject, &mut isize) -> *const c_char;
     fn PyUnicode_InternFromString(*const c_char) -> PyObject;
     fn PyWeakref_NewRef(PyObject, PyObject) -> PyObject;
+    fn _PyType_Lookup(PyObject, PyObject) -> PyObject;
 }
 
 static API: OnceLock<Api> = OnceLock::new();

@@ -116,10 +116,38 @@ impl<'a> Object<'a> {
         self.python.api
     }
 
-    /// An attribute that is stored, or computed in C. The class's `__getattr__` is not asked.
+    /// An attribute that is stored, or computed in C. The class's `__getattr__` is not asked, nor are its properties.
     pub fn field(&self, name: &'static CStr) -> Option<Self> {
-        // SAFETY: both are live objects, and the answer is a new reference.
-        unsafe { self.python.own((self.api().PyObject_GenericGetAttr)(self.pointer, self.python.name(name))) }
+        const DESCRIPTOR_SET: i32 = 55;
+        let (api, python, key) = (self.api(), self.python, self.python.name(name));
+        // SAFETY: it gets a type and a string, and answers with null or a borrowed reference.
+        let in_class = unsafe { python.borrow((api._PyType_Lookup)(self.class().pointer, key) as usize) };
+        match in_class.filter(Self::may_run_python) {
+            // SAFETY: both are live objects, and the answer is a new reference.
+            None => unsafe { python.own((api.PyObject_GenericGetAttr)(self.pointer, key)) },
+            // What is stored outranks a descriptor without a setter, such as a `cached_property`.
+            Some(descriptor) if descriptor.class().slot(DESCRIPTOR_SET) == Some(0) => {
+                // SAFETY: it is a live object, and the answer is a new reference.
+                unsafe { python.own((api.PyObject_GenericGetDict)(self.pointer, null_mut())) }?.item(name)
+            }
+            Some(_) => None,
+        }
+    }
+
+    /// For what a class holds: whether it is a descriptor whose getter can be written in Python.
+    fn may_run_python(&self) -> bool {
+        const DESCRIPTOR_GET: i32 = 54;
+        const HEAP_TYPE: u64 = 1 << 9;
+        static PROPERTY: OnceLock<Option<usize>> = OnceLock::new();
+        let property = PROPERTY.get_or_init(|| {
+            let builtins = self.python.module(c"builtins")?;
+            // SAFETY: it is a live object, and the answer is a new reference.
+            let names = unsafe { self.python.own((self.api().PyObject_GenericGetDict)(builtins.pointer, null_mut())) };
+            Some(names?.item(c"property")?.address())
+        });
+        let class = self.class();
+        *property == Some(class.address())
+            || (self.class_flags() & HEAP_TYPE != 0 && class.slot(DESCRIPTOR_GET) != Some(0))
     }
 
     pub fn is_flag_set(&self, name: &'static CStr) -> bool {
