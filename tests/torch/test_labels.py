@@ -148,6 +148,47 @@ model(batch())
     assert [launch["module"] for launch in launches] == [None, "embed"]
 
 
+def test_paths_follow_modules_that_are_moved(tmp_path):
+    loop = """
+import json
+model = Net()
+model.blocks.append(Block())
+def launch(module, *_):
+    stand_in.launch(None, None)
+    print(json.dumps({"module": {it: path for path, it in model.named_modules()}.get(module, "")}))
+for block in model.blocks:
+    block.norm.register_forward_hook(launch)
+model(batch())
+del model.blocks[0]
+model(batch())
+model.blocks[0], model.blocks[1] = model.blocks[1], model.blocks[0]
+model(batch())
+norm, x = model.blocks[1].norm, torch.ones(16)
+norm(x)
+del model.blocks[0]
+norm(x)
+model.blocks[0].norm = nn.Identity()
+norm(x)
+"""
+    truths, launches = record(tmp_path / "run", "--hash", *script(loop))
+    assert len(truths) == 3 + 2 + 2 + 3
+    assert [launch["module"] for launch in launches] == [truth["module"] for truth in truths]
+
+
+def test_a_parameter_has_its_new_name_once_its_module_has_moved(tmp_path):
+    loop = """
+model = Net()
+with stand_in.Launching(__name__, dict):
+    model(batch())
+    del model.blocks[0]
+    model(batch())
+"""
+    record(tmp_path / "run", "--hash --modules *.ffn.0", *script(loop))
+    rows = output("gputap", "dumps", tmp_path / "run", "--hashes", "--json")
+    names = [row["tensor"] for row in rows if row["operator"] == "aten::addmm"]
+    assert names == [f"blocks.{at}.ffn.0.bias" for at in (0, 1, 0)]
+
+
 def test_labels_change_no_result_and_no_compiled_graph(tmp_path):
     loop = """
 import json

@@ -44,6 +44,7 @@ api! {
     fn Py_IncRef(PyObject);
     fn Py_DecRef(PyObject);
     fn PyDict_GetItem(PyObject, PyObject) -> PyObject;
+    fn PyDict_GetItemString(PyObject, *const c_char) -> PyObject;
     fn PyDict_Next(PyObject, &mut isize, &mut PyObject, &mut PyObject) -> c_int;
     fn PyErr_Clear();
     fn PyErr_Fetch(&mut PyObject, &mut PyObject, &mut PyObject);

@@ -180,6 +180,12 @@ impl<'a> Object<'a> {
         unsafe { self.python.borrow((self.api().PyDict_GetItem)(self.pointer, self.python.name(key)) as usize) }
     }
 
+    /// Whether a dictionary has this very object under a key.
+    pub fn holds(&self, key: &CStr, address: usize) -> bool {
+        // SAFETY: it answers null for what is no dictionary, sets no error, and its answer is only compared.
+        unsafe { (self.api().PyDict_GetItemString)(self.pointer, key.as_ptr()) as usize == address }
+    }
+
     /// A dictionary's keys and values. Anything else has none.
     pub fn entries(&self) -> impl Iterator<Item = (Self, Self)> + use<'a> {
         let (dictionary, mut position) = (self.clone(), 0);

@@ -6,6 +6,7 @@ use crate::frameworks::python::{Frame, Held, Kept, Module, Object};
 use crate::frameworks::tensor::Name;
 use crate::labels::steps;
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use std::ffi::CString;
 use std::sync::Arc;
 
 /// The names under which wrappers keep the module that the user wrote. Paths leave them out, so that they stay the same
@@ -25,6 +26,8 @@ pub struct Models {
     strays: HashSet<(usize, String)>,
     /// The module whose tensors were named last.
     latest: usize,
+    /// The step in which a module's path was last found to hold, and that module.
+    verified: (u64, usize),
 }
 
 struct Model {
@@ -39,6 +42,8 @@ struct Model {
 struct Member {
     address: usize,
     object: Kept,
+    /// The position of the module that holds it, and its key there.
+    parent: Option<(usize, CString)>,
     module: Arc<Module>,
     /// The full names of its own parameters and buffers, as far as they have been needed.
     names: Vec<Arc<str>>,
@@ -57,18 +62,17 @@ pub fn module_class(python: Held) -> Option<Object> {
 impl Models {
     /// The innermost of `calls` that is a part of the same model as the outermost, which comes last.
     pub fn locate(&mut self, python: Held, calls: &[Call]) -> Option<Arc<Module>> {
-        let mut at = self.model_of(python, calls.last()?)?;
-        let innermost = calls.first()?;
-        // The model may have grown since it was listed.
-        if self.models[at].member(python, &innermost.module).is_none() && !self.strays.contains(&innermost.key()) {
-            let root = self.models[at].root(python)?;
-            at = self.add(python, Model::list(&root)?);
-            if self.models[at].member(python, &innermost.module).is_none() {
-                self.strays.insert(innermost.key());
-            }
+        let (mut at, mut position) = self.find(python, calls)?;
+        // A program can move modules, as in `del model.blocks[0]`. One that it calls directly may have no other in between.
+        let now = (steps::current(), self.models[at].members[position].address);
+        let is_due = std::mem::replace(&mut self.verified, now) != now || calls.len() == 1;
+        if is_due && !self.models[at].has_in_place(python, position) {
+            self.list_again(python, at);
+            names::forget_all();
+            self.models.iter_mut().for_each(|model| model.named_in = None);
+            (at, position) = self.find(python, calls)?;
         }
         let model = &mut self.models[at];
-        let position = calls.iter().find_map(|call| model.member(python, &call.module))?;
         if let Some(tensors) = Abi::get().and_then(|abi| abi.in_python(python)) {
             if model.named_in.replace(steps::current()) != Some(steps::current()) {
                 model.name_tensors(python, &tensors);
@@ -84,6 +88,28 @@ impl Models {
     /// After a backward pass, which has made gradients.
     pub fn name_all_tensors(&mut self, python: Held, tensors: &PythonTensors) {
         self.models.iter_mut().rev().for_each(|model| model.name_tensors(python, tensors));
+    }
+
+    /// The positions of the model and of the member, as they were listed.
+    fn find(&mut self, python: Held, calls: &[Call]) -> Option<(usize, usize)> {
+        let mut at = self.model_of(python, calls.last()?)?;
+        let innermost = calls.first()?;
+        // The model may have grown since it was listed.
+        if self.models[at].member(python, &innermost.module).is_none() && !self.strays.contains(&innermost.key()) {
+            at = self.list_again(python, at)?;
+            if self.models[at].member(python, &innermost.module).is_none() {
+                self.strays.insert(innermost.key());
+            }
+        }
+        Some((at, calls.iter().find_map(|call| self.models[at].member(python, &call.module))?))
+    }
+
+    /// Returns its new position, unless it has died.
+    fn list_again(&mut self, python: Held, at: usize) -> Option<usize> {
+        let old = self.models.remove(at);
+        let new = old.root(python).and_then(|root| Model::list(&root));
+        old.release(python);
+        Some(self.add(python, new?))
     }
 
     fn model_of(&mut self, python: Held, call: &Call) -> Option<usize> {
@@ -156,28 +182,42 @@ impl Model {
             inner = wrapped;
         }
         let mut model = Self { members: Vec::new(), positions: HashMap::new(), named_in: None };
-        model.add(root, String::new(), &inner.class_name().into(), 0);
+        model.add(root, None, String::new(), &inner.class_name().into(), 0);
         Some(model).filter(|model| !model.members.is_empty())
     }
 
-    fn add(&mut self, module: &Object, path: String, class: &Arc<str>, depth: usize) {
+    fn add(&mut self, module: &Object, parent: Option<(usize, CString)>, path: String, class: &Arc<str>, depth: usize) {
         let address = module.address();
         // A child can be `None`, which cannot be watched.
         let is_new = !self.positions.contains_key(&address) && depth < DEEPEST;
         let Some(object) = is_new.then(|| module.watch()).flatten() else { return };
-        self.positions.insert(address, self.members.len());
+        let position = self.members.len();
+        self.positions.insert(address, position);
         let label = Arc::new(Module { path, model: class.clone() });
-        self.members.push(Member { address, object, module: label.clone(), names: Vec::new() });
+        self.members.push(Member { address, object, parent, module: label.clone(), names: Vec::new() });
         for (name, child) in children(module) {
             let name = name.text().unwrap_or_default();
             let path = if is_wrapped(module, name) { label.path.clone() } else { join(&label.path, name) };
-            self.add(&child, path, class, depth + 1);
+            self.add(&child, Some((position, CString::new(name).unwrap_or_default())), path, class, depth + 1);
         }
     }
 
     fn member(&self, python: Held, module: &Object) -> Option<usize> {
         let position = *self.positions.get(&module.address())?;
         self.members[position].object.watches(python, module.address()).then_some(position)
+    }
+
+    /// Whether a member's path still leads to it.
+    fn has_in_place(&self, python: Held, position: usize) -> bool {
+        let mut member = &self.members[position];
+        while let Some((parent, key)) = &member.parent {
+            let children = self.members[*parent].live(python).and_then(|parent| parent.field(c"_modules"));
+            if !children.is_some_and(|children| children.holds(key, member.address)) {
+                return false;
+            }
+            member = &self.members[*parent];
+        }
+        true
     }
 
     fn root<'a>(&self, python: Held<'a>) -> Option<Object<'a>> {

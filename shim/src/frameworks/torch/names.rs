@@ -36,6 +36,11 @@ pub fn give(tensor: &Tensor, name: impl FnOnce() -> Name) {
     }
 }
 
+/// For when modules have moved, so that their tensors get new names.
+pub fn forget_all() {
+    *NAMES.lock() = Names::default();
+}
+
 /// The name of this tensor, or of one that it is a part of. `block` is its block, if the caller has that at hand.
 pub fn of(tensor: &Tensor, block: Option<Arc<Block>>) -> Option<Name> {
     let block = block.or_else(|| block_at(tensor.address));
