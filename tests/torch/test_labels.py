@@ -15,18 +15,26 @@ ROLES = {"read": {"read"}, "changed": {"written", "both"}}
 ALL_IN_THE_HEAP = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "OMP_NUM_THREADS": "1"}
 
 
-def output(*command):
+def finished(*command):
     env = os.environ | ALL_IN_THE_HEAP
     done = subprocess.run(command, capture_output=True, text=True, env=env, check=False, timeout=600)
     assert done.returncode == 0, done.stderr[-3000:]
     assert "does not understand" not in done.stderr and "failed inside" not in done.stderr, done.stderr[-3000:]
-    return [json.loads(line) for line in done.stdout.splitlines() if line.startswith("{")]
+    return done
+
+
+def output(*command):
+    return [json.loads(line) for line in finished(*command).stdout.splitlines() if line.startswith("{")]
+
+
+def launches_of(run):
+    return [
+        launch for call in output("gputap", "log", run, "--launches", "1-", "--json") for launch in call["launches"]
+    ]
 
 
 def record(run, flags, *program):
-    printed = output("gputap", "run", "-o", run, *flags.split(), "--", sys.executable, *program)
-    calls = output("gputap", "log", run, "--launches", "1-", "--json")
-    return printed, [launch for call in calls for launch in call["launches"]]
+    return output("gputap", "run", "-o", run, *flags.split(), "--", sys.executable, *program), launches_of(run)
 
 
 def script(text):
@@ -187,6 +195,27 @@ with stand_in.Launching(__name__, dict):
     rows = output("gputap", "dumps", tmp_path / "run", "--hashes", "--json")
     names = [row["tensor"] for row in rows if row["operator"] == "aten::addmm"]
     assert names == [f"blocks.{at}.ffn.0.bias" for at in (0, 1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("turns", "steps", "is_remarked"),
+    [
+        (["abc"] * 20, list(range(20)), False),
+        (["a" + "b" * 15] * 3, [0, 1, 2], True),
+        (["ab"] * 2 + ["cd"] * 19, [0, 1] + [2] * 16 + [3, 4, 5], True),
+    ],
+)
+def test_an_optimizer_takes_over_after_16_steps_in_a_row(tmp_path, turns, steps, is_remarked):
+    loop = f"""
+optimizers = {{name: torch.optim.SGD(Block().parameters(), lr=1) for name in "abcd"}}
+for turn in {turns}:
+    stand_in.launch(None, None)
+    for name in turn:
+        optimizers[name].step()
+"""
+    said = finished("gputap", "run", "-o", tmp_path / "run", "--time", "--", sys.executable, *script(loop)).stderr
+    assert [launch["step"] for launch in launches_of(tmp_path / "run")] == steps
+    assert ("another has stepped twice" in said) == is_remarked
 
 
 def test_labels_change_no_result_and_no_compiled_graph(tmp_path):

@@ -79,8 +79,13 @@ pub fn expect_optimizer() {
     }
 }
 
+/// Whether nothing outranks the optimizer.
+pub fn follow_optimizer() -> bool {
+    step_at().is_none() && !STEPS.are_explicit.load(Relaxed) && !EXPECTS_EXPLICIT.load(Relaxed)
+}
+
 pub fn end_by_optimizer() {
-    if step_at().is_none() && !STEPS.are_explicit.load(Relaxed) && !EXPECTS_EXPLICIT.load(Relaxed) {
+    if follow_optimizer() {
         STEPS.current.fetch_add(1, Relaxed);
         count();
     }

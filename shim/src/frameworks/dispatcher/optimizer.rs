@@ -2,13 +2,20 @@
 
 use crate::frameworks::python::{self, Api, FrameKind, Held, Kept};
 use crate::frameworks::torch::abi::Record;
+use crate::gaps;
 use crate::labels::{scope, steps};
 use crate::system::{Lock, PerProcess};
+use foldhash::HashMap;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+/// An optimizer that steps this often within one of the program's steps has replaced the first.
+const STEPS_TO_TAKE_OVER: u32 = 16;
+
 /// A weak reference, and the address. When it dies, the next optimizer takes its place.
 static FIRST: PerProcess<Lock<Option<(Kept, usize)>>> = PerProcess::new();
+/// A step of the program's, and how often each other optimizer has stepped in it, by address.
+static OTHERS: PerProcess<Lock<(u64, HashMap<usize, u32>)>> = PerProcess::new();
 /// Since the scaler's last update.
 static HAS_STEPPED: PerProcess<AtomicBool> = PerProcess::new();
 
@@ -59,6 +66,27 @@ pub fn scaler_has_updated() {
     }
 }
 
+/// Counts a step of an optimizer that is not the first. A program can replace that one, and keep it alive in a scheduler.
+fn takes_over(address: usize) -> bool {
+    if !steps::follow_optimizer() {
+        return false;
+    }
+    let (step, counts) = &mut *OTHERS.lock();
+    if std::mem::replace(step, steps::current()) != *step {
+        counts.clear();
+    }
+    let count = *counts.entry(address).and_modify(|count| *count += 1).or_insert(1);
+    if count == 2 {
+        gaps::remark(|| {
+            format!(
+                "steps are those of the first optimizer, but another has stepped twice in step {step}; it takes over \
+                 after {STEPS_TO_TAKE_OVER} in a row. gputap.step() or --step-at count steps exactly"
+            )
+        });
+    }
+    count >= STEPS_TO_TAKE_OVER
+}
+
 /// Python has called the range's operator directly, so the thread holds no lock of PyTorch's, and may wait for Python's.
 fn is_first_optimizer() -> bool {
     let Some((api, thread)) = Api::known().and_then(|api| Some((api, api.this_thread()?))) else { return true };
@@ -71,8 +99,11 @@ fn is_first_optimizer() -> bool {
         });
         let Some(optimizer) = optimizer else { return true };
         let mut first = FIRST.lock();
-        if let Some((dead, _)) = first.take_if(|(watch, address)| !watch.watches(python, *address)) {
-            dead.release(python);
+        let is_over = |(watch, address): &mut (Kept, usize)| {
+            !watch.watches(python, *address) || (*address != optimizer.address() && takes_over(optimizer.address()))
+        };
+        if let Some((former, _)) = first.take_if(is_over) {
+            former.release(python);
         }
         if first.is_none() {
             *first = optimizer.watch().map(|watch| (watch, optimizer.address()));
