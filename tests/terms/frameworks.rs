@@ -30,3 +30,9 @@ fn tritons_names_count_only_for_a_kernel_with_those_parameters() {
 fn no_getter_of_the_program_is_run_but_a_cached_value_is_read() {
     assert_eq!(column(&buffers_of("getters"), "arg_name"), json!(["x", "y", null, null]));
 }
+
+/// Before Python 3.12, a look at one variable copies all of them into the dictionary that `locals()` gave.
+#[test]
+fn a_checkpointed_function_keeps_its_variables_to_itself() {
+    assert_eq!(buffers_of("checkpoint").len(), 1);
+}

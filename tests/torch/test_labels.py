@@ -218,6 +218,32 @@ for turn in {turns}:
     assert ("another has stepped twice" in said) == is_remarked
 
 
+@pytest.mark.parametrize(
+    "iteration",
+    [
+        "checkpoint(block, x, use_reentrant=False).sum().backward()",
+        "checkpoint(block, x, use_reentrant=True).sum().backward()",
+        "again_in_backward().backward()",
+        # As on a GPU's thread, no Python frame shows the backward pass.
+        "engine.run_backward((again_in_backward(),), (torch.ones(()),), False, False, (), True, True)",
+    ],
+)
+def test_a_module_that_runs_again_in_backward_begins_no_step(tmp_path, iteration):
+    loop = f"""
+block, x, engine = Block(), torch.ones(2, 2, 16, requires_grad=True), torch.autograd.Variable._execution_engine
+block.norm.register_forward_hook(lambda *_: stand_in.launch(None, None))
+def again_in_backward():
+    y = block(x)
+    y.register_hook(block)
+    return y.sum()
+for _ in range(3):
+    {iteration}
+"""
+    _, launches = record(tmp_path / "run", "--step-at Block", *script(loop))
+    expected = [(step, phase) for step in range(3) for phase in ("forward", "backward")]
+    assert [(launch["step"], launch["phase"]) for launch in launches] == expected
+
+
 def test_labels_change_no_result_and_no_compiled_graph(tmp_path):
     loop = """
 import json

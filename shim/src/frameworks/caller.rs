@@ -28,6 +28,12 @@ static TRAINING: PerProcess<Lock<Training>> = PerProcess::new();
 thread_local! {
     /// This thread has started a backward pass since the gradients were named.
     static HAS_NEW_GRADIENTS: Cell<bool> = const { Cell::new(false) };
+    /// This thread runs a backward node. No frame shows that on a GPU's own thread for those.
+    static IS_IN_NODE: Cell<bool> = const { Cell::new(false) };
+}
+
+pub fn set_in_backward_node(is_inside: bool) {
+    IS_IN_NODE.set(is_inside);
 }
 
 /// The frames that tell something, inside the innermost backward pass if there is one.
@@ -35,6 +41,8 @@ thread_local! {
 struct Telling<'a> {
     /// Innermost first.
     calls: Vec<Call<'a>>,
+    /// Under `--step-at`, each call's module and frame.
+    arrivals: Vec<(Object<'a>, Object<'a>)>,
     optimizer: Option<Object<'a>>,
     launch: Option<(FrameKind, Object<'a>)>,
     compiled_code: Option<&'static Frame>,
@@ -83,6 +91,10 @@ pub fn read(python: Held, thread: ThreadState) -> Context {
     }
     let mut telling = Telling::default();
     let frames = python::walk(python, thread, |frame, object| telling.visit(python, frame, object));
+    // A module that runs again for the sake of its gradients begins no step.
+    if !telling.is_recomputing && !telling.is_in_backward && !IS_IN_NODE.get() {
+        telling.arrivals.iter().for_each(|(module, frame)| arrive(module, frame));
+    }
     cupy::read_new_arrays(python);
     let module = TRAINING.try_lock().and_then(|mut training| {
         let module = training.models.locate(python, &telling.calls);
@@ -111,13 +123,18 @@ impl<'a> Telling<'a> {
         }
         match frame.kind {
             FrameKind::Own | FrameKind::Foreign => {}
-            FrameKind::ModuleCall => self.calls.extend(object.local(c"self").map(|module| called(module, object))),
+            FrameKind::ModuleCall => {
+                if let Some(module) = object.local(c"self") {
+                    self.arrivals.extend(settings().step_at.is_some().then(|| (module.clone(), object.clone())));
+                    self.calls.push(Call { module, caller: None });
+                }
+            }
             FrameKind::OptimizerStep => self.optimizer = object.local(c"self"),
             FrameKind::Backward => self.is_in_backward = true,
             FrameKind::Checkpoint => {
                 self.is_recomputing = true;
                 // What is run again may be a module's method, which no call of that module encloses now.
-                let owner = self.inner.as_ref().and_then(|inner| inner.local(c"self"));
+                let owner = self.inner.as_ref().and_then(|inner| inner.local_unnoticed(c"self"));
                 let module = owner.filter(|owner| models::module_class(python).is_some_and(|class| owner.is_a(&class)));
                 self.calls.extend(module.map(|module| Call { module, caller: Some(frame) }));
             }
@@ -132,14 +149,13 @@ impl<'a> Telling<'a> {
 }
 
 /// Begins a step if `--step-at` names the module's class, and this call has not been seen before.
-fn called<'a>(module: Object<'a>, frame: &Object) -> Call<'a> {
+fn arrive(module: &Object, frame: &Object) {
     // A later call's frame can have the same address, so the frame itself has to carry the mark. This flag only tells a
     // debugger whether to stop in PyTorch's own function.
     const UNSEEN: &std::ffi::CStr = c"f_trace_lines";
-    if settings().step_at.is_some() && frame.is_flag_set(UNSEEN) && steps::pass(&[&module.class_name()]) {
+    if frame.is_flag_set(UNSEEN) && steps::pass(&[&module.class_name()]) {
         frame.clear_flag(UNSEEN);
     }
-    Call { module, caller: None }
 }
 
 impl Training {

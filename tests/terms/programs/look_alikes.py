@@ -76,4 +76,17 @@ def getters():
     triton(GuardedSource)
 
 
+def checkpoint():
+    def forward():
+        earlier = locals()
+        activation = pool.value
+        launch(activation, None)
+        assert "activation" not in earlier
+
+    scope = {}
+    exec(compile("def recompute_fn(part): part()", "/site-packages/torch/utils/checkpoint.py", "exec"), scope)
+    start()
+    scope["recompute_fn"](forward)
+
+
 globals()[sys.argv[1]]()

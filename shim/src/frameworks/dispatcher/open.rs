@@ -108,6 +108,9 @@ impl Thread {
         // SAFETY: it only reads a counter of this thread's.
         let first_node = if context.is_some() { unsafe { (abi.functions.next_sequence_number)() } } else { u64::MAX };
         let (first_block, first_input, first_made) = (torch::blocks_made(), self.inputs.len(), self.made.len());
+        if kind == Kind::Node {
+            caller::set_in_backward_node(true);
+        }
         self.open.push(Open {
             record,
             name,
@@ -211,6 +214,9 @@ pub fn end(abi: &Abi, record: Record) {
                 // A copy needs no launch, and the operator may go on to work in place.
                 thread.made.iter_mut().for_each(|made| made.note_use(filled.address()));
             }
+        }
+        if open.kind == Kind::Node {
+            caller::set_in_backward_node(thread.open[..at].iter().any(|outer| outer.kind == Kind::Node));
         }
         thread.inputs.truncate(open.first_input);
         thread.open.truncate(at);

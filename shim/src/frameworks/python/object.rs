@@ -174,6 +174,11 @@ impl<'a> Object<'a> {
         }
     }
 
+    /// The same for a frame of the user's. Before 3.12 it has none: reading one fills `f_locals`, which keeps all of them alive.
+    pub fn local_unnoticed(&self, name: &'static CStr) -> Option<Self> {
+        self.api().PyFrame_GetVar.and_then(|_| self.local(name))
+    }
+
     /// A dictionary's value.
     pub fn item(&self, key: &'static CStr) -> Option<Self> {
         // SAFETY: it answers null for what is no dictionary, and else a borrowed reference.
