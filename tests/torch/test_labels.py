@@ -1,6 +1,7 @@
 """Each operator of PyTorch on the CPU launches a kernel on the stand-in driver. `run` starts these tests."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -242,6 +243,29 @@ for _ in range(3):
     _, launches = record(tmp_path / "run", "--step-at Block", *script(loop))
     expected = [(step, phase) for step in range(3) for phase in ("forward", "backward")]
     assert [(launch["step"], launch["phase"]) for launch in launches] == expected
+
+
+@pytest.mark.parametrize(("strays", "calls"), [(1, 1), (200, 400)])
+def test_a_later_model_is_found_where_stray_modules_were_called(tmp_path, strays, calls):
+    loop = f"""
+import json
+searches = []
+sys.addaudithook(lambda event, _: event == "gc.get_objects" and searches.append(event))
+def run(module):
+    module(torch.ones(8))
+for _ in range({strays}):
+    run(nn.Linear(8, 16))
+    run(nn.Tanh())
+print(json.dumps({{"searches": len(searches)}}))
+model = Net()
+for _ in range({calls} - 1):
+    run(model.embed)
+model.embed.register_forward_hook(lambda *_: stand_in.launch(None, None))
+run(model.embed)
+"""
+    [printed], launches = record(tmp_path / "run", "--time", *script(loop))
+    assert [launch["module"] for launch in launches] == ["embed"]
+    assert printed["searches"] <= 2 + math.log2(strays * 8)
 
 
 def test_labels_change_no_result_and_no_compiled_graph(tmp_path):

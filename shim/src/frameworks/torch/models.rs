@@ -21,14 +21,19 @@ const DEEPEST: usize = 256;
 pub struct Models {
     /// The latest comes last.
     models: Vec<Model>,
-    /// Calls of modules that were part of no other, by their place and class. Some programs make one for each call, and
-    /// a search takes long.
-    strays: HashSet<(usize, String)>,
+    /// The calls of modules that were part of no other, and of those that were no part of the model which called them.
+    stray_roots: Strays,
+    stray_parts: Strays,
     /// The module whose tensors were named last.
     latest: usize,
     /// The step in which a module's path was last found to hold, and that module.
     verified: (u64, usize),
 }
+
+/// Calls for which a search was in vain, by their place and class, and how often each has come since. Some programs make a
+/// module for each call, and a search takes long.
+#[derive(Default)]
+struct Strays(HashMap<(usize, String), u64>);
 
 struct Model {
     /// In the order of `named_modules()`.
@@ -37,6 +42,8 @@ struct Model {
     positions: HashMap<usize, usize>,
     /// The step in which all its tensors were last named.
     named_in: Option<u64>,
+    /// The search for a module around it has been put off.
+    may_be_a_part: bool,
 }
 
 struct Member {
@@ -95,11 +102,9 @@ impl Models {
         let mut at = self.model_of(python, calls.last()?)?;
         let innermost = calls.first()?;
         // The model may have grown since it was listed.
-        if self.models[at].member(python, &innermost.module).is_none() && !self.strays.contains(&innermost.key()) {
+        if self.models[at].member(python, &innermost.module).is_none() && self.stray_parts.is_due(innermost) {
             at = self.list_again(python, at)?;
-            if self.models[at].member(python, &innermost.module).is_none() {
-                self.strays.insert(innermost.key());
-            }
+            self.stray_parts.note(innermost, self.models[at].member(python, &innermost.module).is_some());
         }
         Some((at, calls.iter().find_map(|call| self.models[at].member(python, &call.module))?))
     }
@@ -108,18 +113,25 @@ impl Models {
     fn list_again(&mut self, python: Held, at: usize) -> Option<usize> {
         let old = self.models.remove(at);
         let new = old.root(python).and_then(|root| Model::list(&root));
+        let new = new.map(|new| Model { may_be_a_part: old.may_be_a_part, ..new });
         old.release(python);
         Some(self.add(python, new?))
     }
 
     fn model_of(&mut self, python: Held, call: &Call) -> Option<usize> {
-        if let Some(at) = self.models.iter().rposition(|model| model.member(python, &call.module).is_some()) {
-            return Some(at);
+        let known = self.models.iter().rposition(|model| model.member(python, &call.module).is_some());
+        if known.is_some_and(|at| !self.models[at].may_be_a_part) {
+            return known;
         }
-        let around = (!self.strays.contains(&call.key())).then(|| largest_around(python, &call.module)).flatten();
-        if around.is_none() {
-            self.strays.insert(call.key());
+        if !self.stray_roots.is_due(call) {
+            let alone = || Some(Model { may_be_a_part: has_state(&call.module), ..Model::list(&call.module)? });
+            return known.or_else(|| Some(self.add(python, alone()?)));
         }
+        if let Some(at) = known {
+            self.models.remove(at).release(python);
+        }
+        let around = largest_around(python, &call.module);
+        self.stray_roots.note(call, around.is_some());
         Some(self.add(python, around.or_else(|| Model::list(&call.module))?))
     }
 
@@ -130,6 +142,32 @@ impl Models {
         self.models.push(model);
         self.models.len() - 1
     }
+}
+
+impl Strays {
+    /// Whether to search for this call's module. One with state is hardly made for a single call, so it gets further
+    /// searches, at doubling intervals.
+    fn is_due(&mut self, call: &Call) -> bool {
+        self.0.get_mut(&call.key()).is_none_or(|count| {
+            has_state(&call.module) && {
+                *count += 1;
+                count.is_power_of_two()
+            }
+        })
+    }
+
+    fn note(&mut self, call: &Call, was_found: bool) {
+        if was_found {
+            self.0.remove(&call.key());
+        } else {
+            self.0.entry(call.key()).or_insert(1);
+        }
+    }
+}
+
+fn has_state(module: &Object) -> bool {
+    let has_any = |name| module.field(name).is_some_and(|all| all.entries().next().is_some());
+    [c"_parameters", c"_buffers", c"_modules"].into_iter().any(has_any)
 }
 
 impl Call<'_> {
@@ -181,7 +219,7 @@ impl Model {
             let Some((_, wrapped)) = wrapped else { break };
             inner = wrapped;
         }
-        let mut model = Self { members: Vec::new(), positions: HashMap::new(), named_in: None };
+        let mut model = Self { members: Vec::new(), positions: HashMap::new(), named_in: None, may_be_a_part: false };
         model.add(root, None, String::new(), &inner.class_name().into(), 0);
         Some(model).filter(|model| !model.members.is_empty())
     }
