@@ -5,6 +5,7 @@ mod frameworks;
 mod model;
 mod programs;
 mod python;
+mod ranges;
 mod scope;
 #[path = "../support/mod.rs"]
 mod support;

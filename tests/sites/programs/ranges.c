@@ -1,25 +1,8 @@
 /* Loads a tool as NVTX does, and makes errors inside ranges and outside. */
 #include "cl.h"
+#include "nvtx.h"
 #include <dlfcn.h>
-#include <stdint.h>
 #include <wchar.h>
-
-enum { CORE = 1, PAYLOADS = 2, DOMAINS = 5, SIZE = 16 };
-static void *functions[6][SIZE], **places[6][SIZE];
-
-static int function_table(int module, void ****table, unsigned *size) {
-    for (int at = 0; at < SIZE; at++) places[module][at] = &functions[module][at];
-    *table = places[module];
-    *size = SIZE;
-    return 1;
-}
-
-static const void *export_table(uint32_t id) {
-    static const void *callbacks[] = {(void *)16, function_table};
-    return id == 1 ? callbacks : NULL;
-}
-
-#define CALL(result, module, at, ...) ((result(*)())functions[module][at])(__VA_ARGS__)
 
 int main(void) {
     const char *tool = getenv("NVTX_INJECTION64_PATH");
@@ -27,7 +10,7 @@ int main(void) {
     void *library = tool ? dlopen(tool, RTLD_LAZY) : NULL;
     if (!library) return 0;
     if (!((int (*)(void *))dlsym(library, "InitializeInjectionNvtx2"))(export_table)) return 1;
-    struct { uint16_t version, size; uint32_t unused[7]; int32_t type; void *message; } event = {3, sizeof event, {0}, 3};
+    Event event = {3, sizeof event, {0}, 3};
     event.message = CALL(void *, DOMAINS, 10, NULL, "registered");
     CALL(int, CORE, 9, "step 1");
     CALL(int, CORE, 9, "over");

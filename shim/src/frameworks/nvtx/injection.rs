@@ -76,20 +76,56 @@ unsafe extern "C" fn push_wide(name: *const u32) -> c_int {
     push(0, unsafe { wide(name) })
 }
 
-unsafe extern "C" fn push_in_domain(domain: Domain, attributes: Option<&Attributes>) -> c_int {
+/// An older structure is too short to have a message.
+fn whole(attributes: Option<&Attributes>) -> Option<&Attributes> {
+    attributes.filter(|attributes| usize::from(attributes.size) >= size_of::<Attributes>())
+}
+
+/// # Safety
+/// The message is what its type says.
+unsafe fn message(attributes: Option<&Attributes>) -> String {
     const NARROW: i32 = 1;
     const WIDE: i32 = 2;
     const REGISTERED: i32 = 3;
-    let attributes = attributes.filter(|attributes| usize::from(attributes.size) >= size_of::<Attributes>());
-    // SAFETY: the message is what its type says, and our handle of a registered string is the string. So is the payload.
+    // SAFETY: the caller's promise, and our handle of a registered string is the string.
     unsafe {
-        let name = match attributes {
+        match whole(attributes) {
             Some(&Attributes { message_type: NARROW | REGISTERED, message, .. }) => narrow(message as _),
             Some(&Attributes { message_type: WIDE, message, .. }) => wide(message as _),
             _ => String::new(),
-        };
-        push_with(domain, name, attributes.and_then(|attributes| details(attributes)).unwrap_or_default())
+        }
     }
+}
+
+unsafe extern "C" fn push_in_domain(domain: Domain, attributes: Option<&Attributes>) -> c_int {
+    // SAFETY: NVTX asks of the program that the message and the payload are what their types say.
+    unsafe { push_with(domain, message(attributes), whole(attributes).and_then(|it| details(it)).unwrap_or_default()) }
+}
+
+/// Returns the id that a range gets when no tool is loaded.
+fn start(domain: Domain, name: String) -> u64 {
+    guarded(|| ranges::start(domain, name));
+    0
+}
+
+unsafe extern "C" fn start_narrow(name: *const c_char) -> u64 {
+    // SAFETY: NVTX asks that of the program.
+    start(0, unsafe { narrow(name) })
+}
+
+unsafe extern "C" fn start_wide(name: *const u32) -> u64 {
+    // SAFETY: NVTX asks that of the program.
+    start(0, unsafe { wide(name) })
+}
+
+unsafe extern "C" fn start_in_domain(domain: Domain, attributes: Option<&Attributes>) -> u64 {
+    // SAFETY: NVTX asks that of the program.
+    start(domain, unsafe { message(attributes) })
+}
+
+unsafe extern "C" fn start_event(attributes: Option<&Attributes>) -> u64 {
+    // SAFETY: the same promise.
+    unsafe { start_in_domain(0, attributes) }
 }
 
 /// `nvtxPayloadData_t`.
@@ -215,10 +251,14 @@ struct CallbackTables {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn InitializeInjectionNvtx2(export_table: extern "C" fn(u32) -> *const CallbackTables) -> c_int {
     let callbacks = [
-        (CORE, 8, push_event as *const ()),
+        (CORE, 4, start_event as *const ()),
+        (CORE, 5, start_narrow as _),
+        (CORE, 6, start_wide as _),
+        (CORE, 8, push_event as _),
         (CORE, 9, push_narrow as _),
         (CORE, 10, push_wide as _),
         (CORE, 11, pop as _),
+        (DOMAINS, 2, start_in_domain as _),
         (DOMAINS, 4, push_in_domain as _),
         (DOMAINS, 5, pop_in_domain as _),
         (DOMAINS, 10, register_narrow as _),

@@ -79,6 +79,10 @@ impl Label for Range {
 }
 
 impl Range {
+    fn new(domain: Domain, name: String, details: Details) -> Self {
+        Self { name, details, domain, is_step_number: false, depth: 0, outer: None }
+    }
+
     /// Itself, and then those that it is inside.
     pub fn outwards(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |range| range.outer.as_deref())
@@ -142,9 +146,17 @@ fn change(change: impl FnOnce(&mut Open)) {
     });
 }
 
+/// A range that any thread may end, in any order. It can begin a step, but encloses nothing.
+pub fn start(domain: Domain, name: String) {
+    Range::new(domain, name, Details::default()).pass();
+}
+
 pub fn push(domain: Domain, name: String, details: Details) {
-    let mut range = Range { name, details, domain, is_step_number: false, depth: 0, outer: None };
-    range.is_step_number = range.pass() && range.name.contains(|character: char| character.is_ascii_digit());
+    let mut range = Range::new(domain, name, details);
+    // A number that counts steps is one that the glob leaves open, as `frame*` does and `layer1` does not.
+    range.is_step_number = range.pass()
+        && range.name.ends_with(|character: char| character.is_ascii_digit())
+        && steps::begin_at(&[&format!("{}0", range.name)]);
     change(|open| {
         if open.left_out.contains_key(&domain) || open.innermost.as_ref().is_some_and(|range| range.depth == DEEPEST) {
             *open.left_out.entry(domain).or_default() += 1;
