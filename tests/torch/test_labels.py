@@ -268,6 +268,30 @@ run(model.embed)
     assert printed["searches"] <= 2 + math.log2(strays * 8)
 
 
+def test_times_have_their_labels_in_steps_that_are_out_of_scope(tmp_path):
+    truths, launches = record(tmp_path / "run", "--time --hash --steps 1", CASES, "plain")
+    assert disagreements(truths, launches, CASES) == []
+
+
+def test_the_operator_is_the_innermost_autograd_function(tmp_path):
+    loop = """
+class Inner(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        stand_in.launch(None, None)
+        return x
+class Outer(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        x = Inner.apply(x)
+        stand_in.launch(None, None)
+        return x
+Outer.apply(batch())
+"""
+    _, launches = record(tmp_path / "run", "--time", *script(loop))
+    assert [launch["operator"] for launch in launches] == ["Inner", "Outer"]
+
+
 def test_labels_change_no_result_and_no_compiled_graph(tmp_path):
     loop = """
 import json

@@ -51,12 +51,13 @@ pub fn includes(number: u64, kernel: &Kernel, position: Position) -> bool {
 }
 
 /// Whether the frameworks are to be followed at this moment. Steps that are left out should cost little. But a graph that
-/// is captured in one may run in another, and what `--step-at` names may be in the middle of an operator.
+/// is captured in one may run in another, what `--step-at` names may be in the middle of an operator, and `--time`
+/// covers every step.
 #[inline]
 pub fn wants_labels() -> bool {
     let settings = settings();
     settings.needs_labels()
-        && (settings.steps.contains(steps::current()) || settings.step_at.is_some() || is_capturing())
+        && (settings.steps.contains(steps::current()) || settings.time || settings.step_at.is_some() || is_capturing())
 }
 
 /// Tells the run, once each, that the scope is the program's, and that it has held a launch.

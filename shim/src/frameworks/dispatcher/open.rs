@@ -245,7 +245,7 @@ pub fn running() -> Option<Running> {
         let (inside, node) = thread.split_at_node();
         let is_function =
             |open: &&Open| !open.name().iter().any(|byte| b" :".contains(byte)) && open.name() != b"CompiledFunction";
-        let operator = inside.iter().rfind(|open| open.has_arguments()).or_else(|| inside.iter().find(is_function));
+        let operator = inside.iter().rfind(|open| open.has_arguments()).or_else(|| inside.iter().rfind(is_function));
         let own_context = inside.iter().rev().find_map(|open| open.context.as_ref());
         let nearest = own_context.or_else(|| node?.context.as_ref());
         // A checkpoint's node stands for all that is run inside it.
