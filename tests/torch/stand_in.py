@@ -21,12 +21,37 @@ with open("/proc/self/maps") as maps:
 assert cuda.cuMemHostRegister_v2(ctypes.c_void_p(HEAP), ctypes.c_size_t(8 << 30), 0) == 0
 
 
-def launch(*addresses):
+def allocate(size):
+    address = ctypes.c_void_p()
+    assert cuda.cuMemAlloc_v2(ctypes.byref(address), ctypes.c_size_t(size)) == 0
+    return address.value
+
+
+def enqueue(stream, *addresses):
     """The kernel takes a struct with a count, which is 0, and pointers at 8 and 24."""
     pair = (ctypes.c_void_p * 4)(None, addresses[0], None, addresses[1])
     pointers = (ctypes.c_void_p * 1)(ctypes.addressof(pair))
-    assert cuda.cuCtxSetCurrent(context) == cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, None, pointers, None) == 0
+    assert cuda.cuCtxSetCurrent(context) == 0
+    assert cuda.cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, stream, pointers, None) == 0
+
+
+def launch(*addresses):
+    enqueue(None, *addresses)
     assert cuda.cuCtxSynchronize() == 0
+
+
+def captured(work):
+    """Captures what `work` enqueues on the stream that it gets, and returns a function that replays it."""
+    stream, graph, executable = (ctypes.c_void_p() for _ in range(3))
+    assert cuda.cuStreamCreate(ctypes.byref(stream), 1) == cuda.cuStreamBeginCapture_v2(stream, 0) == 0
+    work(stream)
+    assert cuda.cuStreamEndCapture(stream, ctypes.byref(graph)) == 0
+    assert cuda.cuGraphInstantiateWithFlags(ctypes.byref(executable), graph, ctypes.c_uint64(0)) == 0
+
+    def replay():
+        assert cuda.cuGraphLaunch(executable, stream) == cuda.cuCtxSynchronize() == 0
+
+    return replay
 
 
 def first_tensor(values):

@@ -292,6 +292,24 @@ Outer.apply(batch())
     assert [launch["operator"] for launch in launches] == ["Inner", "Outer"]
 
 
+def test_each_optimizer_step_in_a_graph_counts(tmp_path):
+    loop = """
+optimizer, addresses = torch.optim.SGD(Block().parameters(), lr=1), iter([stand_in.allocate(16) for _ in range(9)])
+def three_steps(stream):
+    def enqueue():
+        stand_in.enqueue(stream, next(addresses), None)
+    for _ in range(3):
+        enqueue()
+        optimizer.step(lambda: (enqueue(), enqueue()))
+replay = stand_in.captured(three_steps)
+replay(), replay()
+"""
+    _, launches = record(tmp_path / "run", "--hash --steps 4", *script(loop))
+    assert [launch["step"] for launch in launches] == [step for step in range(6) for _ in range(3)]
+    rows = output("gputap", "dumps", tmp_path / "run", "--hashes", "--json")
+    assert [(row["launch"], row["after_graph"]) for row in rows] == [(13, False), (14, False), (15, False)]
+
+
 def test_labels_change_no_result_and_no_compiled_graph(tmp_path):
     loop = """
 import json

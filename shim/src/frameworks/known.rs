@@ -32,8 +32,8 @@ pub struct Known {
     pub stacks: Stacks,
     /// The launch's pointers, without those that are known to be stale.
     pub pointees: Vec<Pointee>,
-    /// It is a part of an optimizer's step that ends one of the program's.
-    pub ends_step: bool,
+    /// The serial number of the optimizer's step that it is a part of, if that ends one of the program's.
+    pub ends_step: Option<u64>,
     /// Its `kernel_call` is this launch's.
     triton: Option<Arc<Context>>,
 }
@@ -120,7 +120,7 @@ impl Known {
             Some(call) => each(pointers, |pointer| triton::meaning(call, pointer)),
             None => dispatcher::pointees(kernel, pointers).unwrap_or_else(|| each(pointers, cupy::meaning)),
         };
-        Self { place: facts.place(), stacks, pointees, ends_step: dispatcher::is_in_counted_step(), triton }
+        Self { place: facts.place(), stacks, pointees, ends_step: dispatcher::counted_step(), triton }
     }
 }
 

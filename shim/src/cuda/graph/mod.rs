@@ -31,7 +31,7 @@ use gputap_format::journal::Name;
 use gputap_format::settings::Check;
 use gputap_specs::Kind;
 use node::{Node, Work, kind};
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -184,15 +184,15 @@ pub fn launch(call: &mut Call) {
     let mut works = Vec::new();
     node::flatten(&nodes, &mut works);
     let name = names::name(Kind::GraphExec, handle);
-    let replay =
-        Replay { name, end_of_step: launches(&works).map(|launch| launch.1).filter(|known| known.ends_step).last() };
+    let ends_of_steps = launches(&works).filter_map(|(_, known)| Some((known.ends_step?, known))).collect();
+    let replay = Replay { name, ends_of_steps };
     let may_unroll = watches_memory() || settings().time;
     let _own = may_unroll.then(|| OwnCalls::enter(stream.context.handle));
     if let Some(latest) = latest.filter(|latest| latest.is_pending()) {
         // SAFETY: the stream is live, and the marker keeps its event.
         unsafe { cuStreamWaitEvent(stream.handle, latest.event, 0) };
     }
-    let numbers = if is_to_be_unrolled(&works, &stream, name) {
+    let numbers = if is_to_be_unrolled(&works, &stream, &replay) {
         unrolled(call, &nodes, &stream, &replay)
     } else {
         whole(call, &works, &stream, &replay)
@@ -217,13 +217,13 @@ fn launches<'a>(works: &'a [&Work]) -> impl Iterator<Item = (&'static Kernel, &'
     })
 }
 
-fn is_to_be_unrolled(works: &[&Work], stream: &Stream, name: Name) -> bool {
-    let settings = settings();
-    // The plans below are for the step that the graph starts in.
+fn is_to_be_unrolled(works: &[&Work], stream: &Stream, replay: &Replay) -> bool {
+    let (settings, name) = (settings(), replay.name);
+    // The plans below know nothing of steps that begin at a kernel.
     let begins_steps = watches_memory() && launches(works).any(|(kernel, _)| steps::begin_at(&kernel.spellings()));
     let concerns_all = settings.sync || settings.time || settings.checks(Check::Bounds) || begins_steps;
-    let plan = |((kernel, known), number): ((_, &Known), _)| Plan::of(kernel, Position::now(known.place), number);
-    let mut plans = launches(works).zip(launch::next_number()..).map(plan);
+    let plan = |((kernel, position), number)| Plan::of(kernel, position, number);
+    let mut plans = replay.positions(works).zip(launch::next_number()..).map(plan);
     if !concerns_all && (!watches_memory() || plans.all(Plan::is_idle)) {
         return false;
     }
@@ -242,16 +242,32 @@ fn is_to_be_unrolled(works: &[&Work], stream: &Stream, name: Name) -> bool {
 /// One launch of a graph.
 struct Replay<'a> {
     name: Name,
-    /// The last kernel of an optimizer's step that was captured.
-    end_of_step: Option<&'a Known>,
+    /// The last kernel of each optimizer's step that was captured, by that step's serial number.
+    ends_of_steps: BTreeMap<u64, &'a Known>,
 }
 
 impl Replay<'_> {
+    fn ends_step(&self, known: &Known) -> bool {
+        known
+            .ends_step
+            .and_then(|serial| self.ends_of_steps.get(&serial))
+            .is_some_and(|last| std::ptr::eq(*last, known))
+    }
+
+    /// Where each kernel will stand, if the graph starts now.
+    fn positions(&self, works: &[&Work]) -> impl Iterator<Item = (&'static Kernel, Position)> {
+        launches(works).scan(steps::current(), |step, (kernel, known)| {
+            let position = Position { step: *step, ..Position::now(known.place) };
+            *step += u64::from(self.ends_step(known) && steps::follow_optimizer());
+            Some((kernel, position))
+        })
+    }
+
     fn job(&self, work: &Work, stream: &Arc<Stream>) -> Option<Job> {
         let Work::Kernel { invocation, known, .. } = work else { return None };
         frameworks::arrive(invocation.function.kernel);
         let job = Job::new(invocation.clone(), stream.clone(), Some(self.name), known.clone());
-        if self.end_of_step.is_some_and(|last| std::ptr::eq(last, &**known)) {
+        if self.ends_step(known) {
             frameworks::end_replayed_step();
             frameworks::follow_scope();
         }
@@ -325,7 +341,8 @@ fn whole(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, replay: &Replay
     if !call.forward() {
         return Vec::new();
     }
-    if watches_memory() && scope::is_open(steps::current()) {
+    let opens_later = || replay.positions(works).any(|(_, position)| scope::is_open(position.step));
+    if watches_memory() && (scope::is_open(steps::current()) || opens_later()) {
         report_unseen(works, name);
     }
     let mut written = HashSet::new();

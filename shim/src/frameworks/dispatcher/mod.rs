@@ -7,7 +7,7 @@ mod optimizer;
 mod sequence;
 
 pub use open::{Running, note_made, pointees, running};
-pub use optimizer::{end_replayed_step, is_in_counted_step, is_in_step, scaler_has_updated};
+pub use optimizer::{counted_step, end_replayed_step, is_in_step, scaler_has_updated};
 
 use super::torch::abi::{Abi, Callback, Record, Scope};
 use crate::gaps;

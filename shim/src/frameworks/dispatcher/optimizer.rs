@@ -7,7 +7,7 @@ use crate::labels::{scope, steps};
 use crate::system::{Lock, PerProcess};
 use foldhash::HashMap;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 /// An optimizer that steps this often within one of the program's steps has replaced the first.
 const STEPS_TO_TAKE_OVER: u32 = 16;
@@ -20,30 +20,33 @@ static OTHERS: PerProcess<Lock<(u64, HashMap<usize, u32>)>> = PerProcess::new();
 static HAS_STEPPED: PerProcess<AtomicBool> = PerProcess::new();
 
 thread_local! {
-    /// The outermost step that is running, and whether it counts. Optimizers can wrap others.
-    static RUNNING: Cell<Option<(Record, bool)>> = const { Cell::new(None) };
+    /// The outermost step that is running, with a serial number if it counts. Optimizers can wrap others.
+    static RUNNING: Cell<Option<(Record, Option<u64>)>> = const { Cell::new(None) };
 }
 
 pub fn is_in_step() -> bool {
     RUNNING.get().is_some()
 }
 
-pub fn is_in_counted_step() -> bool {
-    RUNNING.get().is_some_and(|running| running.1)
+/// The serial number of the step that is running, if it counts.
+pub fn counted_step() -> Option<u64> {
+    RUNNING.get()?.1
 }
 
 pub(super) fn start_range(record: Record, name: &[u8]) {
+    static SERIAL: AtomicU64 = AtomicU64::new(0);
     if name.starts_with(b"Optimizer.") {
         steps::expect_optimizer();
     }
     if name.starts_with(b"Optimizer.step#") && !is_in_step() {
-        RUNNING.set(Some((record, is_first_optimizer())));
+        RUNNING.set(Some((record, is_first_optimizer().then(|| SERIAL.fetch_add(1, Relaxed)))));
     }
 }
 
 /// Says whether a step has ended.
 pub(super) fn end_range(record: Record) -> bool {
-    let Some((_, counts)) = RUNNING.get().filter(|running| running.0 == record) else { return false };
+    let Some((_, serial)) = RUNNING.get().filter(|running| running.0 == record) else { return false };
+    let counts = serial.is_some();
     RUNNING.set(None);
     HAS_STEPPED.fetch_or(counts, Relaxed);
     // A step that is captured happens when its graph runs.
