@@ -2,7 +2,7 @@
 
 use crate::gaps;
 use crate::guard::guarded;
-use crate::labels::{scope, steps};
+use crate::labels::{steps, watch};
 use crate::record::journal;
 use crate::session::{self, session};
 use crate::system::{HeldCancellation, KeptErrno, now_ns, peek_text};
@@ -67,7 +67,7 @@ extern "C" fn gputap_preload_expect_steps() {
 /// 1 enters a block that is watched and -1 leaves it. 0 says that there will be such blocks.
 #[unsafe(no_mangle)]
 extern "C" fn gputap_preload_watch(change: c_int) {
-    scope::watch(change);
+    watch::change_depth(change);
 }
 
 #[unsafe(no_mangle)]

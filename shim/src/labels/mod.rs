@@ -3,6 +3,7 @@
 mod places;
 pub mod scope;
 pub mod steps;
+pub mod watch;
 
 pub use places::{Entered, Terms};
 
@@ -17,7 +18,7 @@ pub struct Position {
 
 impl Position {
     pub fn now(place: Option<&'static Entered>) -> Self {
-        Self { step: steps::current(), place, is_unwatched: scope::is_unwatched() }
+        Self { step: steps::current(), place, is_unwatched: watch::is_outside() }
     }
 
     pub fn tag(self) -> Tag {

@@ -1,15 +1,11 @@
 //! Which launches have their memory looked at: those that the settings choose, inside the program's `watch` blocks.
 
-use super::{Position, steps};
+use super::{Position, steps, watch};
 use crate::session::{session, settings};
 use crate::system::PerProcess;
 use gputap_format::index::{Event, Kernel};
 use gputap_format::settings::{MATCHED_SCOPE, MATCHED_WATCH};
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
-
-/// The program has `watch` blocks, and is inside this many. Backward passes run on other threads, so any thread's count.
-static USES_WATCH: AtomicBool = AtomicBool::new(false);
-static WATCH_DEPTH: AtomicI32 = AtomicI32::new(0);
 
 /// How many streams are being captured.
 static CAPTURES: PerProcess<AtomicI32> = PerProcess::new();
@@ -17,11 +13,6 @@ static CAPTURES: PerProcess<AtomicI32> = PerProcess::new();
 static HAS_NOTED_WATCH: PerProcess<AtomicBool> = PerProcess::new();
 static HAS_LEFT_OUT: PerProcess<AtomicBool> = PerProcess::new();
 static HAS_MATCHED: PerProcess<AtomicBool> = PerProcess::new();
-
-pub fn watch(change: i32) {
-    USES_WATCH.store(true, Relaxed);
-    WATCH_DEPTH.fetch_add(change.signum(), Relaxed);
-}
 
 pub fn set_captures(count: usize) {
     CAPTURES.store(count as i32, Relaxed);
@@ -32,17 +23,12 @@ pub fn is_capturing() -> bool {
 }
 
 pub fn is_narrowed() -> bool {
-    USES_WATCH.load(Relaxed) || !settings().scope().is_all()
-}
-
-/// Whether the program has `watch` blocks, and is outside all of them.
-pub(super) fn is_unwatched() -> bool {
-    USES_WATCH.load(Relaxed) && WATCH_DEPTH.load(Relaxed) <= 0
+    watch::is_used() || !settings().scope().is_all()
 }
 
 /// Whether a launch at this step could be in scope.
 pub fn is_open(step: u64) -> bool {
-    settings().steps.contains(step) && !is_unwatched()
+    settings().steps.contains(step) && !watch::is_outside()
 }
 
 pub fn includes(number: u64, kernel: &Kernel, position: Position) -> bool {
@@ -63,7 +49,7 @@ pub fn wants_labels() -> bool {
 /// Tells the run, once each, that the scope is the program's, and that it has held a launch.
 pub fn note_launch(number: u64, kernel: &Kernel, position: Position) {
     let note = |setting: &str| session().index(&[Event::Matched { setting: setting.into(), item: String::new() }]);
-    if USES_WATCH.load(Relaxed) && !HAS_NOTED_WATCH.swap(true, Relaxed) {
+    if watch::is_used() && !HAS_NOTED_WATCH.swap(true, Relaxed) {
         note(MATCHED_WATCH);
     }
     if !includes(number, kernel, position) {
