@@ -1,9 +1,9 @@
 //! Reports what went wrong, to the user as it happens and to the run. Repeats are counted.
 
 use crate::session::{session, settings};
-use crate::stop;
 use crate::system::{Lock, PerProcess, now_ns};
-use gputap_format::index::{Event, Finding, Stopped};
+use crate::{keep_last, stop};
+use gputap_format::index::{Event, Finding, FindingKind, Stopped};
 use gputap_format::settings::{Action, IgnoreRule};
 use gputap_format::text::printable;
 use std::collections::HashMap;
@@ -40,6 +40,7 @@ pub fn repeat(key: &str) -> Option<bool> {
 
 /// Notes that `count` more of the times that this finding happened have turned out to be routine.
 pub fn excuse(key: &str, count: u64, reason: &str) {
+    keep_last::release(key);
     let mut findings = FINDINGS.lock();
     let Some(repeats) = findings.by_key.get_mut(key) else { return };
     repeats.excused += count;
@@ -77,7 +78,7 @@ pub fn raise(key: Option<String>, finding: Finding) -> bool {
 }
 
 /// Like [`raise`], for a finding that may yet turn out expected, or whose evidence is still on its way. Call [`excuse`]
-/// or [`act`] once that is known.
+/// or [`act`] once that is known. Until then `GPUTAP_KEEP_LAST` holds on to the dumps that lead up to its launch.
 pub fn raise_pending(key: Option<String>, mut finding: Finding) -> bool {
     if is_ignored(&finding) {
         IgnoreRule::apply(&session().settings.ignore, &mut finding);
@@ -89,8 +90,15 @@ pub fn raise_pending(key: Option<String>, mut finding: Finding) -> bool {
         }
         return false;
     }
+    if let Some(launch) = finding.launch {
+        keep_last::hold(key.as_deref().unwrap_or_default(), launch);
+    }
     if key.as_deref().and_then(repeat).is_some() {
         return true;
+    }
+    // These findings send the user to their launch's dumps.
+    if let (Some(launch), FindingKind::Nan | FindingKind::Inf) = (finding.launch, finding.kind) {
+        keep_last::spare(launch);
     }
     let (kind, message) = (finding.kind.name(), printable(&finding.message));
     session().log.announce(&format!("[gputap] {kind}: {message}\n{}", finding.details()));
@@ -100,7 +108,8 @@ pub fn raise_pending(key: Option<String>, mut finding: Finding) -> bool {
 
 /// Takes a finding that is recorded, has its evidence saved and cannot turn out expected, and does what
 /// `GPUTAP_ON_FINDING` asks. `message` and `launch` are the finding's. It may not return, so hold no lock of a lower layer.
-pub fn act(message: &str, _launch: Option<u64>) {
+pub fn act(message: &str, launch: Option<u64>) {
+    keep_last::found(launch);
     let action = settings().on_finding;
     if action == Action::Continue {
         return;

@@ -12,6 +12,7 @@ mod gaps;
 mod guard;
 mod inherited;
 mod interpose;
+mod keep_last;
 mod labels;
 mod launch;
 mod lifecycle;

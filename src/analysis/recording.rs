@@ -34,7 +34,8 @@ impl<'a> Recording<'a> {
         let settings = &self.settings;
         let is_named =
             |globs: &Globs| self.process.kernels.get(&kernel).is_none_or(|it| globs.matches(&it.spellings()));
-        self.scope.includes(self.process, launch, kernel)
+        !self.process.launches.is_dropped(launch)
+            && self.scope.includes(self.process, launch, kernel)
             && settings.ranks.contains(self.process.info.rank.unwrap_or(0).into())
             && settings.dump.iter().chain(&settings.capture).any(is_named)
     }
@@ -55,9 +56,15 @@ impl<'a> Recording<'a> {
         self.end == End::Died && self.process.launches.last_number().is_none_or(|last| last < launch)
     }
 
+    /// Why the index lacks a launch that it need not have.
+    pub fn why_left_out(&self, launch: u64) -> Reason {
+        if self.process.launches.is_dropped(launch) { Reason::dropped() } else { Reason::not_asked_for() }
+    }
+
     /// Why the index lacks something that it should have.
     pub fn why_missing(&self) -> Reason {
         match self.end {
+            _ if self.process.stopped.is_some() => Reason::stated("not recorded before --on-finding ended the process"),
             End::Running => Reason::stated("not recorded yet: the process is still running"),
             End::Exited => Reason::gap("missing from the run's index", "record the run again"),
             End::Died | End::Unknown => Reason::gap(

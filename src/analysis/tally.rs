@@ -1,6 +1,7 @@
 //! Counts what an analysis looked at and what it could not, so that it never gives a false all-clear.
 
 use crate::document::{Align, Document, Table};
+use crate::run::DroppedMeanwhile;
 use gputap_format::index::{Buffer, Concern, Gap};
 use gputap_format::text::counted;
 use serde::Serialize;
@@ -37,11 +38,18 @@ impl Reason {
         Self::stated("left out when the run was recorded")
     }
 
+    pub fn dropped() -> Self {
+        Self::stated("launches whose dumps --keep-last dropped")
+    }
+
     pub fn forgotten() -> Self {
         Self::stated("launches that are in neither the index nor the journal")
     }
 
     pub fn unreadable(error: &anyhow::Error) -> Self {
+        if error.is::<DroppedMeanwhile>() {
+            return Self::stated(DroppedMeanwhile.to_string());
+        }
         Self::gap(format!("{error:#}"), "copy or record the run again")
     }
 

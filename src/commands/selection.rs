@@ -121,6 +121,11 @@ impl Selection {
     }
 
     fn open_transfer(&self, run: &Run, number: u64) -> Result<Dump> {
+        let is_dropped = run.processes.iter().any(|process| process.transfers.is_dropped(number));
+        ensure!(
+            !is_dropped,
+            "--keep-last dropped the dump of transfer {number}; `gputap dumps` lists those that it kept"
+        );
         let mut found = run.processes.iter().filter_map(|process| Some((process, process.transfer(number)?)));
         let (process, transfer) = found.next().with_context(|| {
             format!("{} has no transfer {number}; `gputap dumps --transfers` lists them", run.path.display())
@@ -156,6 +161,11 @@ impl Selection {
         let in_scope = run.buffers(|process, number, kernel| self.scope.includes(process, number, kernel));
         let chosen = in_scope.clone().filter(move |found| self.is_chosen(found, both));
         if chosen.clone().next().is_none() {
+            ensure!(
+                in_scope.clone().next().is_some() || !run.has_dropped(&self.scope),
+                "--keep-last dropped the dumps of {}; `gputap dumps` lists those that it kept",
+                self.scope.text()
+            );
             if let Some(gap) = self.scope.why_empty(run).filter(|_| !self.scope.is_all()) {
                 bail!("{} has no such dump: {}; {}", run.path.display(), gap.message, gap.remedy.unwrap_or_default());
             }

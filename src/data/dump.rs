@@ -130,6 +130,7 @@ impl Dump {
     /// All the parts of a buffer's dump, with the type and shape that the index gives it.
     pub fn of_buffer(process: &Process, buffer: &Buffer) -> Result<Self> {
         let Some(first) = buffer.parts.first() else {
+            ensure!(!process.launches.is_dropped(buffer.launch), "--keep-last dropped its dump");
             bail!("it was not dumped: {}", buffer.skipped.as_deref().unwrap_or("only its hash was recorded"));
         };
         let name = process.path.join(first).display().to_string();

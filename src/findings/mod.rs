@@ -180,7 +180,7 @@ impl Findings {
         }
         lines.extend(unmatched);
         lines.extend(run.narrowed_checks());
-        lines.extend(stop_line(run));
+        lines.extend(stop_line(run).into_iter().chain(run.dropped_line()));
         lines.into_iter().map(|line| printable(&line).into_owned())
     }
 }

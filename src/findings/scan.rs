@@ -118,7 +118,7 @@ impl<'a> Scan<'a> {
 
     /// A buffer's content after a launch can only have been read once the launch was done.
     fn was_read_after(&self, launch: u64) -> bool {
-        self.process.launches.has(launch, Has::Result)
+        self.process.launches.has(launch, Has::Result) || self.process.launches.is_dropped(launch)
     }
 
     fn unfinished_call(&self, call: &Call) -> Found {

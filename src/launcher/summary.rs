@@ -102,6 +102,7 @@ impl Summary {
         } else {
             let buffers = Buffers::of(&self.run);
             lines.push(self.counts(&buffers));
+            lines.extend(self.run.dropped_line());
             let excused = |(why, &count)| format!("left unread, which is no gap: {} ({why})", counted(count, "buffer"));
             lines.extend(buffers.excused.iter().take(MOST_GAPS).map(excused));
             lines.extend(self.about_settings());

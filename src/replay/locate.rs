@@ -59,6 +59,10 @@ fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
 fn not_captured(run: &Run, number: u64) -> Result<Lacking> {
     let mut most = 0;
     for process in &run.processes {
+        if process.launches.is_dropped(number) {
+            let remedy = "`gputap dumps` lists those that it kept";
+            return Ok(Lacking::new(format!("--keep-last dropped the dumps of launch {number}"), remedy));
+        }
         let (last, kernel) = look_up(process, number)?;
         // The journal's limit may have dropped the launch, and with it the kernel's name.
         if last >= number {

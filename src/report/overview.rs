@@ -89,6 +89,9 @@ fn command_line(words: &[String]) -> String {
 }
 
 fn ending(run: &Run) -> String {
+    if run.processes.iter().any(|process| process.stopped.is_some()) {
+        return "Ended by --on-finding.".into();
+    }
     match run.ending.as_ref().map(|ending| (ending.signal, ending.exit_code)) {
         Some((Some(signal), _)) => format!("Ended by {}.", signal_text(signal)),
         Some((_, Some(code))) => format!("Exited with status {code}."),

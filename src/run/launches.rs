@@ -1,6 +1,7 @@
 //! The launches in a process's index. Only a table of where their lines are stays in memory; each is read when it is needed.
 
 use super::index_file::IndexFile;
+use crate::ranges::Ranges;
 use anyhow::{Result, bail};
 use foldhash::{HashMap, fast::FixedState};
 use gputap_format::index::{self, Buffer, Concern, Event, Gap, TypeSource, When};
@@ -65,9 +66,14 @@ struct Span {
     length: u32,
     /// How many of them are only hashed.
     hashes: u16,
-    /// The bits of [`Has`].
+    /// The bits of [`Has`], and [`DROPPED`].
     has: u8,
+    /// How many are dumps from after the launch, or 255.
+    results: u8,
 }
+
+/// A span's dumps are gone, and their hashes are still wanted.
+const DROPPED: u8 = 1 << 7;
 
 /// Only launches whose buffers were asked for; the journal has them all.
 #[derive(Default)]
@@ -80,6 +86,11 @@ pub struct Launches {
     has: u8,
     captured: BTreeSet<u64>,
     dumped_bytes: u64,
+    /// Those whose dumps `--keep-last` has deleted, and how many they are.
+    dropped: Ranges,
+    dropped_count: u64,
+    /// Until the table is finished: each of those, with the offset of the line that says so.
+    drops: Vec<(u64, u64)>,
     /// The last launch that has each memory object, by a digest of its name.
     last_uses: HashMap<u64, u64>,
     /// The buffers' labels, each with the text to show for it.
@@ -102,7 +113,8 @@ impl Launches {
     pub(super) fn add_buffer(&mut self, buffer: &Buffer, offset: u64, length: u32) {
         let is_only_hashed = buffer.parts.is_empty() && buffer.skipped.is_none() && buffer.hash.is_some();
         let (hashes, has) = (u16::from(is_only_hashed), Has::bits_of(buffer));
-        let span = Span { launch: buffer.launch, offset, length, hashes, has };
+        let results = u8::from(buffer.when == When::After && !buffer.parts.is_empty());
+        let span = Span { launch: buffer.launch, offset, length, hashes, has, results };
         if let Some(last) = self.spans.last_mut()
             && let Some(joined) = last.followed_by(&span)
         {
@@ -120,16 +132,49 @@ impl Launches {
         }
     }
 
-    /// A launch replaces an earlier one with its number, and a buffer counts only if it follows its launch.
-    pub(super) fn finish(&mut self, file: IndexFile) {
+    pub(super) fn add_drop(&mut self, launch: u64, bytes: u64, offset: u64) {
+        self.drops.push((launch, offset));
+        self.dumped_bytes = self.dumped_bytes.saturating_sub(bytes);
+    }
+
+    /// A launch replaces an earlier one with its number, and a buffer counts only if it follows its launch. `is_hashed`
+    /// says whether `--hash` was on at a launch.
+    pub(super) fn finish(&mut self, file: IndexFile, is_hashed: impl Fn(u64) -> bool) {
         self.file = file;
         self.entries.sort_unstable_by_key(|entry| (entry.number, std::cmp::Reverse(entry.offset)));
         self.entries.dedup_by_key(|entry| entry.number);
         let mut spans = std::mem::take(&mut self.spans);
         spans.sort_unstable_by_key(|span| (span.launch, span.offset));
         spans.retain(|span| self.entry(span.launch).is_some_and(|entry| entry.offset < span.offset));
-        self.has = spans.iter().fold(0, |has, span| has | span.has);
         self.spans = spans;
+        self.apply_drops(is_hashed);
+        self.has = self.spans.iter().fold(0, |has, span| has | span.has);
+    }
+
+    /// Leaves a launch as if no dump of it had been asked for. Evidence that came after the drop stays.
+    fn apply_drops(&mut self, is_hashed: impl Fn(u64) -> bool) {
+        let mut drops = std::mem::take(&mut self.drops);
+        if drops.is_empty() {
+            return;
+        }
+        drops.sort_unstable();
+        for &(launch, _) in &drops {
+            self.dropped.insert(launch, launch);
+            self.captured.remove(&launch);
+        }
+        self.dropped_count = drops.len() as u64;
+        self.spans.retain_mut(|span| {
+            let drop = drops.get(position(&drops, span.launch, |drop| drop.0));
+            if !drop.is_some_and(|&(launch, offset)| launch == span.launch && span.offset < offset) {
+                return true;
+            }
+            span.hashes = span.hashes.saturating_add(span.results.into());
+            span.has = span.has & !(Has::Dump.bit() | Has::DumpOrSkip.bit() | Has::Before.bit()) | DROPPED;
+            is_hashed(span.launch)
+        });
+        let mut entries = std::mem::take(&mut self.entries);
+        entries.retain(|entry| !self.is_dropped(entry.number) || self.spans_of(entry.number).next().is_some());
+        self.entries = entries;
     }
 }
 
@@ -140,6 +185,15 @@ impl Launches {
 
     pub fn contains(&self, number: u64) -> bool {
         self.entry(number).is_some()
+    }
+
+    /// Whether `--keep-last` has deleted its dumps.
+    pub fn is_dropped(&self, number: u64) -> bool {
+        self.dropped.contains(number)
+    }
+
+    pub fn dropped_count(&self) -> u64 {
+        self.dropped_count
     }
 
     pub fn last_number(&self) -> Option<u64> {
@@ -254,6 +308,12 @@ impl Launches {
                         _ => bail!("{} has been rewritten", self.file.path.display()),
                     };
                     buffer.label = buffer.label.and_then(|label| self.labels.get(&label).cloned());
+                    if span.has & DROPPED != 0 {
+                        if buffer.when == When::Before {
+                            continue;
+                        }
+                        buffer.parts.clear();
+                    }
                     buffers.push(Arc::new(buffer));
                 }
                 Ok(())
@@ -269,7 +329,8 @@ impl Span {
     fn followed_by(&self, next: &Self) -> Option<Self> {
         let (length, hashes) = (self.length.checked_add(next.length)?, self.hashes.checked_add(next.hashes)?);
         let is_adjacent = self.launch == next.launch && bytes(self.offset, self.length).end == next.offset;
-        is_adjacent.then_some(Self { length, hashes, has: self.has | next.has, ..*self })
+        let results = self.results.saturating_add(next.results);
+        is_adjacent.then_some(Self { length, hashes, results, has: self.has | next.has, ..*self })
     }
 }
 

@@ -1,6 +1,7 @@
 //! The one reader of runs. It trusts nothing in a run, and reads one that is cut or still growing as far as it goes.
 
 mod damage;
+mod dropped;
 mod gzip;
 mod index_file;
 mod journal;
@@ -13,6 +14,7 @@ mod scope;
 mod transfers;
 mod unmatched;
 
+pub use dropped::DroppedMeanwhile;
 pub use journal::{Call, Item, Journal};
 pub use labels::LaunchLabels;
 pub use launches::{Has, Launch};

@@ -46,6 +46,8 @@ pub struct Process {
     pub(super) journal_gaps: OnceLock<Vec<Gap>>,
     /// Runs of version 0.1.0 have none.
     pub(super) status_file: Option<PathBuf>,
+    /// How much of its index has been read.
+    pub(super) index_bytes: u64,
     /// It has made at least this many.
     pub(super) least_calls: u64,
     /// The names of the events that only a later version knows, with their counts.
@@ -129,8 +131,10 @@ impl Process {
                 process.findings.entry(finding.id).or_insert(Counted { finding, count: 1 });
             }
         }
-        process.launches.finish(file);
-        process.transfers.finish();
+        process.index_bytes = offset;
+        let hash = process.settings().hash;
+        process.launches.finish(file, |_| hash);
+        process.transfers.finish(|_| hash);
         process.gaps.extend(damage::of_files(&process, status, lines));
         process.set_expected_apart();
         Ok((lines > 0).then_some(process))
@@ -170,6 +174,8 @@ impl Process {
             Event::Launch(launch) => self.launches.add_launch(&launch, offset, length),
             Event::Buffer(buffer) => self.launches.add_buffer(&buffer, offset, length),
             Event::Transfer(transfer) => self.transfers.add(&transfer, offset, length),
+            Event::Dropped { launch, bytes } => self.launches.add_drop(launch, bytes, offset),
+            Event::DroppedTransfer { transfer } => self.transfers.add_drop(transfer),
             Event::Program(program) => self.programs.push(program),
             Event::Source { name } => self.sources.push(name),
             Event::Finding(finding) => drop(self.findings.insert(finding.id, Counted { finding, count: 1 })),
@@ -199,7 +205,7 @@ impl Process {
 
     /// The path of a file that the index names, checked to be inside this process's folder.
     pub fn file(&self, name: &str) -> Result<PathBuf> {
-        file_inside(&self.path, name)
+        file_inside(&self.path, name).map_err(|error| self.why_gone(name, error))
     }
 
     /// The kernel's short name.

@@ -1,6 +1,7 @@
 //! A process's uploads and read-backs. Only the places of their lines stay in memory.
 
 use super::Process;
+use crate::ranges::Ranges;
 use anyhow::{Result, bail};
 use gputap_format::index::{Event, Transfer};
 
@@ -11,26 +12,43 @@ pub struct Transfers {
     pub dumps: u64,
     pub dumped_bytes: u64,
     pub skipped: u64,
+    /// The numbers of those whose dumps `--keep-last` has deleted, and how many they are.
+    dropped: Ranges,
+    pub dropped_count: u64,
 }
 
 struct Line {
     number: u64,
     offset: u64,
     length: u32,
+    launch: u64,
+    dumped_bytes: Option<u64>,
 }
 
 impl Transfers {
     pub(super) fn add(&mut self, transfer: &Transfer, offset: u64, length: u32) {
-        self.lines.push(Line { number: transfer.number, offset, length });
+        let dumped_bytes = (!transfer.parts.is_empty()).then_some(transfer.bytes);
+        self.lines.push(Line { number: transfer.number, offset, length, launch: transfer.launch(), dumped_bytes });
         self.skipped += u64::from(transfer.skipped.is_some());
-        if !transfer.parts.is_empty() {
-            self.dumps += 1;
-            self.dumped_bytes = self.dumped_bytes.saturating_add(transfer.bytes);
+    }
+
+    pub(super) fn add_drop(&mut self, number: u64) {
+        self.dropped.insert(number, number);
+        self.dropped_count += 1;
+    }
+
+    /// `is_hashed` says whether `--hash` was on at a launch. Otherwise nothing is left of one that was dropped.
+    pub(super) fn finish(&mut self, is_hashed: impl Fn(u64) -> bool) {
+        self.lines.retain(|line| !self.dropped.contains(line.number) || is_hashed(line.launch));
+        self.lines.sort_by_key(|line| line.number);
+        let kept = self.lines.iter().filter(|line| !self.dropped.contains(line.number));
+        for bytes in kept.filter_map(|line| line.dumped_bytes) {
+            (self.dumps, self.dumped_bytes) = (self.dumps + 1, self.dumped_bytes.saturating_add(bytes));
         }
     }
 
-    pub(super) fn finish(&mut self) {
-        self.lines.sort_by_key(|line| line.number);
+    pub fn is_dropped(&self, number: u64) -> bool {
+        self.dropped.contains(number)
     }
 }
 
@@ -47,7 +65,10 @@ impl Process {
     fn read_transfer(&self, line: &Line) -> Result<Transfer> {
         let file = &self.launches.file;
         match file.with_text(line.offset..line.offset + u64::from(line.length), Event::from_line)? {
-            Some(Event::Transfer(transfer)) if transfer.number == line.number => Ok(transfer),
+            Some(Event::Transfer(transfer)) if transfer.number == line.number => {
+                let is_dropped = self.transfers.is_dropped(line.number);
+                Ok(if is_dropped { Transfer { parts: Vec::new(), ..transfer } } else { transfer })
+            }
             _ => bail!("{} has been rewritten", file.path.display()),
         }
     }

@@ -95,7 +95,8 @@ impl Run {
         let has_other_cause = !self.values_of("GPUTAP_RANKS").is_empty()
             || self.processes.iter().flat_map(|process| &process.gaps).any(|gap| gap.touches(&[Concern::Buffers]));
         let was_switched_off = self.processes.iter().any(|process| process.switched_dumps_off || process.is_watched());
-        let has_launches = self.processes.iter().any(|process| !process.launches.is_empty());
+        let has_launches =
+            self.processes.iter().any(|process| !process.launches.is_empty() || process.launches.dropped_count() > 0);
         if has_launches || has_other_cause || was_switched_off || kernels.is_empty() || !self.has_ended() {
             return None;
         }

@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod long_runs;
+
 use std::process::Command;
 use support::{Finish, GPUTAP, ROOT, Scratch, compile, opencl_program, stand_in_driver};
 

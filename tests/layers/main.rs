@@ -17,7 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["track"],
     &["record", "origin", "findings", "guard"],
     &["labels"],
-    &["gaps", "stop"],
+    &["gaps", "keep_last", "stop"],
     &["session"],
     &["inherited"],
     &["linkage", "system", "symbols"],

@@ -6,6 +6,7 @@ mod argument;
 pub mod check;
 pub mod claims;
 pub mod coverage;
+mod files;
 pub mod guards;
 pub mod poison;
 mod rectangle;

@@ -1,8 +1,11 @@
 //! Where a buffer's bytes go once they are on the host: into its hash, and into its dump.
 
-use super::store::{self, Content, Draft};
+use super::files::Files;
+use super::store::{self, Content, Draft, Published};
+use crate::keep_last::Deletable;
 use gputap_format::hash::{BLOCK, Sum};
 use gputap_format::index::Buffer;
+use std::sync::Arc;
 
 /// Shorter pieces, such as a rectangle's rows, are gathered before they are written.
 const WORTH_WRITING: usize = 1 << 20;
@@ -12,6 +15,9 @@ pub struct Sink {
     keeps_bytes: bool,
     sum: Sum,
     draft: Option<Draft>,
+    /// An earlier dump with the same content, which must not be deleted before this one is published.
+    earlier: Option<Arc<Files>>,
+    published: Option<Published>,
     /// How many bytes are in the sum, and those that come next.
     summed: u64,
     gathered: Vec<u8>,
@@ -19,7 +25,14 @@ pub struct Sink {
 
 impl Sink {
     pub fn new(buffer: Buffer, keeps_bytes: bool) -> Self {
-        Self { buffer, keeps_bytes, sum: Sum::default(), draft: None, summed: 0, gathered: Vec::new() }
+        let (sum, draft, earlier, published) = Default::default();
+        Self { buffer, keeps_bytes, sum, draft, earlier, published, summed: 0, gathered: Vec::new() }
+    }
+
+    /// Whether the buffer's hash is known, and that content is on disk.
+    pub fn is_repeat(&mut self) -> bool {
+        self.earlier = self.buffer.hash.and_then(|hash| store::find(Content::new(hash, &self.buffer)));
+        self.earlier.is_some()
     }
 
     pub fn skip(&mut self, reason: String) {
@@ -62,9 +75,8 @@ impl Sink {
         if self.summed == self.buffer.bytes {
             self.buffer.hash = Some(self.sum.finish(self.buffer.bytes));
         }
-        let is_repeat = self.buffer.hash.is_some_and(|hash| store::holds(Content::new(hash, &self.buffer)));
         if self.keeps_bytes
-            && !is_repeat
+            && !self.is_repeat()
             && let Err(reason) = self.write(bytes)
         {
             self.skip(reason);
@@ -80,15 +92,25 @@ impl Sink {
     pub fn finish(&mut self, file_stem: impl FnOnce(&Buffer) -> String) -> Buffer {
         let mut buffer = std::mem::take(&mut self.buffer);
         if let Some(hash) = buffer.hash.filter(|_| self.keeps_bytes && buffer.skipped.is_none()) {
-            match store::publish(Content::new(hash, &buffer), self.draft.as_mut(), &file_stem(&buffer)) {
-                Ok(parts) => buffer.parts = parts,
+            match store::publish(
+                Content::new(hash, &buffer),
+                self.earlier.take(),
+                self.draft.as_mut(),
+                &file_stem(&buffer),
+            ) {
+                Ok(published) => buffer.parts = self.published.insert(published).files.parts.clone(),
                 Err(reason) => buffer.skipped = Some(reason),
             }
         } else if buffer.hash.is_none() {
             buffer.excused |= buffer.skipped.is_none();
             buffer.skipped.get_or_insert_with(|| "it is empty".into());
         }
-        self.draft = None;
+        (self.draft, self.earlier) = (None, None);
         buffer
+    }
+
+    /// After [`Self::finish`]: the means to delete its dump, which otherwise stays.
+    pub fn deletable(&mut self) -> Option<Deletable> {
+        self.published.take().map(Published::deletable)
     }
 }

@@ -2,10 +2,11 @@
 
 use super::sink::Sink;
 use super::staging::{Arriving, LARGEST_PIECE, Source};
-use super::store::{self, Content};
+use super::store;
 use super::worker::{self, Lane};
 use super::{claims, rectangle::Rectangle};
 use crate::gaps;
+use crate::keep_last::{self, Deletable};
 use crate::session::session;
 use crate::system::Lock;
 use gputap_format::hash;
@@ -41,9 +42,11 @@ impl Snapshot {
         if let Err(reason) = claims::check() {
             return Self::skipped(lane, Buffer { hash: None, ..buffer }, reason);
         }
-        if buffer.hash.is_some_and(|hash| store::holds(Content::new(hash, &buffer))) {
-            return Self::new(lane, buffer, true);
+        let mut sink = Sink::new(buffer, true);
+        if sink.is_repeat() {
+            return Self { lane, sink: Arc::new(Lock::new(sink)) };
         }
+        let buffer = sink.buffer;
         match store::admit(&buffer) {
             Ok(()) => Self::new(lane, Buffer { hash: None, ..buffer }, true).copy_from(source),
             Err(reason) => Self::skipped(lane, buffer, reason),
@@ -60,6 +63,7 @@ impl Snapshot {
         let mut sink = Sink::new(Buffer { hash: None, ..buffer }, true);
         sink.append(bytes);
         let buffer = Buffer { launch, ..sink.finish(|buffer| file_stem(buffer, launch, kernel)) };
+        keep_last::spare(launch);
         let is_saved = buffer.skipped.is_none();
         session().index(&[Event::Buffer(buffer)]);
         is_saved
@@ -126,9 +130,10 @@ impl Snapshot {
     pub fn publish(self, launch: u64, kernel: &'static Kernel) -> Receipt {
         let receipt = Receipt::default();
         let outcome = receipt.0.clone();
-        let enter = move |buffer: Buffer| {
+        let enter = move |buffer: Buffer, dump: Option<Deletable>| {
             let skipped = buffer.skipped.clone();
             session().index(&[Event::Buffer(Buffer { launch, ..buffer })]);
+            dump.into_iter().for_each(|dump| keep_last::add(launch, dump));
             let _ = outcome.set(skipped.map_or(Ok(()), Err));
         };
         self.publish_as(move |buffer| file_stem(buffer, launch, kernel), enter);
@@ -139,11 +144,13 @@ impl Snapshot {
     pub fn publish_as(
         self,
         file_stem: impl FnOnce(&Buffer) -> String + Send + 'static,
-        enter: impl FnOnce(Buffer) + Send + 'static,
+        enter: impl FnOnce(Buffer, Option<Deletable>) + Send + 'static,
     ) {
         worker::after(self.lane, None, move |_| {
-            let buffer = self.sink.lock().finish(file_stem);
-            enter(buffer);
+            let mut sink = self.sink.lock();
+            let (buffer, dump) = (sink.finish(file_stem), sink.deletable());
+            drop(sink);
+            enter(buffer, dump);
         });
     }
 }

@@ -1,6 +1,8 @@
 //! The dump files: written under a temporary name, kept within the disk limit, and each content stored once.
 
+use super::files::{self, Files, Room, folder};
 use crate::gaps;
+use crate::keep_last::{self, Deletable};
 use crate::session::session;
 use crate::system::{Lock, PerProcess, private_file, without_write_signals};
 use gputap_format::{dump::Header, hash::Hash, index::Buffer, layout, text};
@@ -8,7 +10,8 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::sync::Arc;
 
 /// What makes two dumps the same files.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -31,26 +34,21 @@ impl Content {
 
 #[derive(Default)]
 struct Store {
-    /// The paths of each content's parts, from the process's folder.
-    files: HashMap<Content, Vec<String>>,
+    files: HashMap<Content, Arc<Files>>,
     /// The previous generation of `files`. What is not asked for during a whole generation is forgotten.
-    older_files: HashMap<Content, Vec<String>>,
+    older_files: HashMap<Content, Arc<Files>>,
     shapes: HashSet<Shape>,
-    bytes: u64,
     drafts: u64,
 }
 
-/// Keeps memory flat. It is far more than the worker has jobs, so a content that was held is so until it is published.
+/// Keeps memory flat.
 const GENERATION: usize = 28_000;
 
 static STORE: PerProcess<Lock<Store>> = PerProcess::new();
 
-fn folder() -> &'static Path {
-    session().recording.as_ref().map_or(Path::new(""), |recording| &recording.folder)
-}
-
-pub fn holds(content: Content) -> bool {
-    STORE.lock().find(content).is_some()
+/// The files that have this content. They stay for as long as the answer does.
+pub fn find(content: Content) -> Option<Arc<Files>> {
+    STORE.lock().find(content).cloned()
 }
 
 /// Refuses a dump that is not worth copying from the device: it is over the limit, and cannot be a repeat.
@@ -60,19 +58,19 @@ pub fn admit(buffer: &Buffer) -> Result<(), String> {
 }
 
 impl Store {
-    fn find(&mut self, content: Content) -> Option<&Vec<String>> {
-        if let Some(parts) = self.older_files.remove(&content) {
-            self.remember(content, parts);
+    fn find(&mut self, content: Content) -> Option<&Arc<Files>> {
+        if let Some(files) = self.older_files.remove(&content) {
+            self.remember(content, files);
         }
         self.files.get(&content)
     }
 
-    fn remember(&mut self, content: Content, parts: Vec<String>) {
+    fn remember(&mut self, content: Content, files: Arc<Files>) {
         if self.files.len() >= GENERATION {
             std::mem::swap(&mut self.files, &mut self.older_files);
             self.files.clear();
         }
-        self.files.insert(content, parts);
+        self.files.insert(content, files);
     }
 
     /// The bytes that the dump would take, if they fit.
@@ -80,7 +78,7 @@ impl Store {
         let limit = session().settings.dump_limit;
         let bytes =
             buffer.bytes + (Header::SIZE * Header::parts(buffer.width, buffer.height, buffer.elemsize).len()) as u64;
-        if self.bytes + bytes <= limit {
+        if files::taken_bytes() + bytes <= limit {
             return Ok(bytes);
         }
         let reason = format!("over the dump limit of {} (GPUTAP_DUMP_LIMIT)", text::size(limit));
@@ -101,7 +99,7 @@ pub struct Draft {
     number: u64,
     /// What the newest part still lacks.
     missing: u64,
-    reserved: u64,
+    room: Arc<Room>,
 }
 
 impl Draft {
@@ -111,9 +109,9 @@ impl Draft {
         if store.files.is_empty() {
             layout::create_private_folder(&folder().join(layout::DUMPS)).map_err(write_failed)?;
         }
-        (store.bytes, store.drafts) = (store.bytes + reserved, store.drafts + 1);
+        store.drafts += 1;
         let headers = Header::parts(buffer.width, buffer.height, buffer.elemsize);
-        Ok(Self { headers, paths: Vec::new(), number: store.drafts, missing: 0, reserved })
+        Ok(Self { headers, paths: Vec::new(), number: store.drafts, missing: 0, room: Room::take(reserved).into() })
     }
 
     pub fn append(&mut self, mut bytes: &[u8]) -> Result<(), String> {
@@ -156,33 +154,60 @@ fn append_sparsely(file: &mut fs::File, bytes: &[u8]) -> io::Result<()> {
 impl Drop for Draft {
     fn drop(&mut self) {
         self.paths.iter().for_each(|path| drop(fs::remove_file(path)));
-        STORE.lock().bytes -= self.reserved;
     }
 }
 
-/// Gives a dump its name, and returns its parts' paths. `draft` is needed only if the content is new.
-pub fn publish(content: Content, draft: Option<&mut Draft>, stem: &str) -> Result<Vec<String>, String> {
-    let path = |part: usize, parts: usize| match parts {
-        1 => format!("{}/{stem}.dump", layout::DUMPS),
-        _ => format!("{}/{stem}.part{part}.dump", layout::DUMPS),
+/// A dump that the index is going to name.
+pub struct Published {
+    content: Content,
+    pub files: Arc<Files>,
+}
+
+/// Gives a dump its name. It needs either the files of an `earlier` one with its content, or a `draft`.
+pub fn publish(
+    content: Content,
+    earlier: Option<Arc<Files>>,
+    draft: Option<&mut Draft>,
+    stem: &str,
+) -> Result<Published, String> {
+    let paths = |parts: usize| match parts {
+        1 => vec![format!("{}/{stem}.dump", layout::DUMPS)],
+        _ => (0..parts).map(|part| format!("{}/{stem}.part{part}.dump", layout::DUMPS)).collect(),
     };
     let mut store = STORE.lock();
-    if let Some(originals) = store.find(content) {
-        // Where the filesystem has no hard links, or no more for this file, the index names the first copy.
-        let link = |(part, original): (usize, &String)| {
-            let repeat = path(part, originals.len());
-            fs::hard_link(folder().join(original), folder().join(&repeat))
-                .map_or_else(|_| original.clone(), |()| repeat)
-        };
-        return Ok(originals.iter().enumerate().map(link).collect());
+    let earlier = store.find(content).cloned().or(earlier);
+    let files = match &earlier {
+        // Without a hard link, the index names the earlier copy.
+        Some(earlier) => earlier.link(paths(earlier.parts.len())).unwrap_or_else(|| earlier.clone()),
+        None => {
+            let draft = draft.ok_or("its bytes were not copied")?;
+            let parts = paths(draft.paths.len());
+            for (temporary, part) in draft.paths.iter().zip(&parts) {
+                fs::rename(temporary, folder().join(part)).map_err(write_failed)?;
+            }
+            draft.paths.clear();
+            store.shapes.insert(content.shape);
+            Files::new(parts, draft.room.clone())
+        }
+    };
+    files.add_user();
+    // Where dumps are deleted, the newest copy lasts longest.
+    if earlier.is_none() || keep_last::is_on() {
+        store.remember(content, files.clone());
     }
-    let draft = draft.ok_or("its bytes were not copied")?;
-    let parts: Vec<_> = (0..draft.paths.len()).map(|part| path(part, draft.paths.len())).collect();
-    for (temporary, part) in draft.paths.iter().zip(&parts) {
-        fs::rename(temporary, folder().join(part)).map_err(write_failed)?;
+    Ok(Published { content, files })
+}
+
+impl Published {
+    pub fn deletable(self) -> Deletable {
+        let (width, height, elemsize) = self.content.shape;
+        Deletable { bytes: width * height * u64::from(elemsize), delete: Box::new(move || self.delete()) }
     }
-    (draft.paths, draft.reserved) = (Vec::new(), 0);
-    store.shapes.insert(content.shape);
-    store.remember(content, parts.clone());
-    Ok(parts)
+
+    fn delete(self) {
+        let mut store = STORE.lock();
+        if self.files.remove_user() && store.find(self.content).is_some_and(|known| Arc::ptr_eq(known, &self.files)) {
+            store.files.remove(&self.content);
+        }
+    }
 }

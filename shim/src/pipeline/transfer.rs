@@ -4,6 +4,7 @@
 //! yet, and may be gone once it has, so they are taken from the device, in the transfer's place in its queue. That is a
 //! copy, never a kernel of ours: a program's kernel may fill the device while it waits for the transfer.
 
+use crate::keep_last::{self, Deletable};
 use crate::launch;
 use crate::observe::worker::Lane;
 use crate::observe::{Rectangle, Sink, Snapshot, Source};
@@ -111,12 +112,14 @@ impl Taken {
     pub fn publish(self) {
         let entry = index::Transfer { number: NUMBERED.fetch_add(1, Relaxed) + 1, ..self.entry };
         let stem = format!("transfer{:06}-{}", entry.number, entry.direction.name());
-        let enter = move |Buffer { hash, parts, skipped, .. }| {
+        let enter = move |Buffer { hash, parts, skipped, .. }, dump: Option<Deletable>| {
+            let (launch, number) = (entry.launch(), entry.number);
             session().index(&[Event::Transfer(index::Transfer { hash, parts, skipped, ..entry })]);
+            dump.into_iter().for_each(|dump| keep_last::add_transfer(launch, number, dump));
         };
         match self.bytes {
             Bytes::NotWanted => {}
-            Bytes::Arrived(mut sink) => enter(sink.finish(|_| stem)),
+            Bytes::Arrived(mut sink) => enter(sink.finish(|_| stem), sink.deletable()),
             Bytes::Copied(snapshot) => snapshot.publish_as(|_| stem, enter),
         }
     }

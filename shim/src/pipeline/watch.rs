@@ -3,9 +3,10 @@
 use super::outputs::{self, Outputs};
 use super::queue::{Queue, Wish};
 use super::{sync, unread};
+use crate::keep_last;
 use crate::launch::Plan;
 use crate::observe::claims::Claim;
-use crate::observe::{Receipt, Snapshot, coverage, guards, poison};
+use crate::observe::{Receipt, Snapshot, coverage, guards, poison, worker};
 use crate::origin::{CallSite, Origin};
 use crate::session::settings;
 use gputap_format::index::When;
@@ -47,6 +48,10 @@ impl Watch {
         let plan = Plan::of(kernel, position, number);
         let plan = Plan { scan: plan.scan || (self.is_marked && plan.is_in_scope), ..plan };
         queue.accepted(number);
+        let limits_dumps = keep_last::is_on() && (!plan.is_idle() || guards::is_on() || poison::is_on());
+        if limits_dumps {
+            keep_last::open(number);
+        }
         self.claim.iter().for_each(Claim::submitted);
         if plan.is_recorded() {
             queue.record(plan, self.missed);
@@ -67,6 +72,10 @@ impl Watch {
             queue.check_memory(&origin);
         }
         queue.finish();
+        if limits_dumps {
+            // A lane's jobs run in order, so this one follows the launch's dumps and findings.
+            worker::after(queue.lane(), None, move |_| keep_last::close(number));
+        }
         // Other threads need not wait for the device.
         drop(self.claim);
         if settings().sync {

@@ -144,7 +144,7 @@ fn pass_over_unpaired<'a>(
         let reason = if !side.is_in_scope(at, scope) {
             Reason::left_out()
         } else if !side.is_promised(at) {
-            Reason::not_asked_for()
+            side.why_left_out(at)
         } else if is_past_the_other && other.recording.end == End::Running {
             Reason::stated(format!("{only} so far"))
         } else if !is_past_the_other && side.step(&mut steps, at).is_some_and(|step| fates.is_harmless(&step)) {
@@ -164,8 +164,9 @@ fn recorded(sides: &[Side; 2], mut pairs: Vec<[usize; 2]>, options: &Options, ta
         match (ours.is_recorded(a), theirs.is_recorded(b)) {
             _ if !ours.is_in_scope(a, &options.scope) => ours.pass_over(a, &Reason::left_out(), tally),
             (true, true) => return true,
-            (false, true) if !ours.is_promised(a) => theirs.pass_over(b, &Reason::not_asked_for(), tally),
-            _ if !ours.is_promised(a) || !theirs.is_promised(b) => ours.pass_over(a, &Reason::not_asked_for(), tally),
+            (false, true) if !ours.is_promised(a) => theirs.pass_over(b, &ours.why_left_out(a), tally),
+            _ if !ours.is_promised(a) => ours.pass_over(a, &ours.why_left_out(a), tally),
+            _ if !theirs.is_promised(b) => ours.pass_over(a, &theirs.why_left_out(b), tally),
             (false, _) => ours.pass_over(a, &ours.recording.why_missing(), tally),
             (true, false) => theirs.pass_over(b, &theirs.recording.why_missing(), tally),
         }

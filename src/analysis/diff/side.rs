@@ -57,6 +57,10 @@ impl<'a> Side<'a> {
         self.is_recorded(at) || self.recording.promises_buffers(self.number(at), self.launches[at].1)
     }
 
+    pub fn why_left_out(&self, at: usize) -> Reason {
+        self.recording.why_left_out(self.number(at))
+    }
+
     /// Counts a whole launch as not compared.
     pub fn pass_over(&self, at: usize, reason: &Reason, tally: &mut Tally) {
         let (number, kernel) = self.launches[at];

@@ -51,7 +51,7 @@ impl Account<'_> {
         } else if self.checked.is_on() {
             Reason::gap("after the first finding, at which the check stops", "record again with --dump '*'")
         } else {
-            Reason::not_asked_for()
+            self.recording.why_left_out(launch)
         }
     }
 

@@ -50,6 +50,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         table::write(&mut out, &run, buffers, &mut counts)?;
         table::write(&mut out, &run, transfers, &mut counts)?;
         match counts.rows {
+            0 if run.has_dropped(&args.scope) => {}
             0 if !args.scope.is_all() && args.scope.why_empty(&run).is_some() => {}
             0 if args.transfers => say("no transfers to list; `gputap run --transfers -- PROGRAM` dumps them"),
             0 => say("no dumps to list; `gputap run --dump '*' -- PROGRAM` dumps the buffers of every kernel"),
@@ -57,6 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     }
     out.flush()?;
+    run.dropped_line().iter().for_each(|line| say(line));
     run.say_gaps();
     args.scope.say_what_is_missed(&run, counts.rows == 0);
     Ok(ExitCode::SUCCESS)

@@ -3,12 +3,16 @@
  *   KERNEL ARG...       launches 64 threads of one of KERNELS; `nowhere` is a pointer into no buffer
  *   fill a VALUE        put a INDEX VALUE      copy a b      read a COUNT      wait
  *   leak a              leaves it allocated at the end
+ *   times COUNT STEP    repeats a step            kill    ends it by SIGKILL            say WORD
+ *   until FILE STEP     repeats a step, with a wait and a millisecond's rest, until the file exists
  *   thread COUNT LAUNCH starts a thread that repeats a launch; the next `join` lets all go at once and waits for them
  */
 #include "device.h"
 #include <pthread.h>
 #include <semaphore.h>
+#include <signal.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { FLOATS = 64, BYTES = 4 * FLOATS, LETTERS = 26, MOST_THREADS = 4 };
 
@@ -82,6 +86,14 @@ static void *repeat(void *text) {
     return NULL;
 }
 
+static void take_step(char *rest);
+
+static void take_copy_of(const char *step) {
+    char *copy = strdup(step);
+    take_step(copy);
+    free(copy);
+}
+
 static void take_step(char *rest) {
     const char *verb = next_word(&rest);
     if (!strcmp(verb, "fill")) {
@@ -102,6 +114,14 @@ static void take_step(char *rest) {
         wait_for_queue();
     } else if (!strcmp(verb, "leak")) {
         *buffer_named(next_word(&rest)) = 0;
+    } else if (!strcmp(verb, "times")) {
+        for (int left = atoi(next_word(&rest)); left > 0; left--) take_copy_of(rest);
+    } else if (!strcmp(verb, "until")) {
+        for (const char *file = next_word(&rest); access(file, F_OK); usleep(1000)) take_copy_of(rest), wait_for_queue();
+    } else if (!strcmp(verb, "say")) {
+        puts(rest), fflush(stdout);
+    } else if (!strcmp(verb, "kill")) {
+        raise(SIGKILL);
     } else if (!strcmp(verb, "thread")) {
         if (thread_count == MOST_THREADS) refuse("too many threads");
         pthread_create(&threads[thread_count++], NULL, repeat, rest);

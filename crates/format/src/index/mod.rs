@@ -49,6 +49,15 @@ pub enum Event {
     Buffer(Buffer),
     /// Under `GPUTAP_HASH` or `GPUTAP_TRANSFERS`. They come as their bytes arrive, so not always in order.
     Transfer(Transfer),
+    /// `GPUTAP_KEEP_LAST` is about to delete the dumps that this launch has so far, which have this many bytes.
+    Dropped {
+        launch: u64,
+        bytes: u64,
+    },
+    /// The same for the transfer with this number.
+    DroppedTransfer {
+        transfer: u64,
+    },
     Program(Program),
     /// Under `GPUTAP_SOURCE_DIR`: a source that could be replaced, by the name that it would be kept under. Without a
     /// name, some program was made from a binary, and so had no source.

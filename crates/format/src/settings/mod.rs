@@ -126,6 +126,8 @@ settings! {
         "Begin a step at each such kernel, NVTX range, module class or XLA program (default: an optimizer's step ends one)";
     dump_limit: u64 = 10 << 30, "GPUTAP_DUMP_LIMIT", "dump-limit", Some("SIZE"), text(size),
         "Most bytes of dumps for each process (default 10GiB)";
+    keep_last: Option<u64> = None, "GPUTAP_KEEP_LAST", "keep-last", Some("N"), text(launch_count),
+        "Keep the dumps of only this many latest launches, and of as many up to the first finding";
     journal_limit: u64 = 1 << 30, "GPUTAP_JOURNAL_LIMIT", "journal-limit", Some("SIZE"), text(size),
         "Most bytes of recorded calls for each process; the newest are kept (default 1GiB)";
     ranks: Ranges = Ranges::all(), "GPUTAP_RANKS", "ranks", Some("RANGES"), text(Ranges::parse),
@@ -230,6 +232,13 @@ fn launches(list: &str) -> Result<Ranges, String> {
         return Err(format!("{list:?} selects nothing, since launches count from 1; the nearest is 1"));
     }
     Ok(ranges)
+}
+
+fn launch_count(text: &str) -> Result<Option<u64>, String> {
+    match text.parse() {
+        Ok(count @ 1..) => Ok(Some(count)),
+        _ => Err(format!("{text:?} is not a number of launches from 1 up, such as 20")),
+    }
 }
 
 fn tracing_filter(filter: &str) -> Result<Option<Targets>, String> {
