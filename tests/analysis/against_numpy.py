@@ -78,6 +78,13 @@ def check_show(name, type_name, values):
         "subnormal": ((wide != 0) & (abs(wide) < tiny)).sum(),
     }
     assert {key: shown[key] for key in expected} == expected, (type_name, shown, expected)
+    elements = values.reshape(values.shape[0] * values.shape[1], -1)
+    for extreme in ["min", "max"]:
+        # Of two zeros, the negative one is the lesser.
+        is_it = (elements == expected[extreme]) & (np.signbit(elements) == np.signbit(shown[extreme] * 1.0))
+        assert shown[f"{extreme}_at"]["element"] == is_it.any(axis=1).argmax(), (type_name, extreme, shown)
+    bad = np.flatnonzero(~np.isfinite(elements).all(axis=1))
+    assert (shown["bad_count"], [spot["element"] for spot in shown["bad"]]) == (len(bad), bad[:10].tolist()), type_name
     assert abs(shown["mean"] - wide.mean()) <= 1e-12 * abs(wide).max(), (type_name, shown)
     assert math.isclose(shown["deviation"], wide.std(), rel_tol=1e-11), (type_name, shown)
     counts, _ = np.histogram(finite.astype(np.float64), shown["histogram"]["edges"])

@@ -130,3 +130,18 @@ fn a_closed_pipe_ends_it_quietly() {
         assert!(output.status.success() && output.stderr.is_empty(), "{command}: {output:?}");
     }
 }
+
+#[test]
+fn show_places_the_extremes_and_lists_the_bad_elements() {
+    let scratch = Scratch::new();
+    let values = [f32::INFINITY, 7.0, -2.0, f32::NAN, 7.0, f32::NEG_INFINITY];
+    write_dump(&scratch, "rows", [3, 2, 4], &bytes_of(&values));
+    let bad = json!([{"element": 0, "value": "inf"}, {"element": 3, "x": 0, "y": 1, "value": "NaN"}]);
+    let expected = json!({"min_at": {"x": 2, "y": 0}, "max_at": {"element": 1}, "bad_count": 3, "bad": bad});
+    answers(&scratch, "show rows --type f32 --bad 2", 0, expected);
+    let shown = gputap(&scratch, "show rows --type f32 --bad 2").succeeds();
+    shown.prints("-2.0 at element 2 (x 2, y 0)\n").prints("bad elements: 3; the first 2");
+    // These are the same as doubles.
+    write_dump(&scratch, "longs", [2, 1, 8], [i64::MAX - 1, i64::MAX].map(i64::to_ne_bytes).as_flattened());
+    answers(&scratch, "show longs --type i64", 0, json!({"min_at": {"element": 0}, "max_at": {"element": 1}}));
+}

@@ -23,6 +23,8 @@ fn show_counts_and_lists_only_the_tensors_elements() {
     }
     let shown = gputap(&scratch, "show run --launch 5 --arg 1", 0);
     shown.prints("1, the first at element [0, 1, 2]\n").prints("[0, 1, 0]:  2.0  4.0  NaN\n");
+    shown.prints("5.0 at element [0, 0, 2]\n").prints("bad elements: 1\n  element [0, 1, 2]  NaN\n");
+    assert_has(&show("")["max_at"], json!({"index": [0, 1, 2], "element": model::LAST, "x": null}));
     gputap(&scratch, "show run --launch 1 --arg 1 --slice 0,2", 2).says("outside the [1, 2, 3] elements");
     gputap(&scratch, "show run --launch 1 --arg 1 --slice 0,0,0,0", 2).says("4 axes, but the shape");
 

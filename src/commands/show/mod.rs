@@ -1,6 +1,7 @@
 //! `gputap show`: what is in a dump.
 
 mod slice;
+mod spots;
 mod summary;
 
 use super::selection::{Chosen, Selection, Subject};
@@ -26,6 +27,9 @@ pub struct Args {
     /// The most bars of the histogram
     #[arg(long, default_value_t = 10, value_name = "N", value_parser = clap::value_parser!(u8).range(1..))]
     bins: u8,
+    /// The most NaNs and infinities to list
+    #[arg(long, default_value_t = 10, value_name = "N")]
+    bad: u16,
     /// One JSON object a line
     #[arg(long)]
     json: bool,
@@ -70,6 +74,6 @@ pub fn run(args: Args) -> Result<ExitCode> {
 
 fn show(out: &mut impl Write, dump: &Dump, title: &str, chosen: Option<&Chosen>, args: &Args) -> Result<()> {
     let picture = (args.picture || terminal::has_color()).then_some(&args.style);
-    let summary = Summary::of(dump, chosen, args.slice.as_ref(), args.bins)?;
+    let summary = Summary::of(dump, chosen, args.slice.as_ref(), args.bins, args.bad)?;
     answer(out, &summary, args.json, |summary| summary.tell(title, picture))
 }

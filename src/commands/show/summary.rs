@@ -1,6 +1,7 @@
 //! A dump's shape, statistics, histogram and values.
 
 use super::slice::{Line, Slice};
+use super::spots::{Spot, Spots};
 use crate::analysis::Place;
 use crate::commands::selection::Chosen;
 use crate::data::picture::{INF_COLOR, NAN_COLOR, Painter, Style};
@@ -35,6 +36,8 @@ pub struct Summary<'a> {
     statistics: Statistics,
     first_nan: Option<u64>,
     first_nan_index: Option<Vec<u64>>,
+    #[serde(flatten)]
+    spots: Spots,
     histogram: Histogram,
     #[serde(serialize_with = "in_one_list")]
     values: Vec<Line>,
@@ -62,9 +65,15 @@ fn in_one_list<S: Serializer>(lines: &[Line], out: S) -> Result<S::Ok, S::Error>
 }
 
 impl<'a> Summary<'a> {
-    pub fn of(dump: &'a Dump, chosen: Option<&'a Chosen>, slice: Option<&Slice>, bins: u8) -> Result<Self> {
+    pub fn of(
+        dump: &'a Dump,
+        chosen: Option<&'a Chosen>,
+        slice: Option<&Slice>,
+        bins: u8,
+        most_bad: u16,
+    ) -> Result<Self> {
         let values = Slice::read(slice, dump)?;
-        let _progress = Progress::start("reading", dump.bytes().saturating_mul(2));
+        let _progress = Progress::start("reading", dump.bytes().saturating_mul(3));
         // The order makes no difference to these, and that of the buffer is much the fastest.
         let counted = if dump.is_dense() { dump.clone() } else { dump.clone().in_index_order() };
         let statistics = Statistics::of(&counted)?;
@@ -90,6 +99,7 @@ impl<'a> Summary<'a> {
             type_source: dump.type_source,
             guessed: dump.is_guess(),
             histogram: Histogram::of(&counted, &statistics, bins)?,
+            spots: Spots::of(dump, &counted, &statistics, most_bad.into())?,
             first_nan,
             first_nan_index: first_nan.and_then(|element| dump.index_of(element)),
             statistics,
@@ -106,6 +116,7 @@ impl<'a> Summary<'a> {
         if let Some(origin) = self.origin.as_ref().filter(|origin| !origin.labels.terms().is_empty()) {
             body.lines(origin.labels.details(origin.kernel));
         }
+        self.spots.tell_bad(&mut document);
         self.tell_histogram(&mut document);
         self.tell_values(&mut document);
         let rows = self.dump.clone().in_index_order();
@@ -128,8 +139,9 @@ impl<'a> Summary<'a> {
         if let Statistics { min: Some(min), max: Some(max), mean: Some(mean), deviation: Some(deviation), .. } =
             statistics
         {
-            table.row(["min", &min.to_string()]);
-            table.row(["max", &max.to_string()]);
+            let at = |spot: &Option<Spot>| spot.as_ref().map(|spot| format!(" at {}", spot.text)).unwrap_or_default();
+            table.row(["min", &format!("{min}{}", at(&self.spots.min_at))]);
+            table.row(["max", &format!("{max}{}", at(&self.spots.max_at))]);
             table.row(["mean", &rounded(*mean)]);
             table.row(["deviation", &rounded(*deviation)]);
         } else {
