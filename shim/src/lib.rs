@@ -5,6 +5,7 @@
 
 mod api;
 mod call;
+mod changes;
 mod cuda;
 mod findings;
 mod frameworks;

@@ -92,7 +92,9 @@ impl Step {
         let is_result = |it: &&Arc<Buffer>| (it.arg, it.arg_offset) == used.key() && it.when == When::After;
         match self.launch.buffers.iter().find(is_result).filter(|result| result.skipped.is_some()) {
             Some(result) => Reason::skipped(skipped, result),
-            None if recording.settings.dump_when == DumpWhen::Before => Reason::only_before(),
+            None if recording.process.settings_at(self.launch.info.number).dump_when == DumpWhen::Before => {
+                Reason::only_before()
+            }
             None => recording.why_missing(),
         }
     }

@@ -15,6 +15,7 @@ mod typing;
 pub use crate::run::Scope;
 pub use arguments::Place;
 pub use history::Role;
+pub use recording::End;
 pub use rerun::{capture_command, dump_command};
 pub use tally::{Reason, Tally};
 pub use typing::Typing;

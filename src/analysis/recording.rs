@@ -8,6 +8,7 @@ use gputap_format::settings::{Globs, Settings};
 
 pub struct Recording<'a> {
     pub process: &'a Process,
+    /// All that was on at some time. [`Process::settings_at`] has those of one launch.
     pub settings: Settings,
     pub scope: Scope,
     pub end: End,
@@ -31,7 +32,7 @@ impl<'a> Recording<'a> {
 
     /// Whether the settings select this launch for dumps. `kernel` is an id.
     pub fn selects(&self, launch: u64, kernel: u32) -> bool {
-        let settings = &self.settings;
+        let settings = self.process.settings_at(launch);
         let is_named =
             |globs: &Globs| self.process.kernels.get(&kernel).is_none_or(|it| globs.matches(&it.spellings()));
         !self.process.launches.is_dropped(launch)
@@ -47,7 +48,7 @@ impl<'a> Recording<'a> {
 
     /// Whether the index should have dumps or hashes of this launch.
     pub fn promises_buffers(&self, launch: u64, kernel: u32) -> bool {
-        let is_hashed = self.settings.hash && self.scope.includes(self.process, launch, kernel);
+        let is_hashed = self.process.settings_at(launch).hash && self.scope.includes(self.process, launch, kernel);
         self.promises_dumps(launch, kernel) || is_hashed
     }
 
@@ -76,7 +77,7 @@ impl<'a> Recording<'a> {
 }
 
 impl End {
-    fn of(run: &Run, process: &Process) -> Self {
+    pub fn of(run: &Run, process: &Process) -> Self {
         if process.exited {
             return Self::Exited;
         }

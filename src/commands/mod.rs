@@ -24,6 +24,7 @@ mod replay;
 mod report;
 mod run;
 mod selection;
+mod set;
 mod show;
 mod stats;
 mod timeline;
@@ -33,6 +34,7 @@ mod timeline;
 #[command(name = "gputap", version)]
 enum Command {
     Run(run::Args),
+    Set(set::Args),
     Lib(lib::Args),
     Info(info::Args),
     Error(error::Args),
@@ -56,6 +58,7 @@ impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Command::Run(args) => run::run(args),
+            Command::Set(args) => set::run(args),
             Command::Lib(args) => lib::run(args),
             Command::Info(args) => info::run(args),
             Command::Error(args) => error::run(args),

@@ -118,7 +118,8 @@ fn close(args: &Args, environment: &Environment, claim: &Claim, status: ExitStat
     let has_patterns = PATTERNS.iter().any(|name| environment.get(name).is_some_and(|value| value != "*"));
     let settings = &environment.settings;
     let is_watched = || (!settings.check.is_empty() || settings.dump.is_some()) && Summary::is_watched(claim);
-    if args.quiet && args.fail_on.is_empty() && !has_patterns && !is_watched() {
+    let was_changed = claim.run.join(gputap_format::layout::CHANGES).exists();
+    if args.quiet && args.fail_on.is_empty() && !has_patterns && !was_changed && !is_watched() {
         return None;
     }
     let summary = Summary::read(claim, status, unwritable);

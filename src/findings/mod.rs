@@ -113,7 +113,14 @@ impl Findings {
 
     /// The gap of a run whose `--launches` lie beyond its last launch.
     fn empty_range(&self, run: &Run) -> Option<Gap> {
-        let ranges = run.processes.first()?.info.settings.get("GPUTAP_LAUNCHES").filter(|it| !it.trim().is_empty())?;
+        let ranges = run
+            .processes
+            .first()?
+            .periods
+            .first()?
+            .variables
+            .get("GPUTAP_LAUNCHES")
+            .filter(|it| !it.trim().is_empty())?;
         // The run has its own gap for a scope of any other kind.
         if !run.processes.iter().all(|process| Scope::recorded(process).is_by_number()) {
             return None;
@@ -161,6 +168,7 @@ impl Findings {
     pub fn remarks<'a>(&'a self, run: &'a Run) -> impl Iterator<Item = String> + 'a {
         let gap_line = |gap: &Gap| format!("gap: {}", gap.message);
         let mut of_processes: Vec<_> = self.gaps.iter().map(|(process, gap)| (*process, gap_line(gap))).collect();
+        of_processes.extend(run.change_lines());
         of_processes.extend(self.coverage.iter().map(|(process, coverage)| (*process, format!("checks: {coverage}"))));
         for process in &run.processes {
             if !process.unknown_events.is_empty() {

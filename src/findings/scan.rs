@@ -187,7 +187,7 @@ impl<'a> Scan<'a> {
             "ended without its exit handlers"
         };
         let start = format!("process {} {how}", self.process.number);
-        let checks = self.process.settings().check;
+        let checks = &self.process.settings_at(u64::MAX).check;
         if checks.contains(&Check::Leaks) {
             let remedy = "let it return from main or call exit, or accept this with --allow-gaps";
             gaps.push(Gap::new(format!("{start}, so its leaks were not looked for"), &[Concern::Leaks], remedy));

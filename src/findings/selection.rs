@@ -3,6 +3,7 @@
 use super::{Findings, Found};
 use crate::run::{Process, Run, Scope};
 use gputap_format::index::{Concern, Finding, FindingKind, Gap};
+use gputap_format::settings::Check;
 use gputap_format::text::counted;
 use std::collections::HashMap;
 
@@ -43,7 +44,10 @@ fn unchecked(run: &Run, scope: &Scope) -> Option<Gap> {
     let narrowed = run.narrowed_checks()?;
     let recorded: HashMap<_, _> = run.processes.iter().map(|it| (it.number, Scope::recorded(it))).collect();
     let is_in_both = |(process, launch, kernel): (&Process, u64, u32)| {
-        scope.includes(process, launch, kernel) && recorded[&process.number].includes(process, launch, kernel)
+        let is_checked = process.settings_at(launch).check.iter().any(|&check| check != Check::Leaks);
+        is_checked
+            && scope.includes(process, launch, kernel)
+            && recorded[&process.number].includes(process, launch, kernel)
     };
     let message = format!("no launch of {} was checked: {narrowed}", scope.text());
     let gap = Gap::new(message, Concern::MEMORY, &format!("record again with {}", scope.text()));

@@ -9,6 +9,7 @@ mod labels;
 mod launches;
 mod locate;
 mod pack;
+mod periods;
 mod process;
 mod scope;
 mod transfers;
@@ -106,6 +107,7 @@ impl Run {
             run.gaps.push(Gap::new(message, &[Concern::Calls], "record the run again"));
         }
         run.gaps.extend(run.empty_scope().or_else(|| run.empty_selection()));
+        run.gaps.extend(run.empty_periods());
         Ok(run)
     }
 

@@ -3,11 +3,12 @@
 use super::index_file::IndexFile;
 use super::labels::Tagged;
 use super::launches::Launches;
+use super::periods::{self, Period};
 use super::transfers::Transfers;
 use super::{Journal, LARGEST_JSON, damage, file_inside};
 use anyhow::{Context, Result, ensure};
 use gputap_format::index::{self, Concern, Coverage, Device, Event, Finding, Function, Gap, Kernel, Place, Program};
-use gputap_format::settings::{MATCHED_WATCH, Settings};
+use gputap_format::settings::{MATCHED_SCOPE, MATCHED_WATCH};
 use gputap_format::status::{Counter, Status};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::{BufRead, Read};
@@ -20,6 +21,8 @@ pub struct Process {
     pub number: u32,
     pub path: PathBuf,
     pub info: index::Process,
+    /// In order. There is one, unless `gputap set` has changed its settings.
+    pub periods: Vec<Period>,
     pub functions: HashMap<u32, Function>,
     pub kernels: HashMap<u32, Kernel>,
     pub places: HashMap<u32, Arc<Place>>,
@@ -47,7 +50,7 @@ pub struct Process {
     /// Runs of version 0.1.0 have none.
     pub(super) status_file: Option<PathBuf>,
     /// How much of its index has been read.
-    pub(super) index_bytes: u64,
+    pub index_bytes: u64,
     /// It has made at least this many.
     pub(super) least_calls: u64,
     /// The names of the events that only a later version knows, with their counts.
@@ -132,9 +135,9 @@ impl Process {
             }
         }
         process.index_bytes = offset;
-        let hash = process.settings().hash;
-        process.launches.finish(file, |_| hash);
-        process.transfers.finish(|_| hash);
+        let is_hashed = |launch| periods::settings_at(&process.periods, launch).hash;
+        process.launches.finish(file, is_hashed);
+        process.transfers.finish(is_hashed);
         process.gaps.extend(damage::of_files(&process, status, lines));
         process.set_expected_apart();
         Ok((lines > 0).then_some(process))
@@ -165,7 +168,8 @@ impl Process {
     /// `offset` and `length` are those of its line.
     fn apply(&mut self, event: Event, offset: u64, length: u32) {
         match event {
-            Event::Process(info) => self.info = info,
+            Event::Process(info) => (self.periods, self.info) = (vec![Period::new(1, info.settings.clone())], info),
+            Event::Changed(changed) => self.add_period(changed),
             Event::Function(function) => drop(self.functions.insert(function.id, function)),
             Event::Kernel(kernel) => drop(self.kernels.insert(kernel.id, kernel)),
             Event::Place { id, place } => drop(self.places.insert(id, place.into())),
@@ -189,7 +193,12 @@ impl Process {
             Event::Coverage(coverage) => self.coverage = Some(coverage),
             Event::Label { object, label } => drop(self.labels.insert(object, label)),
             Event::Gap(gap) => self.gaps.push(gap),
-            Event::Matched { setting, item } => drop(self.matched.insert((setting, item))),
+            Event::Matched { setting, item } => {
+                if let Some(period) = self.periods.last_mut() {
+                    period.has_matched |= setting == MATCHED_SCOPE;
+                }
+                self.matched.insert((setting, item));
+            }
             Event::DumpsSwitchedOff => self.switched_dumps_off = true,
             Event::Stopped(stopped) => self.stopped = Some(stopped),
             Event::Resumed => self.stopped = None,
@@ -221,11 +230,6 @@ impl Process {
     /// Whether any item of this setting has applied.
     pub(super) fn has_matched(&self, setting: &str) -> bool {
         self.matched.iter().any(|(matched, _)| matched == setting)
-    }
-
-    /// The settings that it ran with.
-    pub fn settings(&self) -> Settings {
-        Settings::parse(self.info.settings.iter().map(|(name, value)| (name.into(), value.into()))).0
     }
 
     /// Whether it ended by choice, its own or the user's. What it left unfinished is then no finding.

@@ -1,5 +1,6 @@
 //! The launches that the user has chosen: for the command that reads a run, or when the run was recorded.
 
+use super::periods::Period;
 use super::unmatched::unmatched_line;
 use super::{Item, Process, Run};
 use gputap_format::index::{Concern, Finding, Gap, Kernel, Tag, Transfer};
@@ -29,6 +30,9 @@ pub struct Scope {
     /// Only the launches inside the program's `gputap.watch()` blocks.
     #[arg(skip)]
     only_watched: bool,
+    /// In place of the flags, where `gputap set` has changed the settings: each scope with its first launch.
+    #[arg(skip)]
+    periods: Vec<(u64, Option<Scope>)>,
 }
 
 /// A flag's value, and how the user wrote it.
@@ -52,23 +56,44 @@ impl Scope {
 
     /// The one that a process was recorded with.
     pub fn recorded(process: &Process) -> Self {
-        Self { only_watched: process.is_watched(), ..Self::recorded_flags(process) }
+        let of_period =
+            |period: &Period| (period.launch, period.settings.watches_memory().then(|| Self::of_period(period)));
+        let scope = match &process.periods[..] {
+            [] => Self::default(),
+            [only] => Self::of_period(only),
+            several => Self { periods: several.iter().map(of_period).collect(), ..Self::default() },
+        };
+        Self { only_watched: process.is_watched(), ..scope }
     }
 
-    /// The part of that which the user chose, and not the program.
+    /// The part of that which the user chose, and not the program, as far as it never changed.
     pub(super) fn recorded_flags(process: &Process) -> Self {
-        fn given<T>(process: &Process, variable: &str, value: Option<T>) -> Option<Given<T>> {
-            Some(Given { value: value?, text: process.info.settings.get(variable)?.trim().into() })
+        let mut all = process
+            .periods
+            .iter()
+            .filter(|it| it.settings.watches_memory() || !process.was_changed())
+            .map(Self::of_period);
+        all.next().filter(|first| all.all(|later| later.text() == first.text())).unwrap_or_default()
+    }
+
+    pub(super) fn of_period(period: &Period) -> Self {
+        fn given<T>(period: &Period, variable: &str, value: Option<T>) -> Option<Given<T>> {
+            Some(Given { value: value?, text: period.variables.get(variable)?.trim().into() })
         }
-        let settings = process.settings();
+        let settings = period.settings.clone();
         let narrowed = |ranges: Ranges| (ranges != Ranges::all()).then_some(ranges);
         Self {
-            launches: given(process, "GPUTAP_LAUNCHES", narrowed(settings.launches)),
-            kernels: given(process, "GPUTAP_KERNELS", settings.kernels),
-            steps: given(process, "GPUTAP_STEPS", narrowed(settings.steps)),
-            modules: given(process, "GPUTAP_MODULES", settings.modules),
-            only_watched: false,
+            launches: given(period, "GPUTAP_LAUNCHES", narrowed(settings.launches)),
+            kernels: given(period, "GPUTAP_KERNELS", settings.kernels),
+            steps: given(period, "GPUTAP_STEPS", narrowed(settings.steps)),
+            modules: given(period, "GPUTAP_MODULES", settings.modules),
+            ..Self::default()
         }
+    }
+
+    /// The one that holds for this launch. `None` where nothing looked at memory.
+    fn of_launch(&self, launch: u64) -> Option<&Self> {
+        self.periods.iter().rfind(|period| period.0 <= launch).map_or(Some(self), |period| period.1.as_ref())
     }
 
     pub fn is_all(&self) -> bool {
@@ -77,7 +102,11 @@ impl Scope {
 
     /// Whether nothing but a launch's number decides.
     pub fn is_by_number(&self) -> bool {
-        self.kernels.is_none() && self.steps.is_none() && self.modules.is_none() && !self.only_watched
+        self.kernels.is_none()
+            && self.steps.is_none()
+            && self.modules.is_none()
+            && !self.only_watched
+            && self.periods.is_empty()
     }
 
     /// The launch, if the user has named just one.
@@ -103,7 +132,8 @@ impl Scope {
 
     /// `kernel` is an id.
     pub fn includes(&self, process: &Process, launch: u64, kernel: u32) -> bool {
-        let needs_tag = self.steps.is_some() || self.modules.is_some() || self.only_watched;
+        let Some(flags) = self.of_launch(launch) else { return false };
+        let needs_tag = flags.steps.is_some() || flags.modules.is_some() || self.only_watched;
         let tag = if needs_tag { process.tag_of(launch).unwrap_or_default() } else { Tag::default() };
         self.includes_tagged(process, launch, kernel, tag)
     }
@@ -121,7 +151,8 @@ impl Scope {
         }
         let (labels, unknown) = (process.labels_of(tag), Kernel::default());
         let kernel = process.kernels.get(&kernel).unwrap_or(&unknown);
-        self.values().includes(launch, kernel, labels.step.unwrap_or(0), Some(labels.place()))
+        let step = labels.step.unwrap_or(0);
+        self.of_launch(launch).is_some_and(|flags| flags.values().includes(launch, kernel, step, Some(labels.place())))
     }
 
     /// A finding without a launch has only the step and module of its call, if those.

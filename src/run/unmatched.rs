@@ -29,7 +29,8 @@ pub(super) fn unmatched_line<'a>(
 impl Run {
     /// The values that a variable had in the processes.
     fn values_of(&self, variable: &str) -> BTreeSet<&str> {
-        let values = self.processes.iter().filter_map(|process| process.info.settings.get(variable));
+        let periods = self.processes.iter().flat_map(|process| &process.periods);
+        let values = periods.filter_map(|period| period.variables.get(variable));
         values.map(|value| value.trim()).filter(|value| !value.is_empty()).collect()
     }
 
@@ -50,7 +51,8 @@ impl Run {
     pub(super) fn empty_scope(&self) -> Option<Gap> {
         let (scope, is_watched) = (self.recorded_scope(), self.processes.iter().any(Process::is_watched));
         let has_matched = self.processes.iter().any(|process| process.has_matched(MATCHED_SCOPE));
-        if has_matched || (scope.is_by_number() && !is_watched) || !self.has_ended() {
+        let was_changed = self.processes.iter().any(Process::was_changed);
+        if has_matched || was_changed || (scope.is_by_number() && !is_watched) || !self.has_ended() {
             return None;
         }
         let unwatched = || {
@@ -64,6 +66,11 @@ impl Run {
     pub fn narrowed_checks(&self) -> Option<String> {
         let checks_memory = |process: &&Process| process.settings().check.iter().any(|&check| check != Check::Leaks);
         self.processes.iter().filter(checks_memory).find_map(|process| {
+            if let Some(launches) = process.changed_checks() {
+                let whose =
+                    if self.processes.len() > 1 { format!(", in process {}", process.number) } else { String::new() };
+                return Some(format!("the checks were narrowed to {launches}{whose}"));
+            }
             let scope = Scope::recorded_flags(process);
             let launches = match (scope.is_all(), process.is_watched()) {
                 (true, false) => return None,
@@ -131,6 +138,7 @@ impl Run {
             },
             None => lines.extend(scope.unmatched(self)),
         }
+        lines.extend(self.empty_periods().into_iter().map(|gap| gap.message));
         match self.empty_selection().filter(|_| empty_scope.is_none()) {
             Some(gap) => lines.push(gap.message),
             None => {

@@ -58,7 +58,7 @@ scenarios! {
         late_fault wild_pointer freed_pointer sync_during_capture captured_fault hang
         nan_born nan_uploaded nan_in_graph nan_beside_stale_ones infinity leaks bounds unwritten_input unwritten_result
         bounds_of_other_kinds bounds_keep_errors unwritten_async_result written_unseen unwritten_rows
-        nan_in_arena nan_in_pool nan_beside_upload unwritten_in_batch launch_after_fault
+        nan_in_arena nan_in_pool nan_after_late_start nan_beside_upload unwritten_in_batch launch_after_fault
         nan_in_managed_memory nan_in_peer_memory nan_in_green_context nan_in_pool_of_peer
         unmapped_during_launch access_revoked_during_launch freed_during_launch;
 }

@@ -9,6 +9,7 @@ use std::fs;
 /// From the top down. Modules of one layer must not use each other.
 const LAYERS: &[&[&str]] = &[
     &["opencl", "cuda", "api", "lifecycle"],
+    &["changes"],
     &["interpose", "frameworks"],
     &["call"],
     &["pipeline"],

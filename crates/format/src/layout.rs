@@ -17,6 +17,8 @@ pub const RUNS: &str = "gputap-runs";
 pub const MANIFEST: &str = "run.json";
 /// In a run: its [`Ending`], once `gputap run` has seen the program end.
 pub const ENDING: &str = "ending.json";
+/// In a run: what `gputap set` has asked for, a line each time.
+pub const CHANGES: &str = "changes.jsonl";
 /// In a run: a folder for each `gputap run` that writes to it.
 pub const CLAIMS: &str = "claims";
 /// How `gputap run` tells its processes which claim they belong to. It is no setting.

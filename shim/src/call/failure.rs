@@ -26,7 +26,8 @@ pub(super) fn report(call: &Call, line: Option<String>, returned_ns: u64) {
     let mut routine = find_routine(call, &origin);
     let if_retried = routine.take_if(|routine| routine.condition == Condition::Retried);
     // All that can make one failure expected and another not is in the key.
-    let key = format!("{} {result} {} {:?} {}", row.name, origin.key(), call.kernel, routine.is_some());
+    let rules: Vec<_> = session.settings.ignore.iter().map(|rule| &rule.text).collect();
+    let key = format!("{} {result} {} {:?} {} {rules:?}", row.name, origin.key(), call.kernel, routine.is_some());
     let repeat = findings::repeat(&key);
     let shows_every_call = line.is_some() && session.settings.log > LogLevel::Errors;
     let mut is_expected = repeat == Some(true);

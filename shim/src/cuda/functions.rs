@@ -14,7 +14,7 @@ use gputap_specs::Kind;
 use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 const LONGEST_SYMBOL: usize = 1 << 16;
 
@@ -23,7 +23,7 @@ pub struct Function {
     /// It is a `CUkernel`, which launches take in place of a `CUfunction`.
     pub is_kernel: bool,
     pub kernel: &'static Kernel,
-    /// `None` where no setting looks at memory, or the driver does not tell.
+    /// `None` where no setting can look at memory, or the driver does not tell.
     pub params: Option<Vec<Param>>,
     /// Those of `params`.
     pub sizes: Vec<usize>,
@@ -49,6 +49,17 @@ struct Known {
 
 static KNOWN: PerProcess<HandleMap<Lock<Known>>> = PerProcess::new();
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
+static IS_OLD_DRIVER: AtomicBool = AtomicBool::new(false);
+
+/// For a launch whose memory is wanted, and whose function has no `params`.
+#[cold]
+pub fn report_old_driver() {
+    if IS_OLD_DRIVER.load(Relaxed) {
+        gaps::report(Concern::MEMORY, "use a driver for CUDA 12.4 or later", || {
+            "this driver does not tell a kernel's parameters, so no buffers are seen; that needs CUDA 12.4".into()
+        });
+    }
+}
 
 /// Handles may be reused from now on.
 pub fn forget_all() {
@@ -147,13 +158,10 @@ impl Function {
         let (symbol, is_kernel) = from_driver.or(asked.filter(|_| !is_answered))?;
         let kernel = kernels::named(&symbol);
         names::meet(Kind::Kernel, handle);
-        let is_wanted = launch::watches_memory() || session().settings.time;
+        // `gputap set` may ask for the memory of a graph's nodes long after they were made.
+        let is_wanted = launch::watches_memory() || session().settings.time || session().recording.is_some();
         let answer = is_wanted.then(|| params(handle, is_kernel, kernel));
-        if let Some(Err(driver::NOT_SUPPORTED)) = answer {
-            gaps::report(Concern::MEMORY, "use a driver for CUDA 12.4 or later", || {
-                "this driver does not tell a kernel's parameters, so no buffers are seen; that needs CUDA 12.4".into()
-            });
-        }
+        IS_OLD_DRIVER.fetch_or(matches!(answer, Some(Err(driver::NOT_SUPPORTED))), Relaxed);
         // Any other refusal is about the context, after a fault for one. The launch then fails too, and a later one may not.
         let is_final = !matches!(answer, Some(Err(code)) if code != driver::NOT_SUPPORTED);
         let params = answer.and_then(Result::ok);

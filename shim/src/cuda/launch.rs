@@ -1,7 +1,7 @@
 //! The calls that launch a kernel, and what happens around every launch, a graph's nodes included.
 
 use super::driver::{Attribute, LaunchConfig, OwnCalls, Shape};
-use super::functions::Function;
+use super::functions::{self, Function};
 use super::in_flight::Hold;
 use super::invocation::Invocation;
 use super::streams::Stream;
@@ -11,6 +11,7 @@ use super::unread::Unread;
 use super::watch::Watched;
 use super::{args, graph, peers};
 use crate::call::Call;
+use crate::changes;
 use crate::frameworks::{self, Known, Launching};
 use crate::gaps;
 use crate::labels::{Position, scope, steps};
@@ -75,6 +76,7 @@ impl Request {
 }
 
 pub fn kernel(call: &mut Call) {
+    let _settings = changes::before_launch();
     let Some(request) = Request::of(call) else { return };
     let (stream, function) = (Stream::of(call, request.config.stream), Function::if_safe(request.function));
     call.kernel = function.as_ref().map(|function| function.kernel.id);
@@ -147,6 +149,9 @@ impl Job {
 
     pub fn new(invocation: Arc<Invocation>, stream: Arc<Stream>, graph: Option<Name>, known: Arc<Known>) -> Self {
         let position = Position::now(known.place);
+        if invocation.function.params.is_none() && is_followed(position.step) {
+            functions::report_old_driver();
+        }
         let Found { targets, unread, hold } =
             if is_followed(position.step) { targets::find(&invocation, &stream, &known) } else { Found::default() };
         Self {
@@ -327,6 +332,7 @@ pub fn obsolete(call: &mut Call) {
         stream: u64,
         params: u64,
     }
+    let _settings = changes::before_launch();
     if !call.forward() {
         return;
     }

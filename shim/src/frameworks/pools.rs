@@ -6,8 +6,9 @@ use crate::linkage::objects;
 use crate::system::{Lock, PerProcess};
 use crate::track::allocations::{Allocation, Space};
 use gputap_format::journal::Name;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// Pools align their tensors to this or more.
@@ -28,6 +29,8 @@ pub enum Owner {
 #[derive(Default)]
 struct Pools {
     owners: BTreeMap<Name, Owner>,
+    /// Those that were there before memory was followed.
+    unfollowed: BTreeSet<Name>,
     /// The ranges that launches and copies have written, by their starts.
     written: BTreeMap<u64, Ends>,
     /// The latest copies into pools, newest first.
@@ -52,8 +55,29 @@ static TORCH_REPORTS: PerProcess<AtomicBool> = PerProcess::new();
 
 /// An allocation is taken for a pool if it was made while a framework was loaded whose pool is not turned off.
 pub fn note(allocation: &Allocation) {
-    if !watches_memory() || !matches!(allocation.space, Space::Device | Space::Mapped | Space::Shared) {
-        return;
+    if let Some(owner) = watches_memory().then(|| likely_owner(allocation)).flatten() {
+        POOLS.lock().owners.insert(allocation.name, owner);
+    }
+}
+
+/// For what was allocated before memory was followed. PyTorch's blocks in it were not noted, so an address without one
+/// may still be a tensor's.
+pub fn note_unfollowed(allocations: &[Arc<Allocation>]) {
+    for allocation in allocations.iter().filter(|allocation| likely_owner(allocation).is_some()) {
+        let mut pools = POOLS.lock();
+        pools.owners.insert(allocation.name, Owner::Framework);
+        pools.unfollowed.insert(allocation.name);
+        drop(pools);
+        gaps::remark(|| {
+            "pools were made before `gputap set`, so older tensors have estimated extents where no operator tells them"
+                .into()
+        });
+    }
+}
+
+fn likely_owner(allocation: &Allocation) -> Option<Owner> {
+    if !matches!(allocation.space, Space::Device | Space::Mapped | Space::Shared) {
+        return None;
     }
     let is_set = |name, value| std::env::var(name).is_ok_and(|set| set == value);
     let is_loaded = |part: &[u8]| {
@@ -62,19 +86,18 @@ pub fn note(allocation: &Allocation) {
     let xla = [b"xla_cuda_plugin".as_slice(), b"libtensorflow"].into_iter().any(is_loaded);
     // XLA's mappings are rounded up to megabytes even without its pool.
     let is_unpooled = ["platform", "cuda_async"].into_iter().any(|kind| is_set("XLA_PYTHON_CLIENT_ALLOCATOR", kind));
-    let owner = if (xla && (!is_unpooled || allocation.space == Space::Mapped))
+    if (xla && (!is_unpooled || allocation.space == Space::Mapped))
         || (is_loaded(b"/cupy/cuda/memory.") && !is_set(gputap_format::settings::CUPY_POOL_OFF, "1"))
     {
-        Owner::Framework
+        Some(Owner::Framework)
     } else if !allocation.is_stream_ordered()
         && is_loaded(b"libc10_cuda")
         && !is_set("PYTORCH_NO_CUDA_MEMORY_CACHING", "1")
     {
-        Owner::MaybeTorch
+        Some(Owner::MaybeTorch)
     } else {
-        return;
-    };
-    POOLS.lock().owners.insert(allocation.name, owner);
+        None
+    }
 }
 
 pub fn note_torch_report() {
@@ -88,7 +111,10 @@ pub fn torch_reports() -> bool {
 
 /// PyTorch has reported a block in it.
 pub fn note_torch(allocation: &Allocation) {
-    POOLS.lock().owners.insert(allocation.name, Owner::Torch);
+    let mut pools = POOLS.lock();
+    if !pools.unfollowed.contains(&allocation.name) {
+        pools.owners.insert(allocation.name, Owner::Torch);
+    }
 }
 
 pub fn forget(allocation: &Allocation) {

@@ -23,7 +23,7 @@ pub fn is_capturing() -> bool {
 }
 
 pub fn is_narrowed() -> bool {
-    watch::is_used() || !settings().scope().is_all()
+    watch::is_used() || !settings().scope().is_all() || has_left_out()
 }
 
 /// Whether a launch at this step could be in scope.
@@ -57,6 +57,12 @@ pub fn note_launch(number: u64, kernel: &Kernel, position: Position) {
     } else if !HAS_MATCHED.swap(true, Relaxed) {
         note(MATCHED_SCOPE);
     }
+}
+
+/// The settings are about to change. `has_left_out` if they bring a check that earlier launches did not have.
+pub fn begin_anew(has_left_out: bool) {
+    HAS_MATCHED.store(false, Relaxed);
+    HAS_LEFT_OUT.fetch_or(has_left_out, Relaxed);
 }
 
 /// Whether any launch so far was out of scope.

@@ -2,8 +2,8 @@
 //!
 //! A step can end before the first GPU call, so nothing here begins a session.
 
-use crate::session;
 use crate::system::PerProcess;
+use crate::{gaps, session};
 use gputap_format::index::Event;
 use gputap_format::settings::{Globs, Settings};
 use std::sync::OnceLock;
@@ -18,6 +18,8 @@ struct Steps {
     /// The program calls `gputap_step`.
     are_explicit: AtomicBool,
     has_matched: AtomicBool,
+    /// The launch before which no optimizer was followed, or 0.
+    followed_from: AtomicU64,
 }
 
 static STEPS: PerProcess<Steps> = PerProcess::new();
@@ -72,6 +74,11 @@ pub fn end_explicitly() {
     }
 }
 
+/// The frameworks are followed only from this launch on.
+pub fn follow_from(launch: u64) {
+    STEPS.followed_from.store(if are_counted() { 0 } else { launch }, Relaxed);
+}
+
 /// The program has an optimizer, so it has steps even if it dies in the first.
 pub fn expect_optimizer() {
     if step_at().is_none() {
@@ -104,6 +111,13 @@ pub fn announce() {
         && !STEPS.are_announced.swap(true, Relaxed)
     {
         session.index(&[Event::StepsCounted]);
+        if let launch @ 2.. = STEPS.followed_from.load(Relaxed)
+            && !STEPS.are_explicit.load(Relaxed)
+        {
+            gaps::remark(|| {
+                format!("steps count from 0 at launch {launch}, since no optimizer was followed before it")
+            });
+        }
         if STEPS.has_matched.load(Relaxed) {
             session.index(&[Event::Matched { setting: "GPUTAP_STEP_AT".into(), item: String::new() }]);
         }

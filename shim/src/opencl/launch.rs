@@ -8,6 +8,7 @@ use super::table::is_live;
 use super::watch::Watched;
 use super::{args, faults, reasons};
 use crate::call::Call;
+use crate::changes;
 use crate::frameworks::{self, Known, Launching};
 use crate::gaps;
 use crate::labels::Position;
@@ -65,6 +66,7 @@ impl std::fmt::Display for Geometry {
 }
 
 pub fn enqueue(call: &mut Call) {
+    let _settings = changes::before_launch();
     let names = Kernel::with(call.get(args::clEnqueueTask::kernel), |kernel| kernel.names);
     call.kernel = names.map(|names| names.id);
     let (Some(names), Some(mut command)) = (names, Command::begin(call)) else { return enqueue_unknown(call) };

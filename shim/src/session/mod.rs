@@ -1,5 +1,6 @@
 //! This process's settings, log and recording. It begins with the first GPU call.
 
+mod current;
 mod index;
 mod log;
 mod recording;
@@ -7,12 +8,13 @@ mod status;
 
 use crate::inherited::{self, stderr};
 use crate::system::{Lock, PerProcess, without_cancellation};
+use current::Current;
 use gputap_format::index::{Event, Function as Described};
 use gputap_format::layout;
 use gputap_format::settings::{LogLevel, Settings};
 use gputap_specs::Function;
 use log::Log;
-use recording::Recording;
+pub use recording::Recording;
 use std::collections::{BTreeMap, HashSet};
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -27,7 +29,7 @@ pub const FUNCTION_IDS: usize = gputap_specs::FUNCTION_COUNT + 2048;
 static SESSION: PerProcess<OnceLock<Session>> = PerProcess::new();
 
 pub struct Session {
-    pub settings: Settings,
+    pub settings: Current,
     pub rank: Option<u32>,
     pub log: Log,
     pub recording: Option<Recording>,
@@ -88,6 +90,7 @@ impl Session {
 
     fn new(settings: Settings, rank: Option<u32>, log: Log, recording: Option<Recording>) -> Self {
         let functions = (0..FUNCTION_IDS).map(|_| AtomicU8::new(0)).collect();
+        let settings = Current::new(settings);
         Self { settings, rank, log, recording, functions, introducing: Lock::default(), said: Lock::default() }
     }
 

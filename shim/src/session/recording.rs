@@ -19,6 +19,8 @@ pub struct Recording {
     pub folder: PathBuf,
     pub index: Index,
     pub status: Arc<Status>,
+    /// The settings that the process began with.
+    pub variables: BTreeMap<String, String>,
 }
 
 impl Recording {
@@ -51,8 +53,9 @@ impl Recording {
         let folder = run.join(name);
         layout::create_private_folder(&folder.join(layout::JOURNAL))?;
         let index = Index::new(folder.join(layout::INDEX), status.clone());
+        let variables = process.settings.clone();
         index.append(&[Event::Process(process)])?;
-        Ok(Self { folder, index, status })
+        Ok(Self { folder, index, status, variables })
     }
 }
 

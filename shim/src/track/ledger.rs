@@ -2,7 +2,7 @@
 
 use crate::record::journal;
 use crate::system::{Lock, PerProcess};
-use gputap_format::journal::Note;
+use gputap_format::journal::{Launched, Name, Note};
 use gputap_ledger::{Access, Command, Entry, Memory, OpenLaunches, Writes};
 use std::sync::MutexGuard;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -40,6 +40,15 @@ pub fn enter(command: Command, accesses: &[Access]) {
     {
         journal::note(Note::Finished { queue, first: *launches.start(), last: *launches.end() });
     }
+}
+
+/// For the moment at which memory begins to be followed: anything may have written what there is.
+pub fn forget_writes() {
+    let launch = Launched { number: 0, kernel: 0, queue: Name::DEFAULT_STREAM, held_by: None, tag: Default::default() };
+    LEDGER
+        .lock()
+        .writes
+        .enter(&Entry { command: Command::Launch { launch, time_ns: 0 }, accesses: &[Access::ANYTHING] });
 }
 
 /// One life of some memory, which ends when this is dropped.

@@ -48,7 +48,7 @@ impl Account<'_> {
     fn why_not_dumped(&self, launch: u64) -> Reason {
         if self.checked.is_due(launch) {
             self.recording.why_missing()
-        } else if self.checked.is_on() {
+        } else if self.checked.is_on(launch) {
             Reason::gap("after the first finding, at which the check stops", "record again with --dump '*'")
         } else {
             self.recording.why_left_out(launch)
@@ -94,7 +94,8 @@ impl Account<'_> {
         let info = &step.launch.info;
         let has_skips = step.launch.buffers.iter().any(|buffer| buffer.skipped.is_some());
         let was_switched_off = self.recording.process.switched_dumps_off && !has_skips;
-        self.recording.settings.hash && (!self.recording.selects(info.number, info.kernel) || was_switched_off)
+        self.recording.process.settings_at(info.number).hash
+            && (!self.recording.selects(info.number, info.kernel) || was_switched_off)
     }
 
     /// Why we lack what the launch left in a buffer of which we have only the earlier contents.

@@ -13,8 +13,8 @@ pub struct Checked<'a> {
     /// Its findings in scope, and those outside it or matched by `--ignore`.
     findings: Vec<&'a Finding>,
     pub left_out: Vec<&'a Finding>,
-    /// It looked for all that we look for.
-    is_on: bool,
+    process: &'a Process,
+    wants_inf: bool,
     /// It stops at its first finding.
     pub stopped_at: Option<u64>,
     /// A process that died may not have judged these.
@@ -40,20 +40,22 @@ impl<'a> Checked<'a> {
         let is_on = settings.checks(Check::Nan) && (settings.checks(Check::Inf) || !options.inf);
         let was_cut_short = is_on && matches!(recording.end, End::Died | End::Unknown);
         let unfinished = if was_cut_short { sequence::unfinished(process)? } else { HashSet::new() };
-        Ok(Self { findings, left_out, is_on, stopped_at, unfinished })
+        Ok(Self { findings, left_out, process, wants_inf: options.inf, stopped_at, unfinished })
     }
 
     /// Whether it was to look at this launch.
     pub fn is_due(&self, launch: u64) -> bool {
-        self.is_on && self.stopped_at.is_none_or(|last| launch <= last)
+        self.is_on(launch) && self.stopped_at.is_none_or(|last| launch <= last)
     }
 
     pub fn covers(&self, launch: u64) -> bool {
         self.is_due(launch) && !self.unfinished.contains(&launch)
     }
 
-    pub fn is_on(&self) -> bool {
-        self.is_on
+    /// Whether, at this launch, it looked for all that we look for.
+    pub fn is_on(&self, launch: u64) -> bool {
+        let settings = self.process.settings_at(launch);
+        settings.checks(Check::Nan) && (settings.checks(Check::Inf) || !self.wants_inf)
     }
 
     /// A check that could look at none of the memory has no result.

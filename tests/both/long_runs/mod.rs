@@ -19,6 +19,7 @@ macro_rules! on_both {
 
 mod keep_last;
 mod on_finding;
+mod set;
 
 use crate::PROGRAM;
 use crate::support::{Scratch, compile, opencl_program, stand_in_driver};

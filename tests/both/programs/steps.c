@@ -5,6 +5,7 @@
  *   leak a              leaves it allocated at the end
  *   times COUNT STEP    repeats a step            kill    ends it by SIGKILL            say WORD
  *   until FILE STEP     repeats a step, with a wait and a millisecond's rest, until the file exists
+ *   threads COUNT LAUNCH | LAUNCH   is two of the next, and a `join`
  *   thread COUNT LAUNCH starts a thread that repeats a launch; the next `join` lets all go at once and waits for them
  */
 #include "device.h"
@@ -122,6 +123,12 @@ static void take_step(char *rest) {
         puts(rest), fflush(stdout);
     } else if (!strcmp(verb, "kill")) {
         raise(SIGKILL);
+    } else if (!strcmp(verb, "threads")) {
+        char first[256], second[256];
+        const char *count = next_word(&rest), *launch = strsep(&rest, "|");
+        snprintf(first, sizeof first, "thread %s %s", count, launch);
+        snprintf(second, sizeof second, "thread %s%s", count, rest);
+        take_step(first), take_step(second), take_copy_of("join");
     } else if (!strcmp(verb, "thread")) {
         if (thread_count == MOST_THREADS) refuse("too many threads");
         pthread_create(&threads[thread_count++], NULL, repeat, rest);

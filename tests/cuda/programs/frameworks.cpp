@@ -1,6 +1,7 @@
 // Memory as frameworks use it: many tensors in one allocation, with stale bytes between them.
 #include "scenario.h"
 #include <dlfcn.h>
+#include <initializer_list>
 #include <math.h>
 #include <unistd.h>
 
@@ -164,4 +165,37 @@ WITH(odd_regions, "--hash") {
     }
     OK(cuCtxSynchronize());
     expect_launches(24);
+}
+
+// What `gputap set --check nan` writes. The next launch takes it up.
+static void switch_on_nan_check() {
+    const char *run = getenv("GPUTAP_DIR");
+    if (!run) return;
+    char path[4096];
+    snprintf(path, sizeof path, "%s/changes.jsonl", run);
+    FILE *file = fopen(path, "a");
+    ASSERT(file && fputs("{\"GPUTAP_CHECK\":\"nan\"}\n", file) >= 0 && !fclose(file));
+    usleep(300000);
+}
+
+// The graph, the pool and its tensors are older than the check. A newer block must not hide them.
+BUG(nan_after_late_start, "--log errors") {
+    auto report = reinterpret_cast<void (*)(CUdeviceptr, long)>(dlsym(load_framework("libc10_cuda.so"), "report_block"));
+    CUdeviceptr pool = pool_of(0), top = pool, bottom = pool + 8192, out = pool + 16384, newer = pool + 32768;
+    CUstream stream = new_stream(0);
+    for (CUdeviceptr tensor : {top, bottom, out}) report(tensor, TENSOR_BYTES);
+    OK(LAUNCH(ramp, stream, top, -617.f, int(TENSOR)));
+    OK(LAUNCH(ramp, stream, bottom, bug ? -617.f : 1.f, int(TENSOR)));
+    CUgraph graph;
+    CUgraphExec exec;
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+    OK(LAUNCH(divide, stream, top, bottom, out, int(TENSOR)));
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphInstantiateWithFlags(&exec, graph, 0));
+    switch_on_nan_check();
+    OK(LAUNCH(ramp, stream, top, -617.f, int(TENSOR)));
+    report(newer, TENSOR_BYTES);
+    OK(cuGraphLaunch(exec, stream));
+    OK(cuCtxSynchronize());
+    if (bug) expect("findings", "", "'kind': 'nan', 'launch': 4, 'arg': 2, 'element': 617");
 }

@@ -32,6 +32,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 pub enum Event {
     /// Always first.
     Process(Process),
+    Changed(Changed),
     /// Comes before the journal's first use of its id.
     Function(Function),
     /// Comes before any use of its id.

@@ -22,6 +22,19 @@ pub struct Process {
     pub settings: BTreeMap<String, String>,
 }
 
+/// The process has taken up what `gputap set` asked for. It comes before anything of its first launch.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Changed {
+    /// How many lines of the run's file of changes it has taken up in all.
+    pub requests: u64,
+    /// The first launch that has these settings, and the step at that moment.
+    pub launch: u64,
+    pub step: Option<u64>,
+    /// All the `GPUTAP_` variables as they are now.
+    pub settings: BTreeMap<String, String>,
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Device {

@@ -1,5 +1,6 @@
 //! The `GPUTAP_` variables, and the flags of `gputap run` that set them.
 
+pub mod changes;
 mod globs;
 mod ignore;
 mod scope;
@@ -80,11 +81,13 @@ macro_rules! settings {
         #[derive(Clone, Debug)]
         pub struct Settings {
             $(#[doc = $help] pub $field: $type,)*
+            /// `gputap set` has switched off all that looked at memory, which is still followed.
+            pub is_resting: bool,
         }
 
         impl Default for Settings {
             fn default() -> Self {
-                Self { $($field: $default,)* }
+                Self { $($field: $default,)* is_resting: false }
             }
         }
 
@@ -197,6 +200,9 @@ impl Settings {
 
     /// Whether any setting makes us look at memory around launches.
     pub fn watches_memory(&self) -> bool {
+        if self.is_resting {
+            return true;
+        }
         let checks = self.check.iter().any(|&check| check != Check::Leaks);
         let dumps = self.dump.is_some() || self.capture.is_some() || self.transfers;
         dumps || self.hash || self.sync || checks
@@ -261,6 +267,6 @@ fn action(word: &str) -> Result<Action, String> {
 
 fn checks(list: &str) -> Result<Vec<Check>, String> {
     use Check::*;
-    let names = [("nan", Nan), ("inf", Inf), ("leaks", Leaks), ("bounds", Bounds), ("uninit", Uninit)];
+    let names = [Nan, Inf, Leaks, Bounds, Uninit].map(|check| (check.name(), check));
     split_words(list).into_iter().map(|word| keyword(word, &names)).collect()
 }

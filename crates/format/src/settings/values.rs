@@ -84,6 +84,15 @@ impl Ranges {
         Self(vec![Range { numbers: 0..=u64::MAX, stride: 1 }])
     }
 
+    pub fn none() -> Self {
+        Self(Vec::new())
+    }
+
+    /// No number that it holds is greater.
+    pub fn last(&self) -> u64 {
+        self.0.iter().map(|range| *range.numbers.end()).max().unwrap_or(0)
+    }
+
     pub fn parse(list: &str) -> Result<Self, String> {
         let ranges: Vec<_> = split_list(list).into_iter().map(Range::parse).collect::<Result<_, _>>()?;
         if ranges.is_empty() {

@@ -15,6 +15,7 @@ use super::streams::Stream;
 use super::unread::{Obstacle, Unread};
 use super::{memory, peers};
 use crate::call::Call;
+use crate::changes;
 use crate::cuda::args;
 use crate::frameworks::{self, Known};
 use crate::gaps;
@@ -174,6 +175,7 @@ pub fn set_node(call: &mut Call) {
 }
 
 pub fn launch(call: &mut Call) {
+    let _settings = changes::before_launch();
     let args::cuGraphLaunch { hGraphExec: handle, hStream } = call.args();
     let Some(stream) = Stream::of(call, hStream) else { return forward_unseen(call) };
     if stream.is_captured() {

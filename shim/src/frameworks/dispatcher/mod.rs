@@ -15,12 +15,18 @@ use crate::guard::guarded;
 use crate::labels::scope;
 use crate::session::{self, settings};
 use crate::system::{KeptErrno, Lock};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The callbacks that are off in steps which the user has left out.
-static HANDLES: OnceLock<[u64; 2]> = OnceLock::new();
-static ARE_ON: Lock<bool> = Lock::new(true);
+struct Switchable {
+    operators: u64,
+    nodes: u64,
+    /// The one for operators gets their inputs, which takes time.
+    has_inputs: bool,
+    are_on: bool,
+}
+
+static SWITCHABLE: Lock<Option<Switchable>> = Lock::new(None);
 
 /// Only the first call does anything.
 #[inline]
@@ -36,8 +42,10 @@ pub fn install() {
                 (abi.functions.add_callback)(Callback::new(scope, start, Some(end), needs_inputs))
             };
             add(Scope::Range, start_range, end_range, false);
-            let operators = add(Scope::Operator, start_operator, end, settings().watches_memory());
-            let _ = HANDLES.set([operators, add(Scope::BackwardNode, start_node, end, false)]);
+            let has_inputs = settings().watches_memory();
+            let operators = add(Scope::Operator, start_operator, end, has_inputs);
+            let nodes = add(Scope::BackwardNode, start_node, end, false);
+            *SWITCHABLE.lock() = Some(Switchable { operators, nodes, has_inputs, are_on: true });
             follow_scope();
         },
         Err(reason) => gaps::remark(|| {
@@ -50,12 +58,22 @@ pub fn install() {
 
 /// After anything that may have changed whether labels are wanted.
 pub fn follow_scope() {
-    let Some((abi, handles)) = Abi::get().zip(HANDLES.get()).filter(|_| session::existing().is_some()) else { return };
-    let (mut are_on, are_wanted) = (ARE_ON.lock(), scope::wants_labels());
-    if std::mem::replace(&mut *are_on, are_wanted) != are_wanted {
-        let switch = if are_wanted { abi.functions.enable_callback } else { abi.functions.disable_callback };
+    let Some(abi) = Abi::get().filter(|_| session::existing().is_some()) else { return };
+    let Some(callbacks) = &mut *SWITCHABLE.lock() else { return };
+    let (functions, are_wanted) = (&abi.functions, scope::wants_labels());
+    if std::mem::replace(&mut callbacks.are_on, are_wanted) != are_wanted {
+        let switch = if are_wanted { functions.enable_callback } else { functions.disable_callback };
         // SAFETY: PyTorch gave us these handles.
-        handles.iter().for_each(|&handle| unsafe { switch(handle) });
+        [callbacks.operators, callbacks.nodes].into_iter().for_each(|handle| unsafe { switch(handle) });
+    }
+    // `gputap set` has switched on something that looks at memory.
+    if are_wanted && settings().watches_memory() && !std::mem::replace(&mut callbacks.has_inputs, true) {
+        // SAFETY: as above, and as in `install`.
+        unsafe {
+            (functions.disable_callback)(callbacks.operators);
+            callbacks.operators =
+                (functions.add_callback)(Callback::new(Scope::Operator, start_operator, Some(end), true));
+        }
     }
 }
 

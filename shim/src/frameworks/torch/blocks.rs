@@ -2,7 +2,7 @@
 
 use crate::frameworks::pools;
 use crate::labels::steps;
-use crate::session::settings;
+use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess};
 use crate::track::allocations::{self, Allocation};
 use crate::track::ledger::Life;
@@ -42,6 +42,8 @@ struct Reported {
     tensor: Option<Stored>,
     serial: u64,
     step: u64,
+    /// How often the settings had changed.
+    changes: u32,
     block: Option<Arc<Block>>,
 }
 
@@ -76,9 +78,10 @@ pub fn block_at(address: u64) -> Option<Arc<Block>> {
     if let Some(block) = &reported.block {
         return Some(block.clone());
     }
-    let Reported { bytes, tensor, serial, step, .. } = *reported;
+    let Reported { bytes, tensor, serial, step, changes, .. } = *reported;
     // Launches that the ledger did not follow may have written it meanwhile.
-    let life = Life::begin(settings().steps.is_all() || step == steps::current());
+    let was_followed = settings().steps.is_all() || step == steps::current();
+    let life = Life::begin(was_followed && changes == session().settings.changes());
     let (allocation, [is_scratch, is_named]) = (blocks.segment(base)?.clone(), Default::default());
     let block = Block { base, allocation, bytes, tensor, life, serial, is_scratch, is_named };
     Some(blocks.by_base.get_mut(&base)?.block.insert(block.into()).clone())
@@ -105,7 +108,8 @@ pub fn note_block(base: u64, size: u64, tensor: Option<Stored>) {
     if blocks.segment(base).is_some() {
         let tensor = tensor.filter(|tensor| (1..=size).contains(&tensor.bytes));
         let (bytes, serial) = (tensor.map_or(size, |tensor| tensor.bytes), MADE.fetch_add(1, Relaxed));
-        blocks.by_base.insert(base, Reported { bytes, tensor, serial, step: steps::current(), block: None });
+        let (step, changes) = (steps::current(), session().settings.changes());
+        blocks.by_base.insert(base, Reported { bytes, tensor, serial, step, changes, block: None });
     }
 }
 
