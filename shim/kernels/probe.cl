@@ -1,7 +1,11 @@
-// Hashes buffers and scans them for NaNs and infinities, all buffers of a launch at once. It follows hash.h.
+// Hashes buffers and scans them for NaNs and infinities, all buffers of a launch at once. If it finds new ones, it
+// copies the buffers to a reserve. It follows hash.h and keep.h.
 // With CONTIGUOUS, for CPUs, a work-item takes one run of blocks; otherwise neighbours take neighbouring blocks.
 
-enum { HASH = 1, SCAN = 2, REMEMBER = 4, COMPARE = 8 };
+// With RANGE, a scan takes for NaNs the finite numbers from `least_nan` on, which may be INTEGERS and those SIGNED.
+// With KEEP_FOR_NANS or KEEP_FOR_OTHERS, such fresh values have the launch's buffers kept.
+enum { HASH = 1, SCAN = 2, REMEMBER = 4, COMPARE = 8, RANGE = 16, INTEGERS = 32, SIGNED = 64 };
+enum { KEEP_FOR_NANS = 128, KEEP_FOR_OTHERS = 256 };
 enum { RUNS = 8, SAMPLES = 16, SAMPLE_SEARCH = 64 };
 // What a number is, as its mark says. NaNs with other bits than processors make take the values from OTHER_NAN on.
 enum { FINITE, INFINITE, MADE_NAN, MADE_NEGATIVE_NAN, MADE_FULL_NAN, OTHER_NAN };
@@ -30,6 +34,10 @@ typedef struct {
     // The offset of the first NaN that has bits as arithmetic makes them, and had the same before.
     uint first_stayed;
     uint has_sample, sample[SAMPLES][4];
+    // Its share of the reserve, and the offset of the first byte there.
+    uint kept_units, kept_from;
+    // Only in the first task: the ring's tail, the groups that are done, and the ring's head before and after.
+    uint tail, finished_groups, heads[2];
 } Task;
 
 typedef struct {
@@ -148,9 +156,14 @@ static bool is_clean(global const uchar *data, uint bytes, ulong signs, ulong ca
 static uint kind_of(ulong word, uint byte, global const Task *task) {
     ulong sign = 1ul << (task->number_size * 8 - 1), number = word >> byte * 8 & (sign | (sign - 1));
     ulong magnitude = number & ~sign, quiet = task->infinity | (task->infinity & -task->infinity) >> 1;
+    if (task->flags & RANGE) {
+        if (task->flags & INTEGERS) magnitude = task->flags & SIGNED && number & sign ? sign - magnitude : number;
+        bool is_large = magnitude >= task->least_nan && (task->flags & INTEGERS || magnitude < task->infinity);
+        return is_large ? OTHER_NAN + (uint)(number * 0x9E3779B97F4A7C15ul >> 40) % (16 - OTHER_NAN) : FINITE;
+    }
     if (task->tails && task->number_size == 4 && byte == 4 && (uint)word == 0) {
-        // The upper half of a double. The carry is odd where only NaNs are sought.
-        if (magnitude == 0x7ff00000) return task->bad_carry & 1 ? FINITE : INFINITE;
+        // The upper half of a double.
+        if (magnitude == 0x7ff00000) return INFINITE;
         if (magnitude == 0x7ff80000) magnitude = quiet;
     }
     if (magnitude < task->least_nan) return INFINITE;
@@ -179,7 +192,7 @@ static uint scan_blocks(global const uchar *data, global const Task *task, globa
     uint bytes = task->bytes, flags = task->flags, size = task->number_size, stayed = UINT_MAX;
     ulong signs = task->signs, carry = task->bad_carry, tails = task->tails;
     Share share = share_of((bytes + 15) / 16);
-    if (is_clean(data, bytes, signs, carry, tails)) {
+    if (!(flags & INTEGERS) && is_clean(data, bytes, signs, carry, tails)) {
         if (flags & REMEMBER)
             for (size_t block = share.first; block < share.end; block += share.step) ((global ushort *)marks)[block] = 0;
         return stayed;
@@ -189,6 +202,7 @@ static uint scan_blocks(global const uchar *data, global const Task *task, globa
         for (uint word = block * 2; word < block * 2 + 2; word++) {
             ulong bits = word % 2 ? words.y : words.x;
             ulong bad = tails ? likely_numbers(bits, signs, carry, tails) : bad_numbers(bits, signs, carry);
+            if (flags & INTEGERS) bad = bits ? signs : 0;
             uint known = bad && flags & COMPARE ? marks[word] : 0, now = 0;
             for (uint byte = 0; bad && byte < 8; byte += size) {
                 if (!(bad >> ((byte + size) * 8 - 1) & 1) || !is_number(task->start + word * 8 + byte, task)) continue;
@@ -226,11 +240,47 @@ static void take_sample(global const uchar *data, global Task *task, uint offset
 #define PARAMETER(n) , global const uchar *buffer##n
 #define CHOOSE(n) if (task->buffer == n) data = buffer##n;
 
+// The groups have no other way to see each other's answers.
+static uint fetch(global uint *word) { return atomic_add(word, 0); }
+
+// For the last work-item to finish: takes room in the reserve if a task has found what it should be kept for, and says where
+// in each buffer to start. Returns the offset of that room, or 0.
+static uint take_room(global Task *tasks, uint count, global uint *head) {
+    uint need = 0, guilty = 0, first = 0, worst = 0;
+    for (uint at = 0; at < count; at++) {
+        global Task *task = tasks + at;
+        need += task->kept_units;
+        for (uint kind = 0; kind < 2; kind++) {
+            uint is_nan = kind == 0 && !(task->flags & RANGE);
+            if (is_nan + 1 <= worst || !(task->flags & (is_nan ? KEEP_FOR_NANS : KEEP_FOR_OTHERS))) continue;
+            if (fetch(&task->tallies[kind].fresh)) worst = is_nan + 1, guilty = at, first = fetch(&task->tallies[kind].first);
+        }
+    }
+    if (!worst) return 0;
+    uint old, end;
+    do {
+        old = fetch(head), end = advance(old, tasks->tail, need, worst == 2);
+        if (end == old) return 0;
+    } while (atomic_cmpxchg(head, old, end) != old);
+    tasks->heads[0] = old, tasks->heads[1] = end;
+    for (uint at = 0; at < count; at++)
+        tasks[at].kept_from = window_start(tasks[at].bytes, tasks[at].kept_units * UNIT, first, tasks[guilty].bytes);
+    return UNIT * (1 + (end - need) % RING);
+}
+
+// One group's work.
+static void keep(global const uchar *data, global const Task *task, global uchar *room) {
+    uint bytes = min(task->bytes - task->kept_from, task->kept_units * UNIT);
+    for (uint block = get_local_id(0); block < (bytes + 15) / 16; block += get_local_size(0))
+        ((global uint4 *)room)[block] = load_block(data + task->kept_from, bytes, block);
+}
+
 // The second dimension counts tasks.
 #ifndef CONTIGUOUS
 __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 #endif
-kernel void gputap_probe(global Task *tasks, uint first_task, global uchar *marks EACH_BUFFER(PARAMETER)) {
+kernel void gputap_probe(global Task *tasks, uint first_task, global uchar *marks,
+                         global uchar *reserve EACH_BUFFER(PARAMETER)) {
     global Task *task = tasks + first_task + get_global_id(1);
     global const uchar *data = 0;
     EACH_BUFFER(CHOOSE)
@@ -263,5 +313,27 @@ kernel void gputap_probe(global Task *tasks, uint first_task, global uchar *mark
     if (sum.x | sum.y | sum.z | sum.w) {
         atomic_add(&task->sum[0], sum.x), atomic_add(&task->sum[1], sum.y);
         atomic_add(&task->sum[2], sum.z), atomic_add(&task->sum[3], sum.w);
+    }
+
+    // There is a reserve only where this launch has all the tasks.
+    if (!reserve) return;
+#ifdef CONTIGUOUS
+    uint room;
+#else
+    local uint room;
+    barrier(CLK_GLOBAL_MEM_FENCE);
+#endif
+    if (get_local_id(0) == 0) {
+        mem_fence(CLK_GLOBAL_MEM_FENCE);
+        bool is_last = atomic_inc(&tasks->finished_groups) == get_num_groups(0) * get_num_groups(1) - 1;
+        room = is_last ? take_room(tasks, get_global_size(1), (global uint *)reserve) : 0;
+    }
+#ifndef CONTIGUOUS
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+#endif
+    for (uint at = 0, offset = room; offset && at < get_global_size(1); offset += tasks[at++].kept_units * UNIT) {
+        task = tasks + at;
+        EACH_BUFFER(CHOOSE)
+        keep(data + task->skip, task, reserve + offset);
     }
 }

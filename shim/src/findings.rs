@@ -3,7 +3,7 @@
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, now_ns};
 use crate::{keep_last, stop};
-use gputap_format::index::{Event, Finding, FindingKind, Stopped};
+use gputap_format::index::{Event, Finding, Stopped};
 use gputap_format::settings::{Action, IgnoreRule};
 use gputap_format::text::printable;
 use std::collections::HashMap;
@@ -66,8 +66,8 @@ pub fn record(key: Option<String>, finding: Finding, hides_repeats: bool) {
     session().index(&[Event::Finding(Finding { id, time_ns, ..finding })]);
 }
 
-/// Prints and records what a check found. A further finding with the same key is only counted. False if the user
-/// ignores it, so that a search must go on. Otherwise it is final, and [`act`] follows: its evidence must be saved.
+/// Prints and records what a check found, whose evidence must be saved. A further finding with the same key is only counted.
+/// False if the user ignores it.
 pub fn raise(key: Option<String>, finding: Finding) -> bool {
     let (message, launch) = (finding.message.clone(), finding.launch);
     let counts = raise_pending(key, finding);
@@ -77,11 +77,10 @@ pub fn raise(key: Option<String>, finding: Finding) -> bool {
     counts
 }
 
-/// Like [`raise`], for a finding that may yet turn out expected, or whose evidence is still on its way. Call [`excuse`]
-/// or [`act`] once that is known. Until then `GPUTAP_KEEP_LAST` holds on to the dumps that lead up to its launch.
+/// Like [`raise`], but the caller is to [`act`]. Until then `GPUTAP_KEEP_LAST` holds on to the dumps that lead up to it.
 pub fn raise_pending(key: Option<String>, mut finding: Finding) -> bool {
     if is_ignored(&finding) {
-        IgnoreRule::apply(&session().settings.ignore, &mut finding);
+        mark_ignored(&mut finding);
         // A search that goes on can meet the same thing in every step.
         let Finding { kind, function, kernel, arg, site, .. } = &finding;
         let key = format!("ignored {:?}", (key, kind, function, kernel, arg, site));
@@ -95,10 +94,6 @@ pub fn raise_pending(key: Option<String>, mut finding: Finding) -> bool {
     }
     if key.as_deref().and_then(repeat).is_some() {
         return true;
-    }
-    // These findings send the user to their launch's dumps.
-    if let (Some(launch), FindingKind::Nan | FindingKind::Inf) = (finding.launch, finding.kind) {
-        keep_last::spare(launch);
     }
     let (kind, message) = (finding.kind.name(), printable(&finding.message));
     session().log.announce(&format!("[gputap] {kind}: {message}\n{}", finding.details()));
@@ -128,6 +123,11 @@ pub fn would_stop() -> bool {
 /// Whether one of the user's rules matches it. It must have its call site.
 pub fn is_ignored(finding: &Finding) -> bool {
     session().settings.ignore.iter().any(|rule| rule.matches(finding))
+}
+
+/// Marks it as expected if one of the user's rules matches it.
+pub fn mark_ignored(finding: &mut Finding) {
+    IgnoreRule::apply(&settings().ignore, finding);
 }
 
 /// At exit: the final counts.

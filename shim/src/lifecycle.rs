@@ -38,6 +38,7 @@ extern "C" fn conclude() {
     guarded(|| {
         crate::labels::steps::announce();
         observe::worker::abandon();
+        observe::check::conclude();
         observe::coverage::conclude();
         leak = crate::track::leaks::conclude();
         findings::conclude();

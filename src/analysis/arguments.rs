@@ -2,6 +2,7 @@
 
 use super::history;
 use crate::run::Process;
+use gputap_format::chains::Operand;
 use gputap_format::element::ElementType;
 use gputap_format::index::{Arg, ArgValue, Buffer, Launch, Role, bracketed};
 use gputap_format::text::printable;
@@ -77,6 +78,31 @@ impl Place {
     /// As `--arg` takes it: `2`, or `2+16`.
     pub fn arg_text(&self) -> String {
         self.arg_offset.map_or_else(|| self.arg.to_string(), |offset| format!("{}+{offset}", self.arg))
+    }
+}
+
+impl From<&Operand> for Place {
+    fn from(operand: &Operand) -> Self {
+        let Operand { arg, arg_offset, arg_name, memory, label, element_type: element, shape, tensor, role, .. } =
+            operand.clone();
+        Self {
+            arg,
+            arg_offset,
+            arg_name,
+            memory: Some(memory).filter(|it| !it.is_empty()),
+            label,
+            shape,
+            role,
+            tensor,
+            element,
+        }
+    }
+}
+
+impl From<Place> for Operand {
+    fn from(Place { arg, arg_offset, arg_name, memory, label, shape, role, tensor, element }: Place) -> Self {
+        let memory = memory.unwrap_or_default();
+        Self { arg, arg_offset, arg_name, memory, label, element_type: element, guessed: false, shape, tensor, role }
     }
 }
 

@@ -1,4 +1,4 @@
-//! `gputap nan`: the first NaN of a run.
+//! `gputap nan`: the cause of a run's NaNs.
 
 use crate::analysis::nan::{Options, hunt};
 use crate::output::{answer, verdict_stdout};
@@ -7,7 +7,7 @@ use crate::verdict::VerdictFlags;
 use anyhow::Result;
 use std::process::ExitCode;
 
-/// Find the first NaN: where it is, where it came from and where it went
+/// Follow the NaNs that lasted back to the launch that made them, and say why
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]

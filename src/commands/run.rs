@@ -64,7 +64,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     let fail_on: FailOn = args.fail_on.iter().collect();
-    fail_on.turn_on_checks(&mut environment);
+    if let Err(complaint) = fail_on.turn_on_checks(&mut environment) {
+        say(complaint);
+        return Ok(ExitCode::from(FAILED));
+    }
     environment.preload(&crate::cache::PRELOAD.unpack()?);
     if args.exact_extents {
         exact_extents::turn_on(&mut environment)?;

@@ -4,7 +4,7 @@ use crate::analysis::{Place, Scope, Typing};
 use crate::data::{Dump, Integrity};
 use crate::run::{Has, LaunchLabels, Process, Run, RunArgs, RunBuffer};
 use anyhow::{Context, Result, bail, ensure};
-use gputap_format::index::{Buffer, TypeSource, When};
+use gputap_format::index::{Buffer, Role, TypeSource, When};
 use gputap_format::layout;
 use gputap_format::settings::{ArgSelector, Globs, nearest};
 use std::collections::BTreeSet;
@@ -211,7 +211,14 @@ impl Selection {
                 && !other.parts.is_empty()
         };
         let in_time = match &self.when {
-            Some(when) => when.eq_ignore_ascii_case(buffer.when.name()),
+            Some(when) if when.eq_ignore_ascii_case(buffer.when.name()) => true,
+            // What a launch only reads is as it was before.
+            Some(_) => {
+                let is_twin = |other: &&Arc<Buffer>| (other.arg, other.arg_offset) == (buffer.arg, buffer.arg_offset);
+                buffer.when == When::After
+                    && buffer.best_role() == Role::Read
+                    && launch.buffers.iter().filter(is_twin).count() == 1
+            }
             None => both || buffer.when == When::After || !launch.buffers.iter().any(is_replaced),
         };
         let name = launch.info.args.get(buffer.arg as usize).and_then(|arg| arg.name.as_deref());
@@ -238,6 +245,13 @@ impl Chosen<'_> {
     pub fn title(&self) -> String {
         let (place, when) = (Place::of(self.process, &self.buffer), self.buffer.when.name());
         let graph = if self.buffer.after_graph { "the whole graph of " } else { "" };
-        format!("{place} {when} {graph}{}", self.labels.title(self.buffer.launch, self.kernel))
+        let Buffer { first_element, whole_elements, width, .. } = *self.buffer;
+        let last = first_element.saturating_add(width).saturating_sub(1);
+        let part = if whole_elements > 0 {
+            format!("elements {first_element} to {last} of the {whole_elements} in ")
+        } else {
+            String::new()
+        };
+        format!("{part}{place} {when} {graph}{}", self.labels.title(self.buffer.launch, self.kernel))
     }
 }

@@ -66,12 +66,6 @@ impl<'a> Fields<'a> {
         Ok(self.first_match(search, &new, &old).map(|(field, position)| value(field, position, &new)))
     }
 
-    /// The names and values of the first `most` floats of this struct.
-    pub fn values(self, dump: &Dump, index: u64, most: usize) -> Result<Vec<(String, Element)>> {
-        let bytes = self.read(dump, index)?;
-        Ok(self.slots().take(most).map(|(field, position)| value(field, position, &bytes)).collect())
-    }
-
     fn read(self, dump: &Dump, index: u64) -> Result<Vec<u8>> {
         ensure!(index < dump.bytes() / self.struct_bytes(), "{} has no struct {index}", dump.name);
         let mut bytes = vec![0; self.0.bytes as usize];

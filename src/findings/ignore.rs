@@ -17,11 +17,14 @@ impl Findings {
 
     /// Applies rules that the run was not recorded with.
     pub fn ignore(&mut self, rules: &[IgnoreRule]) {
-        let searches = self.found.iter().filter(|it| matches!(it.finding.kind, FindingKind::Nan | FindingKind::Inf));
+        let searches = self
+            .found
+            .iter()
+            .filter(|it| matches!(it.finding.kind, FindingKind::Nan | FindingKind::Inf) && it.finding.fate.is_none());
         for Found { finding, process, .. } in searches {
             let Some(rule) = rules.iter().find(|rule| rule.matches(finding)) else { continue };
             let last_launch = process.and_then(|number| self.launches.get(&number)).copied();
-            // The search stopped at this one, so a later one that the user cares about would have gone unseen.
+            // The search of version 0.1.0 stopped at this one, so a later one that the user cares about would have gone unseen.
             if finding.launch < last_launch && !rules.iter().any(|rule| rule.matches_all(finding.kind)) {
                 let (kind, launch) = (finding.kind.name(), finding.launch.unwrap_or(0));
                 let message = format!("the {kind} check ended at launch {launch}, which is now ignored");

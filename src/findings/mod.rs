@@ -9,6 +9,7 @@ pub use scan::Scan;
 
 use crate::run::{Process, Run, Scope};
 use anyhow::Result;
+use gputap_format::chains::Fate;
 use gputap_format::index::{Concern, Coverage, Finding, FindingKind, Gap};
 use gputap_format::settings::{Check, IgnoreRule};
 use gputap_format::text::{counted, printable};
@@ -19,7 +20,7 @@ use std::fmt;
 
 #[derive(Default)]
 pub struct Findings {
-    /// By process, each in order of time, then the signal that ended the program.
+    /// By process, each in order of time but for bad values that died out, then the signal that ended the program.
     pub found: Vec<Found>,
     /// Routine probes, and what the user ignores, in the same order. They change no status.
     pub expected: Vec<Found>,
@@ -109,6 +110,8 @@ impl Findings {
         }
         self.unchecked.extend(self.empty_range(run));
         self.apply_recorded_rules(run);
+        self.found
+            .sort_by_key(|found| (found.process.is_none(), found.process, found.finding.fate == Some(Fate::Absorbed)));
     }
 
     /// The gap of a run whose `--launches` lie beyond its last launch.
@@ -223,7 +226,8 @@ pub fn concerns_of(run: &Run) -> Vec<Concern> {
         Check::Uninit => Concern::Uninit,
         Check::Leaks => Concern::Leaks,
     };
-    std::iter::once(Concern::Calls).chain(checks.map(concern)).collect()
+    let has_limit = run.processes.iter().any(|process| process.settings().max_abs.is_some());
+    std::iter::once(Concern::Calls).chain(checks.map(concern)).chain(has_limit.then_some(Concern::Values)).collect()
 }
 
 impl Found {

@@ -40,7 +40,7 @@ impl FailOn {
     }
 
     /// Without its check a kind is never found, and the job would pass for no reason.
-    pub fn turn_on_checks(&self, environment: &mut Environment) {
+    pub fn turn_on_checks(&self, environment: &mut Environment) -> Result<(), &'static str> {
         for kind in &self.kinds {
             let (check, name) = match kind {
                 FindingKind::Leak => (Check::Leaks, "leaks"),
@@ -48,13 +48,21 @@ impl FailOn {
                 FindingKind::Inf => (Check::Inf, "inf"),
                 FindingKind::Bounds => (Check::Bounds, "bounds"),
                 FindingKind::Uninit => (Check::Uninit, "uninit"),
-                FindingKind::Error | FindingKind::Fault | FindingKind::Unfinished | FindingKind::Other(_) => continue,
+                FindingKind::Range if environment.settings.max_abs.is_none() => {
+                    return Err("--fail-on range needs a limit, such as --max-abs 1e6");
+                }
+                FindingKind::Range
+                | FindingKind::Error
+                | FindingKind::Fault
+                | FindingKind::Unfinished
+                | FindingKind::Other(_) => continue,
             };
             if !environment.settings.checks(check) {
                 environment.settings.check.push(check);
                 environment.prepend("GPUTAP_CHECK", name, ",");
             }
         }
+        Ok(())
     }
 
     /// The status for a program that has succeeded.

@@ -178,11 +178,13 @@ impl Summary {
         let run = shell_word(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() });
         let timed = self.run.processes.iter().any(|process| process.info.settings.contains_key("GPUTAP_TIME"));
         let captured = self.run.processes.iter().find_map(|process| process.launches.captured().next());
+        let has_nans = self.findings.found.iter().any(|found| found.finding.kind == FindingKind::Nan);
         let offers = [
+            (has_nans, format!("nan {run}")),
             (!self.findings.found.is_empty(), format!("findings {run}")),
             (captured.is_some(), format!("replay {run} --launch {}", captured.unwrap_or(0))),
             (buffers.dumps + buffers.skipped > 0, format!("dumps {run}")),
-            (buffers.has_float_dumps, format!("nan {run}")),
+            (buffers.has_float_dumps && !has_nans, format!("nan {run}")),
             (buffers.hashes > 0, format!("diff OTHER-RUN {run}")),
             (timed, format!("stats {run}")),
             (true, format!("log {run}")),

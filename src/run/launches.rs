@@ -319,7 +319,12 @@ impl Launches {
                 Ok(())
             })??;
         }
-        buffers.sort_by_key(|buffer| (buffer.arg, buffer.arg_offset, buffer.when));
+        // A guilty launch's dump takes the place of its hash.
+        let key = |buffer: &Buffer| (buffer.arg, buffer.arg_offset, buffer.when);
+        buffers.sort_by_key(|buffer| (key(buffer), buffer.parts.is_empty()));
+        buffers.dedup_by(|later, earlier| {
+            key(later) == key(earlier) && !earlier.parts.is_empty() && later.parts.is_empty()
+        });
         Ok(buffers)
     }
 }

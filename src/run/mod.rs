@@ -1,5 +1,6 @@
 //! The one reader of runs. It trusts nothing in a run, and reads one that is cut or still growing as far as it goes.
 
+mod chains;
 mod damage;
 mod dropped;
 mod gzip;

@@ -7,6 +7,7 @@ use super::periods::{self, Period};
 use super::transfers::Transfers;
 use super::{Journal, LARGEST_JSON, damage, file_inside};
 use anyhow::{Context, Result, ensure};
+use gputap_format::chains::Chains;
 use gputap_format::index::{self, Concern, Coverage, Device, Event, Finding, Function, Gap, Kernel, Place, Program};
 use gputap_format::settings::{MATCHED_SCOPE, MATCHED_WATCH};
 use gputap_format::status::{Counter, Status};
@@ -41,6 +42,8 @@ pub struct Process {
     /// The routine probes, and what the user ignored.
     pub expected: Vec<Counted>,
     pub coverage: Option<Coverage>,
+    /// What became of the bad values that the checks found.
+    pub chains: Chains,
     /// The program's own names for objects, by stable name.
     pub labels: HashMap<String, String>,
     /// What was not recorded or cannot be read, and why.
@@ -139,6 +142,7 @@ impl Process {
         process.launches.finish(file, is_hashed);
         process.transfers.finish(is_hashed);
         process.gaps.extend(damage::of_files(&process, status, lines));
+        process.read_chains();
         process.set_expected_apart();
         Ok((lines > 0).then_some(process))
     }

@@ -64,7 +64,10 @@ impl Run {
 
     /// The line for checks of memory that did not look at every launch.
     pub fn narrowed_checks(&self) -> Option<String> {
-        let checks_memory = |process: &&Process| process.settings().check.iter().any(|&check| check != Check::Leaks);
+        let checks_memory = |process: &&Process| {
+            let settings = process.settings();
+            settings.max_abs.is_some() || settings.check.iter().any(|&check| check != Check::Leaks)
+        };
         self.processes.iter().filter(checks_memory).find_map(|process| {
             if let Some(launches) = process.changed_checks() {
                 let whose =

@@ -53,10 +53,11 @@ fn an_upload_is_inherited_and_the_written_buffer_is_named() {
 }
 
 #[test]
-fn one_that_is_only_read_or_is_overwritten_still_counts() {
-    let read = json!({"launch": 1, "arg": 0, "element": 90, "origin": "inherited", "role": "read"});
-    hunt(DUMP, "a=0 a[90]=nan b=0 add:ab:1:50", 1, read);
-    hunt(BOTH, "a=0 a[4]=nan fill:a:1", 1, json!({"element": 4, "origin": "inherited", "when": "before"}));
+fn an_uploaded_one_that_no_launch_passes_on_is_no_finding_of_the_check_or_in_dumps() {
+    for flags in [BOTH, "--check nan"] {
+        hunt(flags, "a=0 a[90]=nan b=0 add:ab:1:50", 0, json!({"found": false}));
+        hunt(flags, "a=0 a[4]=nan fill:a:1", 0, json!({"found": false}));
+    }
 }
 
 #[test]
@@ -78,7 +79,7 @@ fn it_is_traced_to_a_launch_that_was_not_dumped() {
     let from = json!([{"launch": 2, "kernel": "divide"}]);
     let expected = json!({"launch": 3, "origin": "inherited", "inherited_from": from, "passed_over": 3});
     let scratch = hunt("--dump add", BORN, 1, expected);
-    gputap(&scratch, "nan run").exits(1).prints("last written by launch 2 (divide)").prints("--launches 2 --");
+    gputap(&scratch, "nan run").exits(1).prints("they came from launch 2 (divide)").prints("--launches 2 --");
 }
 
 #[test]
@@ -110,7 +111,7 @@ fn memory_of_unknown_type_is_read_by_a_guess_or_as_the_user_says() {
 
 #[test]
 fn one_with_new_bits_is_not_blamed_on_the_one_that_it_replaces() {
-    hunt(BOTH, "a=0 a[0]=-nan fill:a:nan:1", 1, json!({"launch": 1, "when": "after", "origin": "unknown"}));
+    hunt(BOTH, "a=0 a[0]=-nan fill:a:nan:1", 1, json!({"launch": 1, "when": "after", "origin": "born"}));
 }
 
 #[test]
@@ -139,7 +140,7 @@ fn all_ranks_are_searched() {
     let others = json!([{"rank": 2, "launch": 1, "origin": "inherited"}]);
     answers(&scratch, "nan run", 1, json!({"rank": 1, "process": 2, "launch": 2, "others": others, "examined": 15}));
     answers(&scratch, "nan run --process rank0", 0, json!({"examined": 2}));
-    gputap(&scratch, "nan run").exits(1).prints("launch 2 (divide) of process 2 (rank 1");
+    gputap(&scratch, "nan run").exits(1).prints("launch 2 (divide), on rank 1");
 }
 
 #[test]

@@ -151,8 +151,7 @@ fn a_struct_is_searched_by_its_float_fields() {
     let after = [NAN, 1.0, 2.0, 3.0, NAN, 4.0, 5.0, NAN];
     let scratch = Scratch::new();
     Pool::new(&scratch, "run", BASES[0].1).launch("step", [Block(bodies, &before, &after)]);
-    let inputs = json!([{"field": "mass", "value": 4}, {"value": 5}, {"field": "speed[1]", "value": 6}]);
-    let expected = json!({"element": 1, "field": "speed[1]", "count": 1, "origin": "born", "inputs": inputs});
+    let expected = json!({"element": 1, "field": "speed[1]", "count": 1, "origin": "born"});
     answers(&scratch, "nan run", 1, expected);
 }
 
@@ -174,7 +173,7 @@ fn in_an_estimated_extent_only_what_the_launch_changed_counts() {
     Pool::new(&scratch, "run", BASES[0].1)
         .launch("innocent", [Block(estimated(0), &[0.0, NAN], &[1.0, NAN])])
         .launch("guilty", [Block(estimated(0), &[1.0, NAN], &[1.0, NAN]), Block(estimated(64), &[0.0], &[NAN])]);
-    answers(&scratch, "nan run", 1, json!({"launch": 2, "arg": 1, "exact": false, "origin": "unknown"}));
+    answers(&scratch, "nan run", 1, json!({"launch": 2, "arg": 1, "exact": false, "origin": "born"}));
 }
 
 #[test]
@@ -183,7 +182,7 @@ fn a_guess_and_a_dump_after_a_graph_are_shown_as_such() {
     let guessed = Buffer { type_source: Some(TypeSource::Content), after_graph: true, ..fresh(0) };
     Pool::new(&scratch, "run", BASES[0].1).launch("node", [Block(guessed, &[], &[1.0, NAN])]);
     answers(&scratch, "nan run", 1, json!({"guessed": true, "after_graph": true, "origin": "unknown"}));
-    gputap(&scratch, "nan run").exits(1).prints("f32 (a guess)").prints("after the whole graph");
+    gputap(&scratch, "nan run").exits(1).prints("f32 by a guess").prints("after its whole graph");
     answers(&scratch, "nan run --type i32", 0, json!({"examined": 1}));
 }
 
@@ -272,7 +271,7 @@ fn the_nans_that_pytorch_puts_in_new_tensors_are_left_over() {
             [Block(at(0, LastWrite::Launch(2)), &[1.0, NAN], &[1.0, NAN]), Block(fresh(512), &[], &[NAN])],
         );
     let from = json!([{"arg": 0, "element": 1, "certain": false}]);
-    answers(&scratch, "nan run", 1, json!({"launch": 3, "arg": 1, "origin": "unknown", "inherited_from": from}));
+    answers(&scratch, "nan run", 1, json!({"launch": 3, "arg": 1, "origin": "born", "inherited_from": from}));
 }
 
 #[test]

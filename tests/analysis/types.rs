@@ -53,7 +53,7 @@ fn the_floats_of_structs_are_searched_and_their_integers_are_not() {
     answers(&twins("points"), "nan bad", 1, json!({"element": 300, "count": 1, "guessed": false}));
     let scratch = twins("bodies");
     answers(&scratch, "nan bad", 1, json!({"element": 300, "count": 1, "field": "mass", "width": 1024}));
-    gputap(&scratch, "nan bad").exits(1).prints("element 300, field mass = NaN").prints("1 of its 1024 structs");
+    gputap(&scratch, "nan bad").exits(1).prints("element 300, in field mass");
 }
 
 #[test]

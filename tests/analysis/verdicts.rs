@@ -112,7 +112,7 @@ fn the_check_at_run_time_answers_for_the_launches_that_it_saw() {
     answers(&scratch, "nan limited", 0, json!({"verdict": "clean", "checked": 3}));
     story(&scratch, "bad", "--check nan --dump * --dump-limit 1", &format!("{GUILTY} add:ac:1")).succeeds();
     answers(&scratch, "nan bad", 1, json!({"verdict": "found", "launch": 2}));
-    is_incomplete(&scratch, "nan bad --launch 3", "launch 3");
+    answers(&scratch, "nan bad --launch 3", 0, json!({"verdict": "clean", "checked": 1}));
 }
 
 #[test]

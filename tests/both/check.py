@@ -39,7 +39,7 @@ def comparable(finding):
     fields = {name: value for name, value in finding.items() if name not in NOT_COMPARED}
     if "function" in fields:
         fields["function"] = FUNCTIONS.get(fields["function"], fields["function"])
-    if amount := re.search(r"wrote (\d+) (NaN|infinite)", finding["message"]):
+    if amount := re.search(r"wrote (\d+) (NaN|infinite|large)", finding["message"]):
         fields["amount"] = int(amount[1])
     return fields
 
@@ -59,6 +59,19 @@ def dumps_of(gputap, run):
     for dump in rows_of(execute(gputap, "dumps", run, "--json")):
         values = SKIPPED if dump["skipped"] else array("f", Path(run, dump["path"]).read_bytes()[DUMP_HEADER_BYTES:])
         yield (dump["launch"], dump["arg"]), dump["when"], readable(values)
+
+
+def answer_of(gputap, run):
+    [answer] = rows_of(execute(gputap, "nan", run, "--json"))
+    return {
+        "launch": answer["launch"],
+        "chain": [row["launch"] for row in answer["chain"]],
+        "cause": answer["cause"] and answer["cause"]["launch"],
+        "fate": answer["fate"],
+        "reason": answer.get("reason"),
+        "inputs": [value["value"] for value in answer.get("inputs", [])],
+        "others": [row["launch"] for row in answer["other_chains"]],
+    }
 
 
 def in_order(findings):
@@ -86,6 +99,11 @@ def differences(gputap, program, row, has_bug):
         dumps = row.dumps if has_bug else row.twin_dumps
         wanted = [(place, "after", readable(values)) for place, values in sorted(dumps.items())]
         pairs["dumps"] = (wanted, sorted(dumps_of(gputap, run), key=lambda dump: dump[:2]))
+    if row.answer is not None:
+        execute(gputap, "run", "-o", f"{run}-dumped", "--dump", "*", "--dump-when", "both", "--", program, *steps)
+        for name in (run, f"{run}-dumped"):
+            wanted = row.answer if has_bug else {"launch": None, "fate": None}
+            pairs[f"`nan {name}`"] = (wanted, {key: value for key, value in answer_of(gputap, name).items() if key in wanted})
     for what, (wanted, got) in pairs.items():
         if wanted != got:
             yield f"{run}: {what}\n  wanted {wanted}\n     got {got}"

@@ -22,11 +22,24 @@ class Row:
     # By launch and argument: all dumps of the program and of its twin. Without them, dumps are not looked at.
     dumps: dict | None = None
     twin_dumps: dict = field(default_factory=dict)
+    # What `gputap nan` must say of the program with the bug, from the check and from dumps alike.
+    answer: dict | None = None
 
 
-def nan(launch, kernel, *, arg, element, origin="born", amount=1, **more):
+def nan(launch, kernel, *, arg, element, origin="born", amount=1, fate="lasted", **more):
     """`amount` is how many the launch wrote."""
-    return dict(kind="nan", launch=launch, kernel=kernel, arg=arg, element=element, origin=origin, amount=amount) | more
+    place = dict(launch=launch, kernel=kernel, arg=arg, element=element)
+    return dict(kind="nan", origin=origin, amount=amount, fate=fate) | place | more
+
+
+def answer(*chain, cause=None, fate="lasted", reason=None, inputs=(), others=()):
+    """`chain` has the launches from the first NaN on, and `others` the first launch of each other chain."""
+    rows = [cause] * bool(cause) + list(chain)
+    return dict(launch=chain[0], chain=rows, cause=cause, fate=fate, reason=reason, inputs=[*inputs], others=[*others])
+
+
+def large(*place, **fields):
+    return nan(*place, **fields) | {"kind": "range"}
 
 
 def inf(*place, **fields):
@@ -62,6 +75,7 @@ TABLE = {
         "--check nan",
         "fill a 0; ramp b [-5|1] 64; divide a b c 64; scale c d 2 64",
         [nan(2, "divide", arg=2, element=5)],
+        answer=answer(2, 3, reason="zero_by_zero", inputs=[0, 0]),
     ),
     "nan_born_in_place": Row(
         "--check nan",
@@ -133,6 +147,97 @@ TABLE = {
         "fill a 1; ramp b [-7|1] 64; divide a b c 64; scale c d 0 64",
         [inf(2, "divide", arg=2, element=7), nan(3, "scale", arg=1, element=7)],
     ),
+    "chain_from_an_overflow": Row(
+        "--check nan",
+        "ramp a 0 64; scale a b [1e37|1e36] 64; scale b c 1 64; scale c d 0 64; add d 1 64; read d 64",
+        [nan(4, "scale", arg=1, element=35, amount=29)],
+        answer=answer(4, 5, cause=2, reason="infinite_input", inputs=["inf"]),
+    ),
+    # The infinity at 3 gives 0, and the NaN at 20 is 0 / 0.
+    "chain_beside_a_mask": Row(
+        "--check nan",
+        "fill a 0; ramp b [-20|1] 64; poke b 3 -inf; divide a b c 64",
+        [nan(3, "divide", arg=2, element=20)],
+        answer=answer(3, reason="zero_by_zero", inputs=[0, 0]),
+    ),
+    "chain_from_a_mask": Row(
+        "--check nan",
+        "fill a 1; poke a 3 [-inf|2]; divide a a c 64",
+        [nan(2, "divide", arg=2, element=3)],
+        answer=answer(2, cause=1, reason="inf_minus_inf", inputs=["-inf", "-inf"]),
+    ),
+    "chain_through_a_copy": Row(
+        "--check nan",
+        "fill a 1; poke a 9 [nan|0]; copy a b; fill a 1; fill c 1; scale b c 2 64",
+        [nan(1, "poke", arg=0, element=9)],
+        answer=answer(1, 2),
+    ),
+    "chain_absorbed": Row(
+        "--check nan",
+        "fill a 1; poke a 9 [nan|0]; ramp a 0 64",
+        [nan(1, "poke", arg=0, element=9, fate="absorbed")],
+        answer=answer(1, fate="absorbed"),
+    ),
+    "chain_read_back_and_overwritten": Row(
+        "--check nan",
+        "fill a 1; poke a 9 [nan|0]; read a 10; ramp a 0 64",
+        [nan(1, "poke", arg=0, element=9)],
+        answer=answer(1),
+    ),
+    # The read ends before the NaN.
+    "chain_not_read_back": Row(
+        "--check nan",
+        "fill a 1; poke a 9 [nan|0]; read a 9; fill a 1; ramp b 0 64",
+        [nan(1, "poke", arg=0, element=9, fate="absorbed")],
+        answer=answer(1, fate="absorbed"),
+    ),
+    "chain_behind_a_self_test": Row(
+        "--check nan",
+        "fill t 1; poke t 0 [nan|0]; read t 1; fill a 0; fill c 0; ramp b [-5|1] 64; divide a b c 64",
+        [nan(1, "poke", arg=0, element=0), nan(3, "divide", arg=2, element=5)],
+        answer=answer(3, reason="zero_by_zero", inputs=[0, 0], others=[1]),
+    ),
+    "chain_before_one_that_dies": Row(
+        "--check nan",
+        "fill t 1; poke t 0 [nan|0]; fill a 0; fill c 0; ramp b [-5|1] 64; divide a b c 64; ramp c 0 64",
+        [nan(1, "poke", arg=0, element=0), nan(3, "divide", arg=2, element=5, fate="absorbed")],
+        answer=answer(1, others=[3]),
+    ),
+    "chain_born_twice_at_one_site": Row(
+        "--check nan",
+        "fill a 1; poke a 9 [nan|0]; fill a 1; ramp b 0 64; poke a 7 [nan|0]",
+        [nan(1, "poke", arg=0, element=9, count=2)],
+        answer=answer(3, others=[1]),
+    ),
+    # The second quotient takes the place of the first, with its NaN at another element.
+    "chain_over_an_older_one": Row(
+        "--check nan",
+        "fill c 1; poke c 2 [nan|0]; fill a 0; ramp b [-5|1] 64; divide a b c 64",
+        [nan(1, "poke", arg=0, element=2, fate="absorbed"), nan(3, "divide", arg=2, element=5)],
+        answer=answer(3, reason="zero_by_zero", inputs=[0, 0], others=[1]),
+    ),
+    "chain_out_of_scope": Row(
+        "--check nan --kernels poke",
+        "fill a 1; poke a 9 [nan|0]; add a 1 64",
+        [nan(1, "poke", arg=0, element=9, fate="unknown")],
+    ),
+    # 3 * 34 is the first above 100. The launches behind it only pass those values on.
+    "range": Row(
+        "--max-abs 100",
+        "fill a 0; fill b 0; ramp a 0 64; scale a b [3|1] 64; add b 1 64; scale b a -1 64",
+        [large(2, "scale", arg=1, element=34, amount=30)],
+    ),
+    "range_is_no_infinity": Row(
+        "--max-abs 1e6",
+        "fill a 0; poke a 1 inf; poke a 2 nan; poke a 3 -1e6; poke a 4 [-1000001|0]",
+        [large(4, "poke", arg=0, element=4)],
+    ),
+    # The bits of 1e-44 are 7, and those of this NaN are -1.
+    "range_of_integers": Row(
+        "--max-abs 6 --types poke:0=i32",
+        "fill a 0; poke a 1 -nan(0x3fffff); poke a 5 [1e-44|0]",
+        [large(2, "poke", arg=0, element=5)],
+    ),
     "bounds_behind": Row("--check bounds", "ramp a 1 [70|64]", [bounds(1, "ramp", arg=0, offset=256)]),
     "bounds_before": Row("--check bounds", "fill a 0; poke a [-3|0] 1", [bounds(1, "poke", arg=0, offset=-12)]),
     "bounds_repeated": Row(
@@ -165,6 +270,13 @@ TABLE = {
     "evidence_with_its_input": Row(
         "--check nan",
         "fill a 0; ramp b [-5|1] 64; divide a b c 64",
+        [nan(2, "divide", arg=2, element=5)],
+        dumps={(2, 0): [0] * 64, (2, 1): ramp(-5), (2, 2): [0] * 5 + [NAN] + [0] * 58},
+    ),
+    # The device keeps them before the next launches overwrite them.
+    "evidence_that_is_overwritten": Row(
+        "--check nan",
+        "fill a 0; ramp b [-5|1] 64; divide a b c 64; ramp a 1 64; ramp b 1 64; add c 1 64",
         [nan(2, "divide", arg=2, element=5)],
         dumps={(2, 0): [0] * 64, (2, 1): ramp(-5), (2, 2): [0] * 5 + [NAN] + [0] * 58},
     ),

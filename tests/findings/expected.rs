@@ -100,10 +100,10 @@ fn the_search_goes_on_behind_an_ignored_nan() {
 }
 
 #[test]
-fn a_nan_that_is_ignored_only_when_reading_may_have_hidden_another() {
+fn a_nan_that_is_ignored_only_when_reading_hides_no_other() {
     let scratch = Scratch::new();
     roots(&scratch, &["--check", "nan"], &["bad", "other"]).succeeds();
-    scratch.gputap(&["findings", "r", "--ignore", "nan:root"]).exits(2).says("gputap run --ignore nan:root");
+    scratch.gputap(&["findings", "r", "--ignore", "nan:root"]).exits(1).prints("launch 2 (other_root)");
     scratch.gputap(&["findings", "r", "--ignore", "nan:*"]).succeeds();
 }
 
@@ -113,7 +113,7 @@ fn the_search_in_dumps_passes_over_an_ignored_kernel() {
         let scratch = Scratch::new();
         roots(&scratch, &["--check", "nan", "--dump", "*", "--ignore", "nan:other_root"], &["other", last]).succeeds();
         scratch.gputap(&["nan", "r"]).exits(status).prints(if status == 0 {
-            "Left out or ignored"
+            "Left out, ignored or handled"
         } else {
             "launch 2"
         });

@@ -3,6 +3,7 @@
 use crate::support::{Output, Scratch};
 use crate::{events, expectations, record};
 use serde_json::{Value, json};
+use std::collections::HashSet;
 
 fn finds_what_is_expected(flags: &[&str], situation: &str) -> (Scratch, Output) {
     let scratch = Scratch::new();
@@ -68,7 +69,10 @@ fn a_buffer_that_was_overwritten_is_not_passed_off_as_the_guilty_one() {
 fn it_works_beside_dumps_and_hashes() {
     for flags in [&["--hash"][..], &["--dump", "*"]] {
         let (scratch, _) = finds_what_is_expected(flags, "born");
-        assert_eq!(events(&scratch, "buffer").iter().filter(|buffer| buffer["hash"].is_string()).count(), 8);
+        let hashed = events(&scratch, "buffer").into_iter().filter(|buffer| buffer["hash"].is_string());
+        // A dump of the guilty launch has the hash that it takes the place of.
+        let distinct: HashSet<_> = hashed.map(|it| json!([it["launch"], it["arg"], it["hash"]]).to_string()).collect();
+        assert_eq!(distinct.len(), 8);
     }
 }
 

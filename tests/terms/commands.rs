@@ -26,19 +26,19 @@ fn every_command_leads_with_the_programs_terms() {
     let scratch = Scratch::new();
     model::dumped(&scratch, "good", |_| {});
     model::dumped(&scratch, "run", |output| output[model::LAST] = f32::NAN);
-    for line in ["dumps run --launch 5", "show run --launch 5", "nan run", "diff good run"] {
+    for line in ["dumps run --launch 5", "show run --launch 5", "nan run --launches 1-5", "diff good run"] {
         assert_has(&rows(&scratch, line)[0], fifth());
     }
     assert_has(&rows(&scratch, "log run --launch 5")[0]["launches"][0], fifth());
     assert_has(&traced_launch(&scratch, "--steps 1 --modules decoder.ffn"), fifth());
-    assert_has(&rows(&scratch, "nan run")[0]["spread"][0], json!({"launch": 6, "operator": "SqrtBackward0"}));
+    assert_has(&rows(&scratch, "nan run")[0]["chain"][0], json!({"launch": 9, "operator": "SqrtBackward0"}));
 
     gputap(&scratch, "log run --launch 5", 0).prints(&format!("\n    {FIFTH}\n"));
     gputap(&scratch, "show run --launch 5 --arg 1", 0).prints(&format!("f32[1, 2, 3] (argument 1) after {FIFTH}\n"));
     gputap(&scratch, "diff good run", 1).prints(&format!("The first difference is in {FIFTH}:\n"));
-    let nan = gputap(&scratch, "nan run", 1);
-    nan.prints(&format!("The first NaN is in {FIFTH}:\n"));
-    nan.prints("  its kernel is gemm\n  it fuses aten::relu from /home/ada/model.py:7\n");
+    let nan = gputap(&scratch, "nan run --launches 1-5", 1);
+    nan.prints(&format!(":\n  {FIFTH}\n"));
+    nan.prints("    its kernel is gemm\n    it fuses aten::relu from /home/ada/model.py:7\n");
     gputap(&scratch, "show run --launch 6 --arg 1", 0).prints("it ran aten::div");
 }
 

@@ -109,6 +109,9 @@ fn a_rule_ignores_a_module_with_those_inside_it_an_operator_or_a_line() {
             model::dump(run, launched, |output| output[0] = if launched.number >= 5 { f32::NAN } else { 0.0 });
         });
         run.exit();
-        assert_eq!(rows(&scratch, "nan run")[0]["launch"], first, "{rule}");
+        // Each launch makes a NaN of its own.
+        let answer = &rows(&scratch, "nan run")[0];
+        let births = answer["other_chains"].as_array().unwrap().iter().chain([answer]);
+        assert_eq!(births.map(|row| row["launch"].as_u64()).min(), Some(Some(first)), "{rule}");
     }
 }

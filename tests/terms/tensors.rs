@@ -52,14 +52,14 @@ fn nan_and_diff_name_an_index_and_look_past_the_gaps() {
     gputap(&scratch, "diff good neighbour", 0);
     let expected = json!({"launch": 5, "element": model::LAST, "index": [0, 1, 2], "count": 1, "elements": 6,
                           "shape": model::SHAPE, "role": "written"});
-    let (nan, diff) = (&rows(&scratch, "nan bad")[0], &rows(&scratch, "diff good bad")[0]);
+    let (nan, diff) = (&rows(&scratch, "nan bad --launches 1-5")[0], &rows(&scratch, "diff good bad")[0]);
     assert_has(nan, expected.clone());
     assert_has(diff, expected);
     assert_eq!(nan["origin"], "born");
-    for answer in [nan, diff] {
-        assert_eq!(column(answer["inputs"].as_array().unwrap(), "tensor"), json!(["0.weight"]));
-    }
-    gputap(&scratch, "nan bad", 1).prints("at element [0, 1, 2]:\n  0.weight, f32[3] (argument 0) = 30.0\n");
+    // Nothing shows which of the weights went into that element.
+    assert_eq!(nan["inputs"], json!([]));
+    assert_eq!(column(diff["inputs"].as_array().unwrap(), "tensor"), json!(["0.weight"]));
+    gputap(&scratch, "nan bad", 1).prints("made 1 NaN in f32[1, 2, 3], the first at [0, 1, 2]\n");
     gputap(&scratch, "diff good bad", 1).prints("the first is element [0, 1, 2]: 6.0 in A, NaN in B");
 }
 

@@ -80,9 +80,9 @@ fn memory_that_is_not_followed_is_a_gap() {
 }
 
 #[test]
-fn coverage_counts_the_launches_after_the_finding() {
-    // The first launch has 32 KiB and the second 16 KiB, which is not searched.
-    check(&Scratch::new(), &[], "two_kernels", "ok").exits(1).says("check coverage: 66.6 % of the 48 KiB");
+fn the_launches_after_a_finding_are_checked_too() {
+    // The first launch has 32 KiB and the second 16 KiB, after the NaN.
+    check(&Scratch::new(), &[], "two_kernels", "ok").exits(1).says("check coverage: 100 % of the 48 KiB");
 }
 
 #[test]

@@ -57,6 +57,49 @@ impl Number {
         matches!(self, F8E4M3 | F8E5M2 | F16 | Bf16 | F32 | F64)
     }
 
+    pub const fn is_signed(self) -> bool {
+        !matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
+    }
+
+    /// The number in the first bytes. That is exact, but for 64-bit integers beyond 2^53.
+    pub fn value(self, bytes: &[u8]) -> f64 {
+        let bits = bytes[..self.size()].iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        let unused = 64 - 8 * self.size() as u32;
+        let (exponent_bits, fraction_bits) = match self {
+            Self::F64 => return f64::from_bits(bits),
+            Self::F32 => return f32::from_bits(bits as u32).into(),
+            Self::Bf16 => return f32::from_bits((bits as u32) << 16).into(),
+            Self::F16 => (5, 10),
+            Self::F8E5M2 => (5, 2),
+            Self::F8E4M3 => (4, 3),
+            _ if self.is_signed() => return ((bits << unused) as i64 >> unused) as f64,
+            _ => return bits as f64,
+        };
+        let (top, one) = ((1 << exponent_bits) - 1, 1u64 << fraction_bits);
+        let (exponent, fraction) = ((bits >> fraction_bits) as i32 & top, bits & (one - 1));
+        let magnitude = match exponent {
+            _ if self == Self::F8E4M3 && bits & 0x7f == 0x7f => f64::NAN,
+            _ if self != Self::F8E4M3 && exponent == top => [f64::NAN, f64::INFINITY][usize::from(fraction == 0)],
+            0 => fraction as f64 / one as f64 * 2f64.powi(1 - top / 2),
+            _ => (one + fraction) as f64 / one as f64 * 2f64.powi(exponent - top / 2),
+        };
+        if bits >> (63 - unused) == 1 { -magnitude } else { magnitude }
+    }
+
+    /// The greatest magnitude that is no more than `limit`: an integer's as it is, and a float's bits without the sign.
+    pub fn magnitude_within(self, limit: f64) -> u64 {
+        if !self.is_float() {
+            return limit as u64;
+        }
+        // Floats rise with their bits, and no NaN is within a limit.
+        let (mut within, mut beyond) = (0, u64::MAX >> (65 - 8 * self.size()));
+        while beyond - within > 1 {
+            let middle = within + (beyond - within) / 2;
+            *if self.value(&middle.to_le_bytes()) <= limit { &mut within } else { &mut beyond } = middle;
+        }
+        within
+    }
+
     pub fn name(self) -> &'static str {
         SPELLINGS[self as usize].1[0]
     }
@@ -173,6 +216,26 @@ impl TryFrom<String> for ElementType {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// From IEEE 754 and OCP's table of 8-bit floats.
+    #[test]
+    fn bits_have_their_values_and_limits_their_bits() {
+        use Number::*;
+        for (number, bits, value) in [
+            (F16, 0x7bff, 65504.0),
+            (F16, 0x0001, 2f64.powi(-24)),
+            (Bf16, 0x4049, 3.140625),
+            (F8E4M3, 0x7e, 448.0),
+            (F8E5M2, 0x7b, 57344.0),
+            (F32, 0x4479_c000, 999.0),
+            (I16, 300, 300.0),
+        ] {
+            assert_eq!(number.value(&u64::to_le_bytes(bits)), value, "{number:?}");
+            assert_eq!(number.magnitude_within(value * 1.000_000_01), bits, "{number:?}");
+        }
+        assert_eq!((F16.value(&[0, 0xfc]), I8.value(&[0x80]), U8.value(&[0x80])), (f64::NEG_INFINITY, -128.0, 128.0));
+        assert!(F16.value(&[1, 0x7c]).is_nan() && F8E4M3.value(&[0xff]).is_nan());
+    }
 
     #[test]
     fn names_read_back_with_their_sizes() {

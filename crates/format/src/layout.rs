@@ -29,6 +29,8 @@ pub const INDEX: &str = "index.jsonl";
 pub const PACKED_INDEX: &str = "index.jsonl.gz";
 /// An empty file that is there while the index lacks lines, which the index itself may have no room to say.
 pub const INCOMPLETE: &str = "incomplete";
+/// A [`crate::chains::Chains`], once a check has found a bad value.
+pub const CHAINS: &str = "chains.json";
 pub const JOURNAL: &str = "journal";
 pub const DUMPS: &str = "dumps";
 pub const PROGRAMS: &str = "programs";

@@ -1,6 +1,7 @@
 //! Settings and on-disk formats. The preloaded library writes and the command reads through these same definitions.
 
 pub mod c_types;
+pub mod chains;
 pub mod devices;
 pub mod driver;
 pub mod dump;

@@ -5,12 +5,14 @@ use gputap_format::journal::{Launched, Name};
 use std::ops::{Range, RangeInclusive};
 
 /// One life of some bytes. A block that a pool hands out again is another `Memory`, and a sub-buffer is part of its parent's.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Memory(pub u64);
 
 impl Memory {
     /// Stands for all memory.
     pub const ANY: Self = Self(u64::MAX);
+    /// All memory that is known by its address. A graph goes on using the addresses of blocks whose lives have ended.
+    pub const ADDRESSES: Self = Self(u64::MAX - 1);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,6 +80,11 @@ impl Access {
 
     pub fn written(memory: Memory, bytes: Range<u64>) -> Self {
         Self { memory, bytes, role: Role::Written, number: None }
+    }
+
+    /// A write of memory that is known by its address.
+    pub fn at(address: u64, bytes: u64) -> Self {
+        Self::written(Memory::ADDRESSES, address..address.saturating_add(bytes))
     }
 
     /// Whether it changes any byte that `other` uses.

@@ -5,10 +5,15 @@
 
 #![forbid(unsafe_code)]
 
+mod chains;
 mod entry;
+mod in_order;
 mod open;
+pub mod why;
 mod writes;
 
+pub use chains::{Blame, ChainId, Chains, Judged, News, Past, Purpose, Reading, Sight, Tally, Witness};
 pub use entry::{Access, Command, Entry, Memory, Role};
+pub use in_order::InOrder;
 pub use open::{OpenLaunch, OpenLaunches};
 pub use writes::Writes;

@@ -1,6 +1,6 @@
 //! Which command was last to write some bytes, and as what type.
 
-use crate::{Access, Command, Entry, Memory, Role};
+use crate::{Access, Command, Entry, Memory, Past, Role};
 use foldhash::HashMap;
 use gputap_format::element::Number;
 use gputap_format::index::LastWrite;
@@ -38,6 +38,8 @@ struct Stretch {
     order: u64,
     writer: Writer,
     number: Option<Number>,
+    /// Our kernel has been sent to read the bytes as this type since.
+    scanned_as: Option<Number>,
 }
 
 #[derive(Clone, Copy)]
@@ -80,7 +82,7 @@ impl Writes {
         if access.role == Role::Written && !access.bytes.is_empty() {
             self.count += 1;
             let (Range { start, end }, blind_launches) = (access.bytes.clone(), self.blind_launches);
-            let stretch = Stretch { start, end, order: self.count, writer, number: access.number };
+            let stretch = Stretch { start, end, order: self.count, writer, number: access.number, scanned_as: None };
             self.change(access, |history| {
                 history.is_tracked &= !is_held;
                 if std::mem::replace(&mut history.blind_launches, blind_launches) != blind_launches {
@@ -126,6 +128,40 @@ impl Writes {
         let first = numbers.next()?;
         first.filter(|_| numbers.all(|number| number == first))
     }
+
+    /// Where bad values in these bytes would come from, if no launch was seen to write them.
+    pub fn past(&self, access: &Access) -> Past {
+        let is_other = |(old, new): (Number, Number)| old != new && old.size() > 1 && new.size() > 1;
+        match self.last(access.memory, &access.bytes) {
+            LastWrite::Nothing => Past::New,
+            LastWrite::Call(_) => Past::Host,
+            _ if self.number(access.memory, &access.bytes).zip(access.number).is_some_and(is_other) => Past::New,
+            _ => Past::Unseen,
+        }
+    }
+
+    /// Notes that the chains will learn what these bytes hold now. Only whole stretches count.
+    pub fn note_scan(&mut self, access: &Access) {
+        let Range { start, end } = access.bytes;
+        self.change(access, |history| {
+            let met = history.overlapping(start, end);
+            for stretch in history.stretches[met].iter_mut().filter(|it| start <= it.start && it.end <= end) {
+                stretch.scanned_as = access.number;
+            }
+        });
+    }
+
+    /// Whether all these bytes have been scanned as this type since they were last written.
+    pub fn is_scanned(&self, access: &Access) -> bool {
+        let Some(history) = self.tracked(access.memory).filter(|it| it.blind_launches == self.blind_launches) else {
+            return false;
+        };
+        let follows = |end: u64, stretch: &Stretch| {
+            (stretch.start <= end && stretch.scanned_as == access.number).then_some(stretch.end)
+        };
+        access.number.is_some()
+            && history.within(&access.bytes).try_fold(access.bytes.start, follows) >= Some(access.bytes.end)
+    }
 }
 
 impl History {
@@ -140,7 +176,14 @@ impl History {
     }
 
     fn forget(&mut self) {
-        self.stretches = vec![Stretch { start: 0, end: u64::MAX, order: 0, writer: Writer::Forgotten, number: None }];
+        self.stretches = vec![Stretch {
+            start: 0,
+            end: u64::MAX,
+            order: 0,
+            writer: Writer::Forgotten,
+            number: None,
+            scanned_as: None,
+        }];
     }
 
     /// Puts a stretch over whatever lies there.

@@ -64,6 +64,7 @@ fn add_variables(job: &mut Job, module: &Module, capture: &mut Capture) {
             block: None,
             tensor: None,
             is_open_ended: false,
+            is_retyped: false,
             // The driver copies constant memory, which a kernel of another module may not be able to read.
             is_within_reach: false,
         });

@@ -68,7 +68,9 @@ impl Context {
         if dumps || guards::is_on() || poison::is_on() {
             self.pin_staging();
         }
-        self.prober();
+        if let Some(prober) = self.prober().filter(|_| crate::observe::coverage::is_on()) {
+            prober.prepare_reserve();
+        }
     }
 
     pub fn is_destroyed(&self) -> bool {

@@ -8,7 +8,7 @@ use super::{bounds, targets, unfollowed, uninit, waits};
 use crate::call::Call;
 use crate::launch::watches_memory;
 use crate::observe::claims::{Claim, Intent};
-use crate::observe::{Rectangle, check, poison};
+use crate::observe::{Rectangle, check, coverage, poison};
 use crate::system::{peek, peek_item};
 use crate::track::allocations::{self, Space};
 use gputap_format::journal::Work;
@@ -156,6 +156,23 @@ impl Transfer {
         targets::note_copy(self.to, self.spans()[0].1, self.is_linear, function, stream);
     }
 
+    /// Tells the chains of bad values where it takes them.
+    pub fn follow(&self, function: &'static str) {
+        if !coverage::is_on() {
+            return;
+        }
+        let [to, from] = self.spans().map(|(address, bytes)| Access::at(address, bytes));
+        let is_on_device = |address| allocations::at(address).is_some_and(|found| found.space != Space::Host);
+        if self.ends_on_host() && is_on_device(self.from) {
+            check::read_back(from.clone(), function);
+        }
+        match (allocations::at(self.to).is_some(), is_on_device(self.from)) {
+            (true, true) if !self.ends_on_host() => check::copy(from, to, self.is_linear, function),
+            (true, _) if self.is_linear => check::erase(to),
+            _ => {}
+        }
+    }
+
     /// Without `Async`, such a copy returns only when it is done.
     pub fn ends_on_host(&self) -> bool {
         self.bytes > 0
@@ -172,7 +189,7 @@ pub fn transfer(call: &mut Call) {
         return call.answer(INVALID_VALUE);
     }
     let Some(stream) = stream.filter(|stream| !stream.is_captured()) else { return };
-    if check::has_met_no_nan() && !crate::labels::scope::is_narrowed() {
+    if coverage::has_met_no_nan() && !crate::labels::scope::is_narrowed() {
         for read in transfers.iter().filter(|transfer| transfer.ends_on_host()) {
             unfollowed::check_read_back(read, call.row().name, &stream);
         }
@@ -193,6 +210,7 @@ pub fn transfer(call: &mut Call) {
         timer.stop(Work::Copy { function: call.id(), bytes });
     }
     crossings.accepted(&stream, intent == Intent::Block);
+    transfers.iter().for_each(|transfer| transfer.follow(call.row().name));
     drop(claim);
     awaited.into_iter().for_each(waits::conclude);
     call.copied(bytes);

@@ -17,7 +17,7 @@ use crate::gaps;
 use crate::labels::{Position, scope, steps};
 use crate::launch::{self, watches_memory};
 use crate::observe::claims::{Claim, Intent};
-use crate::observe::{Argument, coverage, guards};
+use crate::observe::{Argument, check, coverage, guards};
 use crate::origin::Origin;
 use crate::pipeline::Watch;
 use crate::session::settings;
@@ -188,6 +188,7 @@ impl Job {
         }
         if !is_followed(position.step) && !peers::always_waits(invocation.function.kernel) {
             let _claim = Claim::take(stream.lane(), self.accesses(), Intent::Enqueue);
+            check::unseen_launch(|| vec![Access::ANYTHING]);
             return launch(call, &[Access::ANYTHING]);
         }
         let _reading = self.hold.as_ref().map(Hold::while_enqueuing);

@@ -5,17 +5,17 @@ use super::driver::{
 };
 use super::launch::Job;
 use super::probe::{Probe, Region, Seen, View};
-use super::scan;
 use super::targets::Target;
+use super::{scan, sight};
 use crate::frameworks::pools;
-use crate::launch;
-use crate::observe::check::Scanned;
+use crate::observe::reserve::Piece;
+use crate::observe::scanned::{self, Buffers, Scanned, Sight};
 use crate::observe::shape;
 use crate::observe::waits::{self, Patience};
 use crate::pipeline::{self, Wish};
 use gputap_format::guess::guess;
 use gputap_format::hash::Hash;
-use gputap_format::index::{Buffer, When};
+use gputap_format::index::{Buffer, Launch, When};
 use std::sync::Arc;
 
 pub struct Look {
@@ -23,27 +23,49 @@ pub struct Look {
     when: When,
     /// Of the targets as they were found.
     whole: Option<Seen>,
-    /// They were looked at before the launch, too.
-    is_compared: bool,
+    /// What was planned before the launch. Empty if that was seen too late.
+    regions: Vec<Option<Region>>,
     /// The targets with shorter extents, where the launch has shown where they end, and a look at just those bytes.
     narrowed: Option<(Vec<Target>, Option<Seen>)>,
 }
 
+/// What has been done before a launch.
+#[derive(Default)]
+pub struct Marked {
+    regions: Vec<Option<Region>>,
+    /// There is none if there is nothing to scan.
+    probe: Option<Probe>,
+}
+
+impl Marked {
+    /// With `is_scanned` the look is for the checks, and else only for the targets' extents.
+    pub fn new(job: &Job, is_scanned: bool, is_listed: bool) -> Self {
+        let regions =
+            if is_scanned { sight::regions(job, is_listed) } else { job.targets.iter().map(Target::region).collect() };
+        let probe = Probe::new(&job.stream, &regions).and_then(Probe::look_before);
+        let has_failed = probe.is_none() && regions.iter().flatten().any(|region| region.sight != Sight::Unseen);
+        if has_failed { Self::default() } else { Self { regions, probe } }
+    }
+}
+
 /// A probe with one region for each target.
-pub fn probe(job: &Job, targets: &[Target]) -> Option<Probe> {
-    let region = |target: &Target| {
-        let Buffer { bytes, element, .. } = target.buffer;
-        target.is_within_reach.then_some(Region { address: target.address, bytes, element })
-    };
-    Probe::new(&job.stream, &targets.iter().map(region).collect::<Vec<_>>())
+fn probe(job: &Job, targets: &[Target]) -> Option<Probe> {
+    Probe::new(&job.stream, &targets.iter().map(Target::region).collect::<Vec<_>>())
 }
 
 impl Look {
-    /// `marked` has looked before the launch. Without it, the buffers still show whether they hold any NaN.
-    pub fn new(job: Arc<Job>, wish: Wish, marked: Option<Probe>) -> Self {
-        let (is_compared, is_listed) = (marked.is_some(), wish.dump || wish.hash);
-        let whole = marked.or_else(|| wish.scan.then(|| probe(&job, &job.targets))?).and_then(Probe::look);
-        let mut look = Self { job, when: wish.when, whole, is_compared, narrowed: None };
+    /// Without anything `marked`, the buffers still show whether they hold any NaN.
+    pub fn new(job: Arc<Job>, wish: Wish, Marked { regions, probe: marked }: Marked) -> Self {
+        let is_listed = wish.dump || wish.hash;
+        let whole = match marked {
+            Some(marked) if wish.scan => {
+                sight::note_scans(&job, &regions);
+                marked.keeping(scanned::triggers(job.invocation.function.kernel, job.position)).look()
+            }
+            None if wish.scan && regions.is_empty() => probe(&job, &job.targets).and_then(Probe::look),
+            marked => marked.and_then(Probe::look),
+        };
+        let mut look = Self { job, when: wish.when, whole, regions, narrowed: None };
         let narrowed = is_listed.then(|| look.narrow()).flatten();
         if let Some(targets) = narrowed {
             let seen = probe(&look.job, &targets).and_then(Probe::look);
@@ -86,6 +108,7 @@ impl Look {
     /// Copies the target, if it still has the hash that it had after the launch.
     fn read(&self, operand: usize, stream: u64) -> Option<Vec<u8>> {
         let (target, view) = (&self.job.targets[operand], self.whole.as_ref()?.view(operand)?);
+        self.regions.get(operand).is_none_or(|region| region.is_some_and(|it| it.is_hashed)).then_some(())?;
         let mut bytes = vec![0; target.buffer.bytes as usize];
         target.allocation.is_live().then_some(())?;
         // SAFETY: the copy ends before `bytes` is touched again, and the driver checks the source.
@@ -119,29 +142,46 @@ impl pipeline::Look for Look {
 
     fn scans(&self, arrival: Result<(), &str>) -> Vec<Scanned> {
         let seen = arrival.and(self.whole.as_ref().ok_or("gputap's own kernel could not look at it"));
-        scan::interpret(&self.job, self.is_compared, seen)
+        scan::interpret(&self.job, &self.regions, seen)
+    }
+}
+
+impl Buffers for Look {
+    fn launch(&self) -> Launch {
+        self.job.describe()
     }
 
-    fn record_launch(&self) {
-        launch::record(self.job.describe());
+    fn operand(&self, operand: usize) -> Buffer {
+        let mut buffer = pipeline::Look::buffer(self, operand, true);
+        buffer.bytes = buffer.bytes.min(known_extent(&self.job.targets[operand]));
+        shape::complete(&mut buffer, &[]);
+        buffer
     }
 
-    fn read_intact(&self, wanted: &[usize], mut room: u64, keep: &mut dyn FnMut(usize, Buffer, &[u8])) {
+    fn has_kept(&self) -> bool {
+        self.whole.as_ref().is_some_and(Seen::has_kept)
+    }
+
+    fn kept(&self) -> Vec<Piece> {
+        self.whole.as_ref().map(|seen| seen.kept(self.job.targets.len())).unwrap_or_default()
+    }
+
+    fn intact(&self, wanted: &[usize], mut room: u64) -> Vec<Piece> {
+        if wanted.is_empty() || self.job.stream.context.is_destroyed() {
+            return Vec::new();
+        }
         let _own = OwnCalls::enter(self.job.stream.context.handle);
         // SAFETY: the pointer is a place for the answer.
-        let Some(stream) = ask(|stream| unsafe { cuStreamCreate(stream, NON_BLOCKING) }) else { return };
-        for &operand in wanted {
-            let whole_bytes = self.job.targets[operand].buffer.bytes;
-            let Some(bytes) = (whole_bytes <= room).then(|| self.read(operand, stream)).flatten() else { continue };
-            room -= whole_bytes;
-            let mut buffer = self.buffer(operand, true);
-            buffer.bytes = buffer.bytes.min(known_extent(&self.job.targets[operand]));
-            shape::complete(&mut buffer, &[]);
-            let kept = &bytes[..buffer.bytes as usize];
-            keep(operand, buffer, kept);
-        }
+        let Some(stream) = ask(|stream| unsafe { cuStreamCreate(stream, NON_BLOCKING) }) else { return Vec::new() };
+        let read = |&operand: &usize| {
+            let bytes = (self.job.targets[operand].buffer.bytes <= room).then(|| self.read(operand, stream))??;
+            room -= bytes.len() as u64;
+            Some(Piece { operand, start: 0, bytes })
+        };
+        let pieces = wanted.iter().filter_map(read).collect();
         // SAFETY: the stream is ours and idle.
         unsafe { cuStreamDestroy_v2(stream) };
+        pieces
     }
 }
 

@@ -200,5 +200,6 @@ fn forward_free(call: &mut Call, freed: Option<Arc<Allocation>>) {
 /// The call has taken this memory away.
 pub fn forget(call: &Call, allocation: &Arc<Allocation>) {
     pools::forget(allocation);
+    crate::observe::check::erase(gputap_ledger::Access::at(allocation.base, allocation.size));
     allocations::remove(allocation, call.row().name);
 }

@@ -88,6 +88,7 @@ fn add(job: &mut Job, address: u64, block: Option<Arc<Block>>, known: Buffer) {
         block,
         tensor: None,
         is_open_ended: false,
+        is_retyped: false,
         is_within_reach,
     });
 }

@@ -3,6 +3,7 @@
 use super::functions::Param;
 use super::in_flight::{Finder, Hold};
 use super::invocation::Invocation;
+use super::probe::Region;
 use super::signature::Declared;
 use super::streams::Stream;
 use super::unread::{Obstacle, Unread};
@@ -18,7 +19,7 @@ use crate::track::ledger::{self, Life};
 use crate::track::names;
 use gputap_format::element::{ElementType, Number};
 use gputap_format::index::{self, Buffer, TypeSource};
-use gputap_ledger::{Access, Command, Role};
+use gputap_ledger::{Access, Command, Memory, Past, Role};
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -34,6 +35,8 @@ pub struct Target {
     pub is_open_ended: bool,
     /// Our own kernel may read it.
     pub is_within_reach: bool,
+    /// It was last written as another type.
+    pub is_retyped: bool,
 }
 
 impl Target {
@@ -47,6 +50,16 @@ impl Target {
             role,
             number: element.map(|element| element.number),
         }
+    }
+
+    /// The same by its addresses, as the chains know it.
+    pub fn followed(&self) -> Access {
+        Access { memory: Memory::ADDRESSES, ..self.access() }
+    }
+
+    /// `None` if our kernel may not read it.
+    pub fn region(&self) -> Option<Region> {
+        self.is_within_reach.then(|| Region::new(self.address, self.buffer.bytes, self.buffer.element))
     }
 
     pub fn named_buffer(&self) -> Buffer {
@@ -259,7 +272,10 @@ fn target(
         last_write: life(&allocation, block.as_deref()).last_write(),
         ..word.buffer()
     };
-    Ok(Target { address, buffer, allocation, block, tensor, is_open_ended, is_within_reach })
+    let mut target =
+        Target { address, buffer, allocation, block, tensor, is_open_ended, is_within_reach, is_retyped: false };
+    target.is_retyped = target.block.is_none() && ledger::read().writes.past(&target.access()) == Past::New;
+    Ok(target)
 }
 
 /// Kernels that only move data declare it as integers of a handy size, so there the tensor's own type is better.

@@ -8,7 +8,7 @@ use super::probe::{Probe, Region};
 use super::streams::Stream;
 use super::targets;
 use crate::frameworks::torch;
-use crate::observe::{check, worker};
+use crate::observe::{coverage, worker};
 use crate::track::allocations::{self, Space};
 use crate::track::ledger;
 use crate::{gaps, launch};
@@ -33,7 +33,7 @@ pub fn check_read_back(copy: &Transfer, function: &'static str, stream: &Arc<Str
         return;
     }
     let _own = OwnCalls::enter(stream.context.handle);
-    let probe = Probe::new(stream, &[Some(Region { address: copy.from, bytes, element })]);
+    let probe = Probe::new(stream, &[Some(Region::new(copy.from, bytes, element))]);
     let (lane, memory) = (stream.lane(), allocation.name);
     let Some(seen) = probe.and_then(Probe::look) else { return };
     worker::after(lane, Some(seen.fence()), move |arrival| {
@@ -48,7 +48,7 @@ pub fn check_read_back(copy: &Transfer, function: &'static str, stream: &Arc<Str
 }
 
 fn report(function: &str, memory: gputap_format::journal::Name) {
-    if check::has_met_no_nan() {
+    if coverage::has_met_no_nan() {
         gaps::report(&[Concern::Values], "pass that memory to the kernel as an argument", || {
             format!(
                 "{function} read NaNs from {memory} that no launch was seen to write: a kernel may reach it through \

@@ -1,9 +1,9 @@
 //! A launch's place in a CUDA stream, as the pipeline needs it. All of it runs inside `OwnCalls`.
 
 use super::launch::Job;
-use super::look::{self, Look};
+use super::look::{self, Look, Marked};
 use super::marker::{InStream, Marker};
-use super::probe::Probe;
+use super::targets::Target;
 use super::{bounds, capture, fault, peers, uninit, unread};
 use crate::labels::{Position, scope};
 use crate::launch::{self, Plan, progress};
@@ -23,15 +23,14 @@ pub struct Watched {
     /// Our thread shares it once the launch has its number.
     job: Arc<Job>,
     capture: Option<Capture>,
-    /// It has looked at the targets before the launch.
-    marked: Option<Probe>,
+    marked: Marked,
     /// Right behind the launch, under `GPUTAP_SYNC`.
     end: Option<Result<Arc<Marker>, String>>,
 }
 
 impl Watched {
     pub fn new(job: Job) -> Self {
-        Self { job: Arc::new(job), capture: None, marked: None, end: None }
+        Self { job: Arc::new(job), capture: None, marked: Marked::default(), end: None }
     }
 
     pub fn accesses(&self) -> Vec<Access> {
@@ -66,6 +65,11 @@ impl pipeline::Queue for Watched {
         self.job.targets.iter().map(|target| &target.buffer)
     }
 
+    fn followed(&self) -> Vec<Access> {
+        let accesses = self.job.targets.iter().map(Target::followed);
+        if self.job.hold.is_some() { accesses.collect() } else { vec![Access::ANYTHING] }
+    }
+
     fn buffer(&self, operand: usize, when: When) -> Buffer {
         look::buffer(&self.job, &self.job.targets[operand], when, None)
     }
@@ -91,8 +95,10 @@ impl pipeline::Queue for Watched {
 
     fn mark(&mut self, plan: Plan) {
         let job = &self.job;
-        let narrows = (plan.dump_after || plan.hash) && job.targets.iter().any(|target| target.is_open_ended);
-        self.marked = (plan.scan || narrows).then(|| look::probe(job, &job.targets)?.look_before()).flatten();
+        let is_listed = plan.dump_after || plan.hash;
+        if plan.scan || (is_listed && job.targets.iter().any(|target| target.is_open_ended)) {
+            self.marked = Marked::new(job, plan.scan, is_listed);
+        }
     }
 
     fn accepted(&mut self, number: u64) {
@@ -131,7 +137,7 @@ impl pipeline::Queue for Watched {
     }
 
     fn look(&mut self, wish: Wish) -> Look {
-        Look::new(self.job.clone(), wish, self.marked.take())
+        Look::new(self.job.clone(), wish, std::mem::take(&mut self.marked))
     }
 
     fn arrives(&mut self, look: &Look, patience: Patience) -> bool {

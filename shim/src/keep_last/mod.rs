@@ -47,14 +47,20 @@ pub fn is_on() -> bool {
     settings().keep_last.is_some()
 }
 
-/// The launch is about to be dumped or checked. Until [`close`], what leads up to it stays.
-pub fn open(launch: u64) {
-    STATE.lock().open.insert(launch, Dumps::default());
+/// A launch that may still get dumps or findings. Until this is dropped, what leads up to it stays.
+pub struct Open(u64);
+
+impl Open {
+    pub fn new(launch: u64) -> Self {
+        STATE.lock().open.insert(launch, Dumps::default());
+        Self(launch)
+    }
 }
 
-/// Its dumps are in the index, and its findings are raised.
-pub fn close(launch: u64) {
-    change(|state| state.close(launch));
+impl Drop for Open {
+    fn drop(&mut self) {
+        change(|state| state.close(self.0));
+    }
 }
 
 pub fn add(launch: u64, dump: Deletable) {

@@ -93,7 +93,7 @@ impl Plan {
             dump_after: capture || (dump && settings.dump_when != DumpWhen::Before),
             hash: chosen && settings.hash,
             capture,
-            scan: is_in_scope && crate::observe::check::is_looking(),
+            scan: is_in_scope && crate::observe::coverage::is_on(),
             is_in_scope,
         }
     }

@@ -1,12 +1,14 @@
 //! How much the `nan` and `inf` checks have looked at, and the gaps where they could not tell.
 
-use super::check::{self, Scanned};
-use crate::session::session;
+use super::scanned::{Scanned, Unchecked};
+use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, now_ns};
 use crate::{gaps, inherited};
 use gputap_format::index::{Buffer, Concern, Coverage, Event, Kernel};
 use gputap_format::layout;
+use gputap_format::settings::Check;
 use gputap_format::text::shell_word;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// How often the running coverage is written to the index, so that a crash leaves a recent one.
 const INTERVAL_NS: u64 = 500_000_000;
@@ -14,22 +16,27 @@ const INTERVAL_NS: u64 = 500_000_000;
 /// With the time at which it was last written.
 static COVERAGE: PerProcess<Lock<(Coverage, u64)>> = PerProcess::new();
 
-/// Why a buffer in which nothing was found is not known to be clean.
-pub enum Unchecked {
-    /// It could not be read, for this reason.
-    Unread(String),
-    /// The launch wrote the bits of a NaN or an infinity into memory that may hold other things than floats.
-    UnknownType,
-    /// It held NaNs before, and the same bits after. The launch may have computed them anew.
-    OverOlder,
-    /// The same after launches out of scope, which may have made them.
-    FromOutsideScope,
+/// Some launch has made a NaN, be it one that the user ignores.
+static HAS_MET_NAN: PerProcess<AtomicBool> = PerProcess::new();
+
+/// Whether launches are scanned.
+pub fn is_on() -> bool {
+    settings().sought().contains(&true)
+}
+
+pub fn note_nan() {
+    HAS_MET_NAN.store(true, Relaxed);
+}
+
+/// Whether any NaN in device memory is still news.
+pub fn has_met_no_nan() -> bool {
+    settings().checks(Check::Nan) && !HAS_MET_NAN.load(Relaxed)
 }
 
 /// Counts what a launch wrote, and reports what could not be told of it.
 pub fn add(launch: u64, kernel: &Kernel, scans: &[Scanned]) {
-    let written = || scans.iter().filter(|scan| scan.written);
-    for scan in written().filter(|_| check::is_looking()) {
+    let written = || scans.iter().filter(|scan| scan.written > 0 || scan.doubt.is_some());
+    for scan in written() {
         report_doubt(launch, kernel, scan);
     }
     update(|coverage| {
@@ -39,7 +46,7 @@ pub fn add(launch: u64, kernel: &Kernel, scans: &[Scanned]) {
                 None if holds_integers(&scan.buffer) => &mut coverage.integer_bytes,
                 None => &mut coverage.checked_bytes,
             };
-            *tally += scan.buffer.bytes;
+            *tally += scan.written;
         }
     });
 }
@@ -55,29 +62,29 @@ fn report_doubt(launch: u64, kernel: &Kernel, scan: &Scanned) {
     let name = &kernel.name;
     match &scan.doubt {
         Some(Unchecked::Unread(reason)) => gaps::report(&[Concern::Values], gaps::NO_REMEDY, || {
-            format!("{} of launch {launch} ({name}) was not checked for NaNs: {reason}", scan.title())
+            format!("{} of launch {launch} ({name}) was not checked: {reason}", scan.operand())
         }),
         Some(Unchecked::UnknownType) => {
             let rule = shell_word(&format!("{name}:{}=f32", scan.buffer.arg_text()));
             gaps::report(&[Concern::Values], &format!("name its type, as in --types {rule}"), || {
-                let place = scan.title();
+                let place = scan.operand();
                 format!(
                     "launch {launch} ({name}) wrote bits that may be a NaN or an infinity to {place}, whose type is not known"
                 )
             });
         }
-        Some(Unchecked::OverOlder) if check::has_met_no_nan() => {
+        Some(Unchecked::OverOlder) if has_met_no_nan() => {
             let remedy = "fill it with anything but NaNs first, or accept this with --allow-gaps";
             gaps::report(&[Concern::Values], remedy, || {
-                let place = scan.title();
+                let place = scan.operand();
                 format!(
                     "{place} held the same NaNs before and after launch {launch} ({name}), which may have computed them anew"
                 )
             });
         }
-        Some(Unchecked::FromOutsideScope) if check::has_met_no_nan() => {
+        Some(Unchecked::FromOutsideScope) if has_met_no_nan() => {
             gaps::report(&[Concern::Values], "widen the scope to the launches before it", || {
-                let place = scan.title();
+                let place = scan.operand();
                 format!(
                     "{place} held NaNs before and after launch {launch} ({name}); a launch out of scope may have made them"
                 )
@@ -87,29 +94,16 @@ fn report_doubt(launch: u64, kernel: &Kernel, scan: &Scanned) {
     }
 }
 
-/// Counts the buffers of a launch that came after the search had ended with a finding.
-pub fn add_unsearched<'a>(buffers: impl Iterator<Item = &'a Buffer>) {
-    if check::is_on() {
-        update(|coverage| {
-            for buffer in buffers.filter(|buffer| !buffer.read_only) {
-                let tally =
-                    if holds_integers(buffer) { &mut coverage.integer_bytes } else { &mut coverage.unchecked_bytes };
-                *tally += buffer.bytes;
-            }
-        });
-    }
-}
-
 /// Counts a launch whose memory is not known. The caller reports the gap.
 pub fn add_unseen_launch() {
-    if check::is_on() {
+    if is_on() {
         update(|coverage| coverage.unseen_launches += 1);
     }
 }
 
 /// Counts a buffer that holds no results.
 pub fn add_excused_buffer() {
-    if check::is_on() {
+    if is_on() {
         update(|coverage| coverage.excused_buffers += 1);
     }
 }

@@ -10,6 +10,8 @@ mod files;
 pub mod guards;
 pub mod poison;
 mod rectangle;
+pub mod reserve;
+pub mod scanned;
 pub mod shape;
 mod sink;
 mod snapshot;

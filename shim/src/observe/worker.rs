@@ -72,6 +72,8 @@ struct Job {
 #[derive(Default)]
 struct State {
     lanes: BTreeMap<Lane, VecDeque<Job>>,
+    /// It counts as one of the jobs.
+    closing: Option<fn()>,
     jobs: usize,
     submitted: u64,
     completed: u64,
@@ -115,6 +117,20 @@ pub fn after(lane: Lane, fence: Option<Fence>, job: impl FnOnce(Result<(), Strin
 /// Like [`after`], for work that never delays the program's waits. It has lanes of its own.
 pub fn whenever(lane: Lane, fence: Fence, job: impl FnOnce(Result<(), String>) + Send + 'static) {
     submit(!lane, Job { sequence: 0, durable: false, fence: Some(fence), run: Box::new(job) });
+}
+
+/// Runs `job` once, behind all the jobs that are ready. Only one such job can wait at a time.
+pub fn after_pass(job: fn()) {
+    let mut state = WORKER.state.lock();
+    if state.closing.replace(job).is_none() {
+        state.jobs += 1;
+        WORKER.durable_jobs.fetch_add(1, Ordering::Relaxed);
+        drop(state);
+        if !IS_WORKER.get() {
+            // That wakes our thread.
+            after(0, None, drop);
+        }
+    }
 }
 
 fn submit(lane: Lane, job: Job) {
@@ -319,6 +335,14 @@ fn pass(mut state: MutexGuard<'static, State>) -> MutexGuard<'static, State> {
                 WORKER.progress.notify_all();
             }
         }
+    }
+    if let Some(job) = state.closing.take() {
+        state.outlook = Progress::Imminent;
+        drop(state);
+        let _ = catch_unwind(job);
+        WORKER.durable_jobs.fetch_sub(1, Ordering::Release);
+        state = WORKER.state.lock();
+        (state.jobs, state.completed) = (state.jobs - 1, state.completed + 1);
     }
     state.lanes.retain(|_, jobs| !jobs.is_empty());
     state.outlook =

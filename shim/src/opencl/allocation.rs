@@ -5,6 +5,7 @@ use super::driver::ask;
 use super::memory::{Form, Memory, OBJECTS, Region, SVM};
 use super::{args, events, fresh, image, svm_guards};
 use crate::call::Call;
+use crate::observe::check;
 use crate::track::allocations::{self, Space};
 use crate::track::{ledger, names, usage};
 use gputap_ledger::Command;
@@ -76,6 +77,9 @@ pub fn release(call: &mut Call) {
     {
         usage::freed(memory.name);
         fresh::forget(&memory);
+        if memory.parent.is_none() {
+            check::erase(memory.contents.life.whole());
+        }
     }
 }
 
@@ -120,6 +124,7 @@ pub fn svm_at(address: u64) -> Option<Arc<Memory>> {
 
 pub fn forget_svm(address: u64, function: &'static str) {
     if let Some(allocation) = allocations::at(address).filter(|allocation| allocation.base == address) {
+        svm_at(address).inspect(|memory| check::erase(memory.contents.life.whole()));
         allocations::remove(&allocation, function);
     }
 }

@@ -7,10 +7,9 @@ use super::evidence::Evidence;
 use super::memory::Repetition;
 use super::probe::{self, Answer, Answers, Marks, Question};
 use super::scan::Scan;
-use crate::launch;
-use crate::observe::check::Scanned;
+use crate::observe::reserve::{Piece, Triggers};
+use crate::observe::scanned::{Buffers, Scanned};
 use crate::pipeline::{self, Wish};
-use crate::session::session;
 use gputap_format::hash::Hash;
 use gputap_format::index::{Buffer, Launch, When};
 use std::sync::Arc;
@@ -24,12 +23,20 @@ pub struct Look {
     answers: Option<Arc<Answers>>,
     /// For each operand whose hash the device makes, the position of that question.
     hashed: Vec<Option<usize>>,
+    /// For each question, its operand.
+    asked: Vec<usize>,
     scan: Option<(Scan, Launch)>,
     evidence: Option<Evidence>,
 }
 
 impl Look {
-    pub fn new(chain: &mut Chain, operands: Vec<Operand>, wish: Wish, scan: Option<(Scan, Launch)>) -> Self {
+    pub fn new(
+        chain: &mut Chain,
+        operands: Vec<Operand>,
+        wish: Wish,
+        scan: Option<(Scan, Launch)>,
+        triggers: Triggers,
+    ) -> Self {
         let may_wait = !chain.is_held() && !events::in_callback() && !chain.queue.is_simulated();
         let may_spare_copy = wish.dump && wish.when == When::After && may_wait;
         let mut questions = scan.as_ref().map_or_else(Vec::new, |(scan, _)| scan.questions(&operands));
@@ -42,20 +49,27 @@ impl Look {
             }
             let position = questions.iter().position(|question| question.0 == index).unwrap_or(questions.len());
             if position == questions.len() {
-                let question = Question { region: region.clone(), bytes, hash: true, scan: None, marks: Marks::None };
+                let question = plain_question(operand);
                 questions.push((index, question));
             }
             questions[position].1.hash = true;
             hashed[index] = Some(position);
         }
-        let questions: Vec<_> = questions.into_iter().map(|question| question.1).collect();
-        let answers = probe::ask(chain, &questions, scan.as_ref().and_then(|(scan, _)| scan.marks()));
+        let triggers = if questions.iter().any(|it| it.1.scan.is_some()) { triggers } else { Triggers::default() };
+        for (index, operand) in operands.iter().enumerate().filter(|(_, it)| triggers.any() && it.buffer.bytes > 0) {
+            if let Some((_, question)) = questions.iter_mut().find(|question| question.0 == index) {
+                question.is_evidence = true;
+            } else if probe::has_room(questions.len(), &operand.region, &chain.queue) {
+                questions.push((index, Question { is_evidence: true, ..plain_question(operand) }));
+            }
+        }
+        let (asked, questions): (Vec<_>, Vec<_>) = questions.into_iter().unzip();
+        let answers = probe::ask(chain, &questions, scan.as_ref().and_then(|(scan, _)| scan.marks()), triggers);
         if answers.is_none() {
             hashed.fill(None);
         }
-        let may_be_kept = scan.is_some() && !wish.dump && session().recording.is_some();
-        let evidence = may_be_kept.then(|| Evidence::secure(chain, &operands));
-        Self { when: wish.when, operands, answers, hashed, scan, evidence }
+        let evidence = scan.is_some().then(|| Evidence::secure(chain, &operands));
+        Self { when: wish.when, operands, answers, hashed, asked, scan, evidence }
     }
 
     fn answers(&self) -> Option<Vec<Answer>> {
@@ -89,17 +103,39 @@ impl pipeline::Look for Look {
         let answers = arrival.map(|()| self.answers().unwrap_or_default());
         scan.tally(&self.operands, answers.as_deref().map_err(|reason| *reason), work_items)
     }
+}
 
-    fn record_launch(&self) {
-        self.scan.iter().for_each(|(_, launch)| launch::record(launch.clone()));
+impl Buffers for Look {
+    fn launch(&self) -> Launch {
+        self.scan.as_ref().map(|(_, launch)| launch.clone()).unwrap_or_default()
     }
 
-    fn read_intact(&self, wanted: &[usize], room: u64, keep: &mut dyn FnMut(usize, Buffer, &[u8])) {
-        if let Some(evidence) = &self.evidence {
-            evidence
-                .read(&self.operands, wanted, room, |operand, bytes| keep(operand, self.buffer(operand, true), bytes));
-        }
+    fn operand(&self, operand: usize) -> Buffer {
+        pipeline::Look::buffer(self, operand, true)
     }
+
+    fn has_kept(&self) -> bool {
+        self.answers.as_ref().is_some_and(|answers| answers.kept().is_some())
+    }
+
+    fn kept(&self) -> Vec<Piece> {
+        let Some((evidence, (reserve, kept))) =
+            self.evidence.as_ref().zip(self.answers.as_ref().and_then(|it| it.kept()))
+        else {
+            return Vec::new();
+        };
+        let pieces = kept.iter().zip(evidence.read_reserve(reserve, kept.iter().map(|kept| kept.place.clone())));
+        pieces.map(|(kept, bytes)| Piece { operand: self.asked[kept.question], start: kept.start, bytes }).collect()
+    }
+
+    fn intact(&self, wanted: &[usize], room: u64) -> Vec<Piece> {
+        self.evidence.as_ref().map(|evidence| evidence.read_intact(&self.operands, wanted, room)).unwrap_or_default()
+    }
+}
+
+fn plain_question(operand: &Operand) -> Question {
+    let (region, bytes) = (operand.region.clone(), operand.buffer.bytes);
+    Question { region, bytes, hash: false, scan: None, marks: Marks::None, is_evidence: false }
 }
 
 /// Whether to hash it on the device first. One that keeps changing gets another chance now and then.

@@ -7,18 +7,18 @@ use super::memory::{Form, Region};
 use super::queue::Queue;
 use super::read;
 use super::readings::{MOST_RUNS, Reading};
+use super::reserve::{Reserve, Reserves};
 use super::scratch::Scratch;
 use super::signature;
 use super::table::is_live;
 use crate::call::Call;
 use crate::gaps;
+use crate::observe::reserve::{self, Taken, Triggers};
 use crate::observe::worker;
-use crate::session::settings;
 use crate::system::{Lock, PerProcess};
 use gputap_format::element::Number;
 use gputap_format::hash::{Hash, Sum};
 use gputap_format::index::Concern;
-use gputap_format::settings::Check;
 use gputap_specs::Kind;
 use opencl_sys::*;
 use std::collections::HashMap;
@@ -29,6 +29,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 const SOURCE: &str = concat!(
     "#define DEVICE static inline __attribute__((always_inline))\n",
     include_str!("../../kernels/hash.h"),
+    include_str!("../../kernels/keep.h"),
     include_str!("../../kernels/probe.cl")
 );
 const BUFFERS_A_LAUNCH: usize = 16;
@@ -41,6 +42,11 @@ const HASH: u32 = 1;
 const SCAN: u32 = 2;
 const REMEMBER: u32 = 4;
 const COMPARE: u32 = 8;
+const RANGE: u32 = 16;
+const INTEGERS: u32 = 32;
+const SIGNED: u32 = 64;
+const KEEP_FOR_NANS: u32 = 128;
+const KEEP_FOR_OTHERS: u32 = 256;
 
 /// See kernels/probe.cl.
 #[repr(C)]
@@ -67,6 +73,11 @@ struct Task {
     first_stayed: AtomicU32,
     has_sample: AtomicU32,
     sample: [[AtomicU32; 4]; SAMPLE_WORDS / 4],
+    kept_units: u32,
+    kept_from: AtomicU32,
+    tail: u32,
+    finished_groups: u32,
+    heads: [AtomicU32; 2],
 }
 
 /// What a kernel argument is set to.
@@ -92,6 +103,8 @@ pub struct Question {
     pub hash: bool,
     pub scan: Option<Reading>,
     pub marks: Marks,
+    /// Its bytes go to the reserve if the launch turns out to be guilty.
+    pub is_evidence: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -119,6 +132,15 @@ pub struct Answers {
     /// For each task, the question that it is part of.
     questions: Vec<usize>,
     read: Event,
+    reserve: Option<Arc<Reserve>>,
+}
+
+/// A question's bytes in the reserve.
+pub struct Kept {
+    pub question: usize,
+    /// In the question's bytes, and in the reserve.
+    pub start: u64,
+    pub place: std::ops::Range<u64>,
 }
 
 /// One launch of our kernel, for the tasks that follow those of the step before.
@@ -138,6 +160,7 @@ struct Probe {
     program: Owned,
     group: u64,
     most_groups: u64,
+    reserves: Reserves,
 }
 
 /// By context and device. `None` where it cannot be built.
@@ -169,9 +192,14 @@ pub fn prepare(queue: &Queue) {
 }
 
 /// Enqueues the questions. Later jobs of the chain's lane find the answers there.
-pub fn ask(chain: &mut Chain, questions: &[Question], marks: Option<&Scratch>) -> Option<Arc<Answers>> {
+pub fn ask(
+    chain: &mut Chain,
+    questions: &[Question],
+    marks: Option<&Scratch>,
+    triggers: Triggers,
+) -> Option<Arc<Answers>> {
     let probe = (!questions.is_empty()).then(|| Probe::of(&chain.queue)).flatten()?;
-    let asked = probe.enqueue(chain, questions, marks).map(Arc::new);
+    let asked = probe.enqueue(chain, questions, marks, triggers).map(Arc::new);
     let complain = |why: &String| {
         gaps::report(&[Concern::Values], gaps::NO_REMEDY, || format!("gputap's own OpenCL kernel cannot run: {why}"))
     };
@@ -230,11 +258,28 @@ impl Probe {
                 log.unwrap_or_default().lines().find(|line| line.contains("error")).unwrap_or_default()
             )
         })?;
-        Ok(Self { idle_kernels: Lock::default(), program, group, most_groups: units * 8 })
+        Ok(Self {
+            idle_kernels: Lock::default(),
+            program,
+            group,
+            most_groups: units * 8,
+            reserves: Reserves::default(),
+        })
     }
 
-    fn enqueue(&self, chain: &mut Chain, questions: &[Question], marks: Option<&Scratch>) -> Result<Answers, String> {
-        let (tasks, owners, steps) = divide(questions, &chain.queue);
+    fn enqueue(
+        &self,
+        chain: &mut Chain,
+        questions: &[Question],
+        marks: Option<&Scratch>,
+        triggers: Triggers,
+    ) -> Result<Answers, String> {
+        let (mut tasks, owners, steps) = divide(questions, &chain.queue);
+        let is_at_once = steps.len() == 1 && steps[0].copy.is_none() && tasks.len() == questions.len();
+        let reserve = (is_at_once && triggers.any()).then(|| self.reserves.of(chain)).flatten();
+        if let Some(reserve) = &reserve {
+            plan_keeping(&mut tasks, questions, triggers, reserve);
+        }
         let (tasks, flags) = (tasks.into_boxed_slice(), CL_MEM_READ_WRITE | CL_MEM_COPY_HOST_PTR);
         let (place, size) = (tasks.as_ptr().cast::<u8>(), size_of_val(&*tasks) as u64);
         // SAFETY: the context is that of a live queue, and the driver copies that many bytes.
@@ -253,6 +298,7 @@ impl Probe {
         let kernel = idle.map_or_else(|| signature::kernel_of(&self.program, "gputap_probe"), Ok)?;
         set_pointer(&kernel, 0, Pointer::Buffer(table))?;
         set_pointer(&kernel, 2, Pointer::Buffer(marks.map_or(0, |marks| marks.buffer.handle)))?;
+        set_pointer(&kernel, 3, Pointer::Buffer(reserve.as_ref().map_or(0, |reserve| reserve.handle())))?;
         let mut first_task = 0;
         for step in &steps {
             if let Some((question, bytes)) = &step.copy {
@@ -263,7 +309,7 @@ impl Probe {
             for slot in 0..BUFFERS_A_LAUNCH {
                 let pointer =
                     step.pointers.get(slot).map_or(Pointer::Buffer(0), |it| it.unwrap_or(Pointer::Buffer(copy)));
-                set_pointer(&kernel, 3 + slot as u32, pointer)?;
+                set_pointer(&kernel, 4 + slot as u32, pointer)?;
             }
             let groups = step.largest.div_ceil(64 << 10).clamp(1, self.most_groups);
             let (global, local) = ([groups * self.group, step.tasks as u64], [self.group, 1]);
@@ -275,8 +321,24 @@ impl Probe {
 
         // SAFETY: `Answers` keeps the tasks until the read is over.
         unsafe { enqueue!(chain, clEnqueueReadBuffer(table, CL_FALSE, 0, size, place.cast_mut())) }?;
-        Ok(Answers { tasks, questions: owners, read: chain.last().cloned().ok_or("no event")? })
+        Ok(Answers { tasks, questions: owners, read: chain.last().cloned().ok_or("no event")?, reserve })
     }
+}
+
+/// Whether one more question, about this region, leaves them all to one launch of our kernel.
+pub fn has_room(questions: usize, region: &Region, queue: &Queue) -> bool {
+    questions < BUFFERS_A_LAUNCH && region.bytes <= LARGEST_TASK && Pointer::to(region, queue).is_some()
+}
+
+/// There is one task for each question.
+fn plan_keeping(tasks: &mut [Task], questions: &[Question], triggers: Triggers, reserve: &Reserve) {
+    let mut shares: Vec<_> = questions.iter().map(|it| if it.is_evidence { it.bytes } else { 0 }).collect();
+    reserve::share_out(&mut shares);
+    let flags = if triggers.nans { KEEP_FOR_NANS } else { 0 } | if triggers.others { KEEP_FOR_OTHERS } else { 0 };
+    for (task, share) in tasks.iter_mut().zip(shares) {
+        (task.flags, task.kept_units) = (task.flags | flags, share as u32);
+    }
+    tasks[0].tail = reserve.tail();
 }
 
 /// The tasks, the question of each, and the launches that carry them out.
@@ -359,8 +421,13 @@ impl Task {
             _ => 0x7f,
         };
         let nan = if reading.number == Number::F8E4M3 { infinity } else { infinity + 1 };
-        let bad = if settings().checks(Check::Inf) { infinity } else { nan };
-        (self.infinity, self.least_nan, self.bad_carry) = (infinity, nan, in_each_number(sign - bad));
+        let large = reading.limit.map(|within| within.saturating_add(1));
+        (self.infinity, self.least_nan) = (infinity, large.unwrap_or(nan));
+        self.bad_carry = in_each_number(sign - large.unwrap_or(infinity).min(sign));
+        if large.is_some() {
+            let integers = if reading.number.is_signed() { INTEGERS | SIGNED } else { INTEGERS };
+            self.flags |= RANGE | if reading.number.is_float() { 0 } else { integers };
+        }
         (self.signs, self.number_size) = (in_each_number(sign), size as u32);
         if reading.is_untyped {
             // The bits below those that a processor's NaN has set, as a half, or as a float or a double's upper word.
@@ -407,8 +474,30 @@ impl Answers {
     }
 }
 
+impl Answers {
+    fn taken(&self) -> Option<(&Reserve, Taken)> {
+        Some((self.reserve.as_ref()?, Taken::new(self.tasks[0].heads.each_ref().map(|head| head.load(Relaxed)))?))
+    }
+
+    /// The reserve's handle, and what the device has put there. Only once the answers have arrived.
+    pub fn kept(&self) -> Option<(u64, Vec<Kept>)> {
+        let (reserve, taken) = self.taken()?;
+        let mut offset = taken.offset(self.tasks.iter().map(|task| u64::from(task.kept_units)).sum());
+        let kept = |(question, task): (usize, &Task)| {
+            let (start, room) = (u64::from(task.kept_from.load(Relaxed)), u64::from(task.kept_units) * reserve::UNIT);
+            let place = offset..offset + room.min(u64::from(task.bytes) - start);
+            offset += room;
+            Kept { question, start, place }
+        };
+        Some((reserve.handle(), self.tasks.iter().enumerate().map(kept).filter(|it| !it.place.is_empty()).collect()))
+    }
+}
+
 impl Drop for Answers {
     fn drop(&mut self) {
+        if let Some((reserve, taken)) = self.taken() {
+            reserve.give_back(taken);
+        }
         // At exit we give up on commands that may yet run.
         if self.read.status() > CL_COMPLETE {
             std::mem::forget(std::mem::take(&mut self.tasks));

@@ -1,6 +1,7 @@
-//! The ways in which a buffer's bytes are read as floats, in the search for NaNs and infinities.
+//! The ways in which a buffer's bytes are read as numbers, in the search for bad values.
 
 use super::arguments::Operand;
+use crate::session::settings;
 use gputap_format::element::{ElementType, Lanes, Number};
 use gputap_format::guess::guess;
 use gputap_format::index::{Buffer, Structure, TypeSource};
@@ -19,6 +20,8 @@ pub struct Reading {
     pub runs: Vec<Range<u32>>,
     /// The bytes may be anything, so only the bits that processors give their NaNs count. `F32` covers `F64` too.
     pub is_untyped: bool,
+    /// It is there for the numbers of a larger magnitude, in the place of NaNs and infinities.
+    pub limit: Option<u64>,
 }
 
 /// What the values that a reading has met are taken for.
@@ -31,11 +34,20 @@ pub enum Meaning {
 
 impl Reading {
     fn whole(number: Number, is_untyped: bool) -> Self {
-        Self { number, period: 0, runs: Vec::new(), is_untyped }
+        Self { number, period: 0, runs: Vec::new(), is_untyped, limit: None }
+    }
+
+    pub fn all_of(operand: &Operand) -> Vec<Self> {
+        let mut readings = Self::of_floats(operand);
+        let Some(limit) = settings().max_abs else { return readings };
+        let mut typed: Vec<_> = readings.iter().filter(|reading| !reading.is_untyped).cloned().collect();
+        typed.extend(plain_number(&operand.buffer).filter(|_| typed.is_empty()).map(|it| Self::whole(it, false)));
+        readings.extend(typed.into_iter().map(|it| Self { limit: Some(it.number.magnitude_within(limit)), ..it }));
+        readings
     }
 
     /// None for a buffer that is known to hold no floats.
-    pub fn all_of(operand: &Operand) -> Vec<Self> {
+    fn of_floats(operand: &Operand) -> Vec<Self> {
         let buffer = &operand.buffer;
         match (&buffer.structure, buffer.element) {
             _ if buffer.bytes == 0 => Vec::new(),
@@ -43,7 +55,7 @@ impl Reading {
             (Some(structure), _) => Self::of_structure(structure),
             (_, Some(ElementType { number, lanes: Lanes::PaddedThree })) if number.is_float() => {
                 let (size, used) = (number.size() as u32, 0..3 * number.size() as u32);
-                vec![Self { number, period: 4 * size, runs: vec![used], is_untyped: false }]
+                vec![Self { number, period: 4 * size, runs: vec![used], is_untyped: false, limit: None }]
             }
             (_, Some(element)) if element.number.is_float() => vec![Self::whole(element.number, false)],
             _ if built_for(buffer).is_some() => match built_for(buffer) {
@@ -72,7 +84,13 @@ impl Reading {
                     }
                 }
             }
-            let reading = |runs: &[_]| Self { number, period: structure.bytes, runs: runs.into(), is_untyped: false };
+            let reading = |runs: &[_]| Self {
+                number,
+                period: structure.bytes,
+                runs: runs.into(),
+                is_untyped: false,
+                limit: None,
+            };
             readings.extend(runs.chunks(MOST_RUNS).map(reading));
         }
         readings
@@ -80,6 +98,9 @@ impl Reading {
 
     /// `sample` is that of an answer with any NaN or infinity that is fresh.
     pub fn meaning(&self, buffer: &Buffer, sample: &[u8]) -> Meaning {
+        if self.limit.is_some() {
+            return Meaning::Floats(self.number);
+        }
         if !self.is_untyped {
             let may_be_cast =
                 self.period == 0 && self.number.size() >= 4 && buffer.type_source == Some(TypeSource::ArgumentInfo);
@@ -111,6 +132,12 @@ impl Reading {
             _ => Meaning::Unclear,
         }
     }
+}
+
+/// The type of all its numbers, if that is known.
+pub fn plain_number(buffer: &Buffer) -> Option<Number> {
+    let declared = buffer.element.filter(|element| element.lanes != Lanes::PaddedThree && !is_raw_bytes(buffer));
+    built_for(buffer).or(declared.map(|element| element.number)).filter(|_| buffer.bytes > 0)
 }
 
 /// A rule of the user's counts for more.

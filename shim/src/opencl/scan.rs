@@ -5,10 +5,13 @@ use super::chain::Chain;
 use super::probe::{self, Answer, Answers, Marks, Question};
 use super::readings::{self, Meaning, Reading};
 use super::scratch::{BUDGET, Scratch};
-use crate::observe::check::{Scanned, StayingNans, Tally};
-use crate::observe::coverage::Unchecked;
+use crate::observe::reserve::Triggers;
+use crate::observe::scanned::{Scanned, StayingNans, Unchecked};
+use crate::session::settings;
 use crate::track::ledger;
-use gputap_format::index::{Buffer, TypeSource};
+use gputap_format::chains::Bad;
+use gputap_format::index::{Buffer, Role, TypeSource};
+use gputap_ledger::{Access, Past, Sight, Tally};
 use std::sync::{Arc, OnceLock};
 
 /// How many views of one memory object are remembered.
@@ -21,6 +24,8 @@ type Finds = Arc<OnceLock<Found>>;
 struct Found {
     /// NaNs, then infinities.
     counts: [u64; 2],
+    /// The offset of the first of each, where that is known.
+    firsts: [Option<u64>; 2],
     /// `None` where nothing has shown it.
     meaning: Option<Meaning>,
 }
@@ -48,6 +53,8 @@ pub struct Scan {
     subjects: Vec<Subject>,
     inputs: Option<Arc<Answers>>,
     marks: Option<Scratch>,
+    /// For each operand.
+    pasts: Vec<Past>,
 }
 
 /// One reading of one operand.
@@ -98,7 +105,14 @@ impl Subject {
 
     fn question(&self, operands: &[Operand], marks: Marks) -> Question {
         let region = operands[self.operand].region.clone();
-        Question { region, bytes: self.view.bytes, hash: false, scan: Some(self.view.reading.clone()), marks }
+        Question {
+            region,
+            bytes: self.view.bytes,
+            hash: false,
+            scan: Some(self.view.reading.clone()),
+            marks,
+            is_evidence: false,
+        }
     }
 
     /// The scan that was last before the launch. On another queue it may not have been judged yet.
@@ -109,7 +123,8 @@ impl Subject {
     fn found(&self, buffer: &Buffer, answer: &Answer, earlier: Option<Meaning>) -> Found {
         let is_fresh = answer.found.iter().any(|found| found.fresh > 0);
         let meaning = is_fresh.then(|| self.view.reading.meaning(buffer, &answer.sample)).or(earlier);
-        Found { counts: answer.found.map(|found| found.count), meaning }
+        let firsts = answer.found.map(|found| found.first.filter(|_| found.fresh == found.count));
+        Found { counts: answer.found.map(|found| found.count), firsts, meaning }
     }
 }
 
@@ -139,8 +154,9 @@ impl Scan {
             |subject: &Subject| subject.question(operands, subject.marks.map_or(Marks::None, Marks::Remember));
         let questions: Vec<_> =
             subjects.iter().filter(|subject| subject.asked_before.is_some()).map(question).collect();
-        let inputs = probe::ask(chain, &questions, marks.as_ref());
-        Self { subjects, inputs, marks }
+        let inputs = probe::ask(chain, &questions, marks.as_ref(), Triggers::default());
+        let past = |operand: &Operand| ledger::read().writes.past(&operand.access());
+        Self { subjects, inputs, marks, pasts: operands.iter().map(past).collect() }
     }
 
     /// Call it once the launch has changed the versions of what it writes.
@@ -173,17 +189,7 @@ impl Scan {
 
     /// `outputs` begin with the answers to [`Scan::questions`].
     pub fn tally(&self, operands: &[Operand], outputs: Result<&[Answer], &str>, work_items: u64) -> Vec<Scanned> {
-        let blank = |(index, operand): (usize, &Operand)| Scanned {
-            operand: index,
-            buffer: operand.buffer.clone(),
-            arg_name: operand.arg_name.clone(),
-            written: !operand.buffer.read_only,
-            is_input: operand.buffer.read_only,
-            doubt: readings::is_askew(&operand.buffer)
-                .then(|| Unchecked::Unread("the floats of its packed struct are not aligned".into())),
-            ..Scanned::default()
-        };
-        let mut scans: Vec<_> = operands.iter().enumerate().map(blank).collect();
+        let mut scans: Vec<_> = operands.iter().zip(&self.pasts).map(|(operand, &past)| blank(operand, past)).collect();
         let inputs = self.inputs.as_ref().and_then(|inputs| inputs.get());
         let mut answers = outputs.unwrap_or_default().iter();
         for subject in &self.subjects {
@@ -193,15 +199,22 @@ impl Scan {
             }
             let before = subject.found_before();
             if !subject.is_writable {
-                if let Some(Found { counts, meaning: Some(Meaning::Floats(_)) }) = before {
-                    scan.nan.before += counts[0];
-                    scan.inf.before += counts[1];
+                match before {
+                    Some(Found { counts, meaning: Some(Meaning::Floats(_)), .. }) => {
+                        for (count, &kind) in counts.into_iter().zip(subject.kinds()) {
+                            let tally = &mut scan.reading.tallies[kind as usize];
+                            (tally.before, tally.after) = (tally.before + count, tally.after + count);
+                        }
+                    }
+                    Some(_) => {}
+                    None => scan.reading.sight = Sight::Unseen,
                 }
             } else if let Some(output) = answers.next() {
                 let after = subject.found(declared, output, before.and_then(|before| before.meaning));
                 let _ = subject.after.set(after);
                 subject.compare(scan, before, after, output, work_items);
             } else {
+                scan.reading.sight = Sight::Unseen;
                 scan.doubt =
                     Some(Unchecked::Unread(outputs.err().unwrap_or("gputap's own kernel gave no answer").into()));
             }
@@ -210,7 +223,44 @@ impl Scan {
     }
 }
 
+/// The operand as the chains know it.
+pub fn followed(operand: &Operand) -> Access {
+    let access = operand.access();
+    let end = if operand.buffer.image.is_some() { access.bytes.end } else { access.bytes.start + operand.buffer.bytes };
+    let role = if operand.is_writable { gputap_ledger::Role::Written } else { gputap_ledger::Role::Read };
+    Access { bytes: access.bytes.start..end, role, number: readings::plain_number(&operand.buffer), ..access }
+}
+
+/// An operand in which nothing has been found yet.
+fn blank(operand: &Operand, past: Past) -> Scanned {
+    let buffer = operand.buffer.clone();
+    let role = if operand.is_writable { Role::Unknown } else { Role::Read };
+    let is_untyped = readings::plain_number(&buffer).is_none() && buffer.structure.is_none() && buffer.bytes > 0;
+    let is_padded = buffer.element.is_some_and(|element| element.used_lanes() < element.stored_lanes());
+    let doubt = match () {
+        () if readings::is_askew(&buffer) => Some("the floats of its packed struct are not aligned"),
+        () if settings().max_abs.is_some() && is_untyped && !is_padded => Some(crate::observe::scanned::NO_TYPE),
+        () => None,
+    };
+    Scanned {
+        arg_name: operand.arg_name.clone(),
+        written: if buffer.read_only { 0 } else { buffer.bytes },
+        reading: gputap_ledger::Reading {
+            sight: Sight::Compared,
+            past,
+            ..gputap_ledger::Reading::new(followed(operand), role)
+        },
+        doubt: doubt.filter(|_| !buffer.read_only).map(|reason| Unchecked::Unread(reason.into())),
+        buffer,
+    }
+}
+
 impl Subject {
+    /// What its counts are of.
+    fn kinds(&self) -> &'static [Bad] {
+        if self.view.reading.limit.is_some() { &[Bad::Range] } else { &[Bad::Nan, Bad::Inf] }
+    }
+
     /// Adds what the launch did to `scan`.
     fn compare(&self, scan: &mut Scanned, before: Option<Found>, after: Found, output: &Answer, work_items: u64) {
         let number = match (after.meaning, before) {
@@ -220,14 +270,16 @@ impl Subject {
             (Some(Meaning::Floats(number)), _) => Some(number),
             (Some(Meaning::Unclear), _) => None,
         };
-        let held = before.map_or([0; 2], |before| before.counts);
-        // Without marks only a growth is sure to be the launch's doing.
-        let fresh = [0, 1].map(|kind| match self.marks {
-            Some(_) => output.found[kind].fresh,
-            None => after.counts[kind].saturating_sub(held[kind]),
+        let (held, old_firsts) = before.map_or_else(Default::default, |before| (before.counts, before.firsts));
+        let fresh = [0, 1].map(|at| match (self.marks, old_firsts[at].zip(after.firsts[at])) {
+            (Some(_), _) => output.found[at].fresh,
+            // Without marks only a growth is sure to be the launch's doing, and a first one in another place.
+            (None, Some((old, new))) if new > old => (after.counts[at] + 1).saturating_sub(held[at]),
+            (None, Some((old, new))) if new < old => after.counts[at].saturating_sub(held[at]).max(1),
+            (None, _) => after.counts[at].saturating_sub(held[at]),
         });
         let Some(number) = number else {
-            if fresh != [0, 0] {
+            if self.kinds().iter().zip(fresh).any(|(&kind, fresh)| fresh > 0 && settings().sought()[kind as usize]) {
                 scan.doubt = Some(Unchecked::UnknownType);
             }
             return;
@@ -235,20 +287,31 @@ impl Subject {
         if self.view.reading.is_untyped && fresh != [0, 0] {
             (scan.buffer.element, scan.buffer.type_source) = (Some(number.into()), Some(TypeSource::Content));
         }
-        for (kind, tally) in [&mut scan.nan, &mut scan.inf].into_iter().enumerate() {
+        for (at, &kind) in self.kinds().iter().enumerate() {
+            let tally = &mut scan.reading.tallies[kind as usize];
             let first =
-                output.found[kind].first.filter(|&first| fresh[kind] > 0 && (tally.fresh == 0 || first < tally.first));
+                output.found[at].first.filter(|&first| fresh[at] > 0 && (tally.fresh == 0 || first < tally.first));
             *tally = Tally {
-                before: tally.before + held[kind],
-                fresh: tally.fresh + fresh[kind],
+                before: tally.before + held[at],
+                after: tally.after + after.counts[at],
+                fresh: tally.fresh + fresh[at],
                 first: first.unwrap_or(tally.first),
             };
         }
-        scan.is_input = after.counts == held && scan.nan.fresh + scan.inf.fresh == 0;
-        if fresh[0] == 0 && self.may_hide_nans(held[0], output, work_items) {
+        if self.view.reading.limit.is_some() {
+            return;
+        }
+        let has_first_gone = old_firsts[0].zip(after.firsts[0]).is_some_and(|(old, new)| new > old);
+        scan.reading.has_lost_nans |= after.counts[0] < held[0] || has_first_gone;
+        if fresh[0] > 0 {
+            return;
+        }
+        scan.reading.has_usual_nans |= output.first_stayed.is_some() || self.marks.is_none();
+        if self.may_hide_nans(held[0], output, work_items) {
+            scan.reading.is_likely_rewritten = true;
             scan.doubt = Some(Unchecked::OverOlder);
         }
-        if fresh[0] == 0 && output.first_stayed.is_some() && crate::labels::scope::has_left_out() {
+        if output.first_stayed.is_some() && crate::labels::scope::has_left_out() {
             scan.doubt = Some(Unchecked::FromOutsideScope);
         }
     }

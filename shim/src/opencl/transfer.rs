@@ -7,7 +7,7 @@ use super::driver::Owned;
 use super::leases::{self, Doomed};
 use super::memory::{Memory, Region};
 use super::queue::Queue;
-use super::{allocation, args, events, fresh, svm_guards, uninit};
+use super::{allocation, args, events, flows, fresh, svm_guards, uninit};
 use crate::call::{Call, List};
 use crate::gaps;
 use crate::launch::watches_memory;
@@ -24,7 +24,7 @@ pub fn enqueue(call: &mut Call) {
     let (queue, blocks) = (call.first(), command::blocks(call));
     let written = if watches_memory() { written(call) } else { Vec::new() };
     let accesses: Vec<_> = written.iter().map(Region::access).collect();
-    let crossing = (poison::is_on() || transfer::is_on()).then(|| Crossing::of(call)).flatten();
+    let crossing = (poison::is_on() || transfer::is_on() || coverage::is_on()).then(|| Crossing::of(call)).flatten();
     let read =
         crossing.iter().filter(|_| transfer::is_on()).map(|it| Access { role: Role::Read, ..it.region.access() });
     let claimed: Vec<_> = accesses.iter().cloned().chain(read).collect();
@@ -39,7 +39,8 @@ pub fn enqueue(call: &mut Call) {
     if watches_memory() && verb(call) == "NativeKernel" {
         events::expect_callbacks();
     }
-    let is_read_later = crossing.as_ref().is_some_and(|it| !blocks || it.region.memory.image().is_some());
+    let is_read_later = (poison::is_on() || transfer::is_on())
+        && crossing.as_ref().is_some_and(|it| !blocks || it.region.memory.image().is_some());
     if let Some(command) = command.as_mut().filter(|_| is_read_later) {
         command.want_event();
     }
@@ -56,7 +57,10 @@ pub fn enqueue(call: &mut Call) {
     if accepted {
         written.iter().for_each(|region| region.memory.contents.touch());
         track(call, &accesses, held);
-        if let Some(crossing) = &crossing {
+        if coverage::is_on() {
+            flows::follow(call, &accesses, crossing.as_ref());
+        }
+        if let Some(crossing) = crossing.as_ref().filter(|_| poison::is_on() || transfer::is_on()) {
             uninit::check_read_back(crossing, call, blocks, command.as_mut());
             if transfer::is_on() {
                 crossing.record(call, blocks, command.as_mut());

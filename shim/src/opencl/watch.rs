@@ -7,18 +7,19 @@ use super::driver::{self, Event, Owned};
 use super::kernel::Kernel;
 use super::launch::Geometry;
 use super::look::Look;
-use super::scan::Scan;
+use super::scan::{self, Scan};
 use super::{bounds, capture, events, faults, probe, uninit};
 use crate::labels::{Position, scope};
 use crate::launch::{self, Plan, progress};
 use crate::observe::claims::Claim;
 use crate::observe::waits::{self, Patience, Point, Waits};
 use crate::observe::worker::{self, Fence, Lane};
-use crate::observe::{Argument, Source};
+use crate::observe::{Argument, Source, scanned};
 use crate::origin::{Origin, Stacks};
 use crate::pipeline::{self, Ending, Wish};
 use crate::system::now_ns;
 use gputap_format::index::{self, Api, Buffer, LastWrite, Launch, When};
+use gputap_ledger::Access;
 use opencl_sys::{CL_COMPLETE, CL_MEM_SVM_ATOMICS, CL_MEM_USE_HOST_PTR};
 use std::sync::{Arc, OnceLock};
 
@@ -106,6 +107,10 @@ impl pipeline::Queue for Watched<'_> {
         self.arguments.operands.iter().map(|operand| &operand.buffer)
     }
 
+    fn followed(&self) -> Vec<Access> {
+        self.arguments.operands.iter().map(scan::followed).collect()
+    }
+
     fn buffer(&self, operand: usize, when: When) -> Buffer {
         Buffer { when, ..self.arguments.operands[operand].buffer.clone() }
     }
@@ -190,7 +195,8 @@ impl pipeline::Queue for Watched<'_> {
 
     fn look(&mut self, wish: Wish) -> Look {
         let scan = self.scan.take_if(|_| wish.scan).map(|scan| (scan, self.describe()));
-        Look::new(&mut self.chain, self.arguments.operands.clone(), wish, scan)
+        let triggers = scanned::triggers(self.kernel.names, self.position);
+        Look::new(&mut self.chain, self.arguments.operands.clone(), wish, scan, triggers)
     }
 
     fn arrives(&mut self, _: &Look, patience: Patience) -> bool {

@@ -1,16 +1,16 @@
-//! Dumps, hashes and scans a launch's buffers after it, and keeps those of a launch that turns out to be guilty.
+//! Dumps, hashes and scans a launch's buffers after it.
 
 use super::queue::{Look, Queue, Wish};
+use crate::keep_last;
 use crate::launch::Plan;
-use crate::observe::check::{self, Suspect};
+use crate::observe::check::Expected;
+use crate::observe::scanned::Suspect;
 use crate::observe::waits::{self, Patience};
-use crate::observe::{Receipt, Snapshot, claims, shape, worker};
+use crate::observe::{Snapshot, claims, worker};
 use crate::origin::Origin;
 use crate::session::session;
 use gputap_format::index::{Buffer, Event, Kernel, When};
-
-/// How much of a guilty launch's memory is kept when no dump was asked for.
-const MOST_KEPT: u64 = 192 << 20;
+use std::sync::Arc;
 
 pub struct Outputs {
     pub number: u64,
@@ -18,6 +18,7 @@ pub struct Outputs {
     pub plan: Plan,
     /// Of a launch that is scanned.
     pub origin: Option<Origin>,
+    pub open: Option<Arc<keep_last::Open>>,
 }
 
 /// Takes the operands as they are at this point of the queue. If the device's hashes come soon, repeats are not copied.
@@ -52,56 +53,41 @@ impl Outputs {
         if dump_after {
             dumps.extend(dump(queue, &look).into_iter().map(|dump| dump.publish(self.number, self.kernel)));
         }
-        if has_answers {
-            let fence = queue.fence(&look);
-            worker::after(queue.lane(), fence, move |ran| self.conclude(&look, ran.and(undisturbed), hashed, &dumps));
-        }
-    }
-
-    /// On our own thread, once the answers are there and the `dumps` are done with.
-    fn conclude(&self, look: &impl Look, arrival: Result<(), String>, mut hashed: Vec<bool>, dumps: &[Receipt]) {
-        if let Some(origin) = &self.origin {
-            let suspect = Suspect { number: self.number, kernel: self.kernel, origin };
-            let scans = look.scans(arrival.as_ref().copied().map_err(String::as_str));
-            check::judge(&suspect, &scans, |guilty| match self.plan.dump_after {
-                true => dumps[guilty.operand].is_saved(),
-                false => self.keep(look, guilty, &mut hashed),
-            });
-        }
-        if !hashed.contains(&true) {
+        if !has_answers {
             return;
         }
-        let hashes = if arrival.is_ok() { look.hashes() } else { vec![None; hashed.len()] };
-        let why_not = arrival.err().unwrap_or_else(|| "gputap's own kernel gave no answer".into());
-        let event = |operand: usize| {
-            let (hash, launch) = (hashes[operand], self.number);
-            let skipped = hash.is_none().then(|| why_not.clone());
-            Event::Buffer(Buffer { launch, hash, skipped, ..look.buffer(operand, false) })
+        let Self { number, kernel, origin, plan, open } = self;
+        let suspect = |origin| Suspect {
+            number,
+            kernel,
+            origin,
+            is_recorded: plan.is_recorded(),
+            is_hashed: hash,
+            dumps,
+            _open: open,
         };
-        session().index(&(0..hashed.len()).filter(|&operand| hashed[operand]).map(event).collect::<Vec<_>>());
-    }
-
-    /// Dumps what is intact, the guilty operand first and with the type that it was judged by. Says whether that one is
-    /// on disk. A dump takes the place of the operand's entry in `hashed`.
-    fn keep(&self, look: &impl Look, guilty: &check::Scanned, hashed: &mut [bool]) -> bool {
-        // What is hashed on the host has its entry already.
-        let is_open = |operand: &usize| hashed.get(*operand) != Some(&false);
-        let others = (0..look.hashed().len()).filter(|&operand| operand != guilty.operand);
-        let wanted: Vec<_> = [guilty.operand].into_iter().chain(others).filter(is_open).collect();
-        let (mut is_recorded, mut has_guilty) = (self.plan.is_recorded(), false);
-        look.read_intact(&wanted, MOST_KEPT, &mut |operand, mut buffer, bytes| {
-            if !std::mem::replace(&mut is_recorded, true) {
-                look.record_launch();
+        let (judged, fence) = (origin.map(|it| (Expected::new(queue.followed()), suspect(it))), queue.fence(&look));
+        worker::after(queue.lane(), fence, move |ran| {
+            let arrival = ran.and(undisturbed);
+            let arrival = arrival.as_ref().copied().map_err(String::as_str);
+            list_hashes(&look, number, &hashed, arrival);
+            if let Some((expected, suspect)) = judged {
+                expected.arrive(suspect, look.scans(arrival), look);
             }
-            if operand == guilty.operand && buffer.element != guilty.buffer.element {
-                (buffer.element, buffer.type_source) = (guilty.buffer.element, guilty.buffer.type_source);
-                shape::complete(&mut buffer, &[]);
-            }
-            if let Some(entry) = hashed.get_mut(operand) {
-                *entry = false;
-            }
-            has_guilty |= Snapshot::keep(buffer, bytes, self.number, self.kernel) && operand == guilty.operand;
         });
-        has_guilty
     }
+}
+
+/// On our own thread, once the answers are there.
+fn list_hashes(look: &impl Look, launch: u64, hashed: &[bool], arrival: Result<(), &str>) {
+    if !hashed.contains(&true) {
+        return;
+    }
+    let hashes = if arrival.is_ok() { look.hashes() } else { vec![None; hashed.len()] };
+    let why_not = arrival.err().unwrap_or("gputap's own kernel gave no answer");
+    let event = |operand: usize| {
+        let (hash, skipped) = (hashes[operand], hashes[operand].is_none().then(|| why_not.into()));
+        Event::Buffer(Buffer { launch, hash, skipped, ..look.buffer(operand, false) })
+    };
+    session().index(&(0..hashed.len()).filter(|&operand| hashed[operand]).map(event).collect::<Vec<_>>());
 }

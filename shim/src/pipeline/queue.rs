@@ -3,13 +3,14 @@
 use crate::labels::Position;
 use crate::launch::Plan;
 use crate::observe::Source;
-use crate::observe::check::Scanned;
 use crate::observe::claims::Claim;
+use crate::observe::scanned::{Buffers, Scanned};
 use crate::observe::waits::{Patience, Point, Waits};
 use crate::observe::worker::{Fence, Lane};
 use crate::origin::{Origin, Stacks};
 use gputap_format::hash::Hash;
 use gputap_format::index::{Buffer, Kernel, When};
+use gputap_ledger::Access;
 
 /// One launch's place in its queue or stream. Its operands, the buffers that can be read, go by their positions.
 ///
@@ -22,6 +23,8 @@ pub trait Queue {
     fn stacks(&self) -> &Stacks;
     fn lane(&self) -> Lane;
     fn operands(&self) -> impl Iterator<Item = &Buffer>;
+    /// The operands as the chains know them.
+    fn followed(&self) -> Vec<Access>;
     /// The operand with its names, for a listing.
     fn buffer(&self, operand: usize, when: When) -> Buffer;
     /// The arguments that lead to memory which cannot be read, each with its `skipped`, and `excused` if nothing is lost.
@@ -73,21 +76,15 @@ pub struct Wish {
 }
 
 /// The answers to a [`Wish`], on their way to the host.
-pub trait Look: Send + 'static {
+pub trait Look: Buffers + 'static {
     /// For each operand, whether the device was asked for its hash.
     fn hashed(&self) -> Vec<bool>;
     /// The operand with the extent that was looked at. Once the answers have arrived it has a type that they suggest.
     fn buffer(&self, operand: usize, has_arrived: bool) -> Buffer;
     /// Once the answers have arrived.
     fn hashes(&self) -> Vec<Option<Hash>>;
-    /// What the launch did to each operand. `arrival` has the reason if the answers never came.
+    /// What the launch did to each operand, in their order. `arrival` has the reason if the answers never came.
     fn scans(&self, arrival: Result<(), &str>) -> Vec<Scanned>;
-
-    /// Enters a launch in the index that the plan did not ask to record.
-    fn record_launch(&self);
-    /// Hands `keep` each of the `wanted` operands that is still as the launch left it, within `room` bytes in all. Later
-    /// launches may have run by now.
-    fn read_intact(&self, wanted: &[usize], room: u64, keep: &mut dyn FnMut(usize, Buffer, &[u8]));
 }
 
 pub enum Ending {

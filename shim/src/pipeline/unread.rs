@@ -2,9 +2,10 @@
 
 use super::queue::Queue;
 use crate::launch::Plan;
-use crate::observe::check::Scanned;
+use crate::observe::scanned::Scanned;
 use crate::observe::{Snapshot, coverage};
-use gputap_format::index::{Buffer, When};
+use gputap_format::index::{Buffer, Role, When};
+use gputap_ledger::{Access, Reading};
 
 /// As skipped where it would have been dumped or hashed, and as a gap where it would have been checked.
 pub fn list(queue: &impl Queue, number: u64, plan: Plan) {
@@ -18,14 +19,14 @@ pub fn list(queue: &impl Queue, number: u64, plan: Plan) {
         if buffer.excused {
             coverage::add_excused_buffer();
         } else if !buffer.read_only {
-            lost.push(Scanned::unread(buffer, reason));
+            lost.push(Scanned::unread(buffer, Reading::new(Access::ANYTHING, Role::Unknown), reason));
         }
     }
     // Memory of unknown extent must not leave the coverage at 100 %.
     if lost.iter().any(|scan| scan.buffer.bytes == 0) {
         coverage::add_unseen_launch();
     }
-    if !lost.is_empty() && crate::observe::check::is_on() {
+    if !lost.is_empty() && coverage::is_on() {
         coverage::add(number, queue.kernel(), &lost);
     }
 }

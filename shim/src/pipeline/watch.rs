@@ -6,11 +6,12 @@ use super::{sync, unread};
 use crate::keep_last;
 use crate::launch::Plan;
 use crate::observe::claims::Claim;
-use crate::observe::{Receipt, Snapshot, coverage, guards, poison, worker};
+use crate::observe::{Receipt, Snapshot, check, guards, poison, worker};
 use crate::origin::{CallSite, Origin};
 use crate::session::settings;
 use gputap_format::index::When;
 use std::cell::LazyCell;
+use std::sync::Arc;
 
 pub struct Watch {
     claim: Option<Claim>,
@@ -49,9 +50,7 @@ impl Watch {
         let plan = Plan { scan: plan.scan || (self.is_marked && plan.is_in_scope), ..plan };
         queue.accepted(number);
         let limits_dumps = keep_last::is_on() && (!plan.is_idle() || guards::is_on() || poison::is_on());
-        if limits_dumps {
-            keep_last::open(number);
-        }
+        let open = limits_dumps.then(|| Arc::new(keep_last::Open::new(number)));
         self.claim.iter().for_each(Claim::submitted);
         if plan.is_recorded() {
             queue.record(plan, self.missed);
@@ -61,20 +60,20 @@ impl Watch {
             unread::list(queue, number, plan);
         }
         queue.inputs_published();
-        if plan.is_in_scope && !plan.scan {
-            coverage::add_unsearched(queue.operands());
+        if !plan.scan {
+            check::unseen_launch(|| queue.followed());
         }
         if plan.dump_after || plan.hash || plan.scan {
-            Outputs { number, kernel, plan, origin: plan.scan.then(|| origin.clone()) }.take(queue);
+            Outputs { number, kernel, plan, origin: plan.scan.then(|| origin.clone()), open: open.clone() }.take(queue);
         }
         // Guards are read after every launch, or a later one would be blamed for what one out of scope has done.
         if guards::is_on() || (poison::is_on() && plan.is_in_scope) {
             queue.check_memory(&origin);
         }
         queue.finish();
-        if limits_dumps {
+        if let Some(open) = open {
             // A lane's jobs run in order, so this one follows the launch's dumps and findings.
-            worker::after(queue.lane(), None, move |_| keep_last::close(number));
+            worker::after(queue.lane(), None, move |_| drop(open));
         }
         // Other threads need not wait for the device.
         drop(self.claim);

@@ -1,46 +1,35 @@
 //! What `--check nan` saw as the program ran.
 
-use super::{Hit, Options, Origin};
+use super::Options;
 use crate::analysis::recording::{End, Recording};
-use crate::analysis::{Place, sequence};
+use crate::analysis::sequence;
 use crate::run::Process;
 use anyhow::Result;
-use gputap_format::index::{Concern, Finding, FindingKind, Gap};
+use gputap_format::chains::{Bad, Birth, Chain, Held, Link, Operand, Origin};
+use gputap_format::index::{Concern, Finding, FindingKind, Gap, LastWrite};
 use gputap_format::settings::Check;
 use std::collections::HashSet;
 
 pub struct Checked<'a> {
-    /// Its findings in scope, and those outside it or matched by `--ignore`.
-    findings: Vec<&'a Finding>,
-    pub left_out: Vec<&'a Finding>,
     process: &'a Process,
-    wants_inf: bool,
-    /// It stops at its first finding.
+    options: &'a Options,
+    /// The findings that no chain tells of. A run of version 0.1.0 has only those.
+    unchained: Vec<&'a Finding>,
+    /// That version stopped at its first finding.
     pub stopped_at: Option<u64>,
     /// A process that died may not have judged these.
     unfinished: HashSet<u64>,
 }
 
 impl<'a> Checked<'a> {
-    pub fn of(recording: &Recording<'a>, options: &Options) -> Result<Self> {
+    pub fn of(recording: &Recording<'a>, options: &'a Options) -> Result<Self> {
         let (process, settings) = (recording.process, &recording.settings);
-        let is_wanted =
-            |finding: &&Finding| finding.kind == FindingKind::Nan || (finding.kind == FindingKind::Inf && options.inf);
-        let all: Vec<_> = process
-            .findings
-            .values()
-            .chain(&process.expected)
-            .map(|counted| &counted.finding)
-            .filter(is_wanted)
-            .collect();
-        let stopped_at =
-            all.iter().filter(|finding| !finding.expected).map(|finding| finding.launch.unwrap_or(0)).min();
-        let (findings, left_out) =
-            all.into_iter().partition(|finding| !finding.expected && is_in_scope(process, finding, options));
+        let unchained: Vec<_> = findings(process, options).filter(|finding| finding.fate.is_none()).collect();
+        let stopped_at = unchained.iter().filter(|it| !it.expected).map(|finding| finding.launch.unwrap_or(0)).min();
         let is_on = settings.checks(Check::Nan) && (settings.checks(Check::Inf) || !options.inf);
         let was_cut_short = is_on && matches!(recording.end, End::Died | End::Unknown);
         let unfinished = if was_cut_short { sequence::unfinished(process)? } else { HashSet::new() };
-        Ok(Self { findings, left_out, process, wants_inf: options.inf, stopped_at, unfinished })
+        Ok(Self { process, options, unchained, stopped_at, unfinished })
     }
 
     /// Whether it was to look at this launch.
@@ -55,64 +44,99 @@ impl<'a> Checked<'a> {
     /// Whether, at this launch, it looked for all that we look for.
     pub fn is_on(&self, launch: u64) -> bool {
         let settings = self.process.settings_at(launch);
-        settings.checks(Check::Nan) && (settings.checks(Check::Inf) || !self.wants_inf)
+        settings.checks(Check::Nan) && (settings.checks(Check::Inf) || !self.options.inf)
+    }
+
+    /// Whether its word on this launch is better than that of dumps, which seldom show what memory held before.
+    pub fn knows_better(&self, launch: u64) -> bool {
+        let has_other_types = self.options.typing.element.is_some() || self.options.typing.rules.is_some();
+        let has_gaps = self.process.all_gaps().any(|gap| gap.touches(&[Concern::Values]));
+        self.covers(launch) && self.unchained.is_empty() && !has_other_types && !has_gaps
     }
 
     /// A check that could look at none of the memory has no result.
-    pub fn blindness(&self, process: &Process) -> Option<Gap> {
-        let coverage = process.coverage.filter(|_| self.stopped_at.is_none())?;
-        let message = format!("--check could read none of the floats of process {}: {coverage}", process.number);
+    pub fn blindness(&self) -> Option<Gap> {
+        let coverage = self.process.coverage.filter(|_| self.stopped_at.is_none())?;
+        let message = format!("--check could read none of the floats of process {}: {coverage}", self.process.number);
         let gap = Gap::new(message, &[Concern::Values], "record again with --dump '*'");
         (coverage.checked_bytes == 0 && coverage.unchecked_bytes > 0).then_some(gap)
     }
 
+    /// Its chains of any kind that the command's scope holds a part of. The user expects none of them.
+    pub fn chains(&self) -> Vec<Chain> {
+        let from_findings = self.unchained.iter().filter(|finding| !finding.expected).filter_map(|it| chain_of(it));
+        let all = self.process.chains.chains.iter().cloned().chain(from_findings);
+        all.filter(|chain| !chain.is_expected()).filter_map(|chain| self.part_in_scope(chain)).collect()
+    }
+
     /// The messages of findings that name no element of an argument.
-    pub fn unplaced(&self, process: &Process) -> Vec<String> {
-        let unplaced = self.findings.iter().filter(|finding| hit_of(process, finding).is_none());
-        unplaced.map(|finding| finding.message.clone()).collect()
+    pub fn unplaced(&self) -> impl Iterator<Item = String> {
+        let unplaced = self.unchained.iter().filter(|finding| !finding.expected && chain_of(finding).is_none());
+        unplaced.map(|finding| finding.message.clone())
     }
 
-    /// The check saw every launch, and each buffer both before and after, so it may know better than the dumps.
-    pub fn or_dumped(&self, process: &Process, dumped: Option<Hit>) -> Option<Hit> {
-        let hits = self.findings.iter().filter_map(|finding| hit_of(process, finding));
-        let spot = |hit: &Hit| (hit.launch, hit.place.arg_text(), hit.element);
-        match (dumped, hits.min_by_key(|hit| hit.launch)) {
-            (Some(hit), Some(checked)) if spot(&hit) == spot(&checked) && hit.origin == Origin::Unknown => {
-                Some(Hit { origin: checked.origin, is_origin_checked: true, unknown_before: Vec::new(), ..hit })
-            }
-            (Some(hit), Some(checked)) if hit.launch < checked.launch => Some(hit),
-            (Some(hit), Some(checked)) if hit.launch == checked.launch && hit.origin != Origin::Unknown => Some(hit),
-            (dumped, checked) => checked.or(dumped),
+    /// The messages of the findings that are expected, or outside the command's scope.
+    pub fn left_out(&self) -> impl Iterator<Item = String> {
+        let is_outside = |it: &Finding| it.launch.is_some() && !self.options.scope.includes_finding(self.process, it);
+        let left_out = findings(self.process, self.options).filter(move |it| it.expected || is_outside(it));
+        left_out.map(|finding| finding.message.clone())
+    }
+
+    /// The run lists only so many births and links, so a selection may hold others.
+    pub fn unlisted(&self) -> Option<Gap> {
+        let chains = &self.process.chains;
+        let is_cut = |chain: &Chain| chain.omitted > 0 && !chain.is_expected();
+        let has_real_ones = findings(self.process, self.options).any(|finding| !finding.expected);
+        let is_open = has_real_ones && (chains.omitted > 0 || chains.chains.iter().any(is_cut));
+        let message = "--check met more launches with NaNs than the run lists, and some may be among those chosen";
+        is_open.then(|| Gap::new(message, &[Concern::Values], "give `gputap run` the same choice of launches"))
+    }
+
+    fn is_in_scope(&self, link: &Link) -> bool {
+        let (launch, kernel, labels) = (Some(link.launch), Some(link.kernel.clone()), link.labels.clone());
+        self.options.scope.includes_finding(self.process, &Finding { launch, kernel, labels, ..Finding::default() })
+    }
+
+    /// A chain that was born outside the scope begins where it enters it.
+    fn part_in_scope(&self, chain: Chain) -> Option<Chain> {
+        if self.is_in_scope(&chain.birth.link) {
+            return Some(chain);
         }
+        let entry = chain.spread.iter().position(|link| self.is_in_scope(link))?;
+        let mut links = std::iter::once(chain.birth.link).chain(chain.spread).skip(entry);
+        let (last, link) = (links.next()?, links.next()?);
+        let held = Held {
+            operand: last.operand,
+            count: last.count,
+            last_write: LastWrite::Launch(last.launch),
+            ..Held::default()
+        };
+        let birth = Birth { link, origin: Origin::Inherited, held: vec![held], ..Birth::default() };
+        Some(Chain { birth, cause: None, bystander: None, spread: links.collect(), ..chain })
     }
 }
 
-fn is_in_scope(process: &Process, finding: &Finding, options: &Options) -> bool {
-    finding.launch.is_none() || finding.kernel.is_none() || options.scope.includes_finding(process, finding)
+fn findings<'a>(process: &'a Process, options: &Options) -> impl Iterator<Item = &'a Finding> + use<'a> {
+    let kinds = [Some(FindingKind::Nan), options.inf.then_some(FindingKind::Inf)];
+    let all = process.findings.values().chain(&process.expected).map(|counted| &counted.finding);
+    all.filter(move |finding| kinds.contains(&Some(finding.kind)))
 }
 
-fn hit_of(process: &Process, finding: &Finding) -> Option<Hit> {
-    Some(Hit {
+fn chain_of(finding: &Finding) -> Option<Chain> {
+    let Finding { arg_offset, role, time_ns, .. } = *finding;
+    let (shape, tensor) = (finding.shape.clone(), finding.tensor.clone());
+    let link = Link {
+        kind: if finding.kind == FindingKind::Inf { Bad::Inf } else { Bad::Nan },
         launch: finding.launch?,
         kernel: finding.kernel.clone()?,
-        place: Place {
-            arg: finding.arg?,
-            arg_offset: finding.arg_offset,
-            shape: finding.shape.clone(),
-            role: finding.role,
-            tensor: finding.tensor.clone(),
-            ..Place::default()
-        },
-        labels: (&finding.labels).into(),
+        labels: finding.labels.clone(),
+        operand: Operand { arg: finding.arg?, arg_offset, shape, tensor, role, ..Operand::default() },
+        element: Some(finding.element?),
         index: finding.index.clone(),
-        element: finding.element?,
-        origin: match finding.origin.as_deref() {
-            Some("born") => Origin::Born,
-            Some("inherited") => Origin::Inherited,
-            _ => Origin::Unknown,
-        },
-        is_origin_checked: true,
-        unix_ns: super::unix_ns(process, finding.time_ns),
-        ..Hit::default()
-    })
+        time_ns,
+        ..Link::default()
+    };
+    let is_named = |origin: &Origin| finding.origin.as_deref() == Some(origin.name());
+    let origin = [Origin::Born, Origin::Inherited].into_iter().find(is_named).unwrap_or_default();
+    Some(Chain { birth: Birth { link, origin, ..Birth::default() }, ..Chain::default() })
 }

@@ -1,18 +1,25 @@
-//! Finds the first NaN of a run, where it came from and where it went.
+//! Follows a run's NaNs back to their cause.
 
 mod account;
 mod checked;
+mod dumped;
+mod flows;
+mod hit;
 mod hunter;
+mod ranks;
 mod text;
 mod untyped;
 mod view;
 
-use super::{Place, Role, Scope, Tally, Typing};
-use crate::data::{Element, Integrity, Progress, Shape};
-use crate::run::{LaunchLabels, Process, Run};
+pub use hit::Hit;
+
+use super::{Scope, Tally, Typing};
+use crate::data::{Integrity, Progress};
+use crate::run::{LaunchLabels, Run};
 use crate::verdict::Verdict;
 use anyhow::Result;
-use gputap_format::index::{Concern, Gap, When};
+use gputap_format::chains::{Bad, Birth, Chain, Fate, Link, ReadBack, Reason};
+use gputap_format::index::{Concern, Gap};
 use hunter::Hunter;
 use serde::Serialize;
 
@@ -29,8 +36,13 @@ pub struct Options {
 
 #[derive(Default)]
 pub struct Hunt {
-    /// The first of each process that has one, earliest first.
+    /// The first of the main chain, and then of each other process's.
     pub hits: Vec<Hit>,
+    /// The main one first, if there are any hits; and how many births the run does not list.
+    chains: Vec<Found>,
+    omitted: u64,
+    /// Some dump holds a NaN that no launch made or passed on.
+    only_held: bool,
     pub tally: Tally,
     /// The buffers whose only NaNs were there before the memory was put to its use.
     pub stale: u64,
@@ -45,6 +57,51 @@ pub struct Hunt {
     with_inf: bool,
 }
 
+/// A chain of one process.
+pub struct Found {
+    process: u32,
+    rank: Option<u32>,
+    chain: Chain,
+    /// It is the check's, and not from dumps.
+    is_checked: bool,
+    unix_ns: u64,
+}
+
+/// A link as `--json` prints it.
+#[derive(Serialize)]
+struct Row<'a> {
+    process: u32,
+    rank: Option<u32>,
+    #[serde(flatten)]
+    link: &'a Link,
+    fate: Fate,
+    reason: Option<Reason>,
+}
+
+impl Found {
+    fn row<'a>(&self, link: &'a Link, reason: Option<Reason>) -> Row<'a> {
+        Row { process: self.process, rank: self.rank, link, fate: self.chain.fate, reason }
+    }
+
+    fn birth_row<'a>(&self, birth: &'a Birth) -> Row<'a> {
+        self.row(&birth.link, birth.why.reason)
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        let births = self.chain.cause.iter().chain([&self.chain.birth]).map(|birth| self.birth_row(birth));
+        births.chain(self.chain.spread.iter().map(|link| self.row(link, None)))
+    }
+
+    /// Whether it is neither the main chain's cause, nor what a collective has made of that chain.
+    fn is_apart_from(&self, main: &Self) -> bool {
+        let cause = main.chain.cause.as_ref().map(|cause| (cause.link.kind, cause.link.launch));
+        match self.process == main.process {
+            true => cause != Some((self.chain.birth.link.kind, self.chain.birth.link.launch)),
+            false => ranks::brought_by(&self.chain).is_none(),
+        }
+    }
+}
+
 impl Hunt {
     pub fn is_found(&self) -> bool {
         !self.hits.is_empty() || !self.unplaced.is_empty()
@@ -57,7 +114,17 @@ impl Hunt {
     pub fn answer(&self) -> Answer<'_> {
         let nothing = First::Nothing(Nothing::default());
         let Self { tally, stale, checked, missed, .. } = self;
+        let chains = if self.hits.is_empty() { &[][..] } else { &self.chains };
+        let main = chains.first();
+        let others = chains.iter().skip(1).filter(|other| main.is_some_and(|main| other.is_apart_from(main)));
         Answer {
+            fate: main.map(|main| main.chain.fate),
+            cause: main.and_then(|main| Some(main.birth_row(main.chain.cause.as_ref()?))),
+            chain: main.into_iter().flat_map(Found::rows).collect(),
+            omitted_links: main.map_or(0, |main| main.chain.omitted),
+            read_back: main.and_then(|main| main.chain.read_back.as_ref()),
+            other_chains: others.filter_map(|other| other.rows().next()).collect(),
+            omitted_chains: self.omitted,
             verdict: self.verdict(),
             found: self.is_found(),
             first: self.hits.first().map_or(nothing, First::Hit),
@@ -77,6 +144,13 @@ pub struct Answer<'a> {
     found: bool,
     #[serde(flatten)]
     first: First<'a>,
+    fate: Option<Fate>,
+    cause: Option<Row<'a>>,
+    chain: Vec<Row<'a>>,
+    omitted_links: u64,
+    read_back: Option<&'a ReadBack>,
+    other_chains: Vec<Row<'a>>,
+    omitted_chains: u64,
     #[serde(flatten)]
     tally: &'a Tally,
     stale: u64,
@@ -95,6 +169,7 @@ enum First<'a> {
 /// These are null without a hit.
 #[derive(Default, Serialize)]
 struct Nothing {
+    rank: (),
     launch: (),
     kernel: (),
     #[serde(flatten)]
@@ -108,131 +183,24 @@ struct Nothing {
     origin: (),
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Origin {
-    Born,
-    Inherited,
-    #[default]
-    Unknown,
-}
-
-impl Origin {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Born => "born",
-            Self::Inherited => "inherited",
-            Self::Unknown => "unknown",
-        }
-    }
-}
-
-#[derive(Default, Serialize)]
-pub struct Hit {
-    pub process: u32,
-    pub rank: Option<u32>,
-    pub launch: u64,
-    pub kernel: String,
-    #[serde(flatten)]
-    pub labels: LaunchLabels,
-    #[serde(flatten)]
-    pub place: Place,
-    pub element: u64,
-    /// The element's, in a tensor.
-    pub index: Option<Vec<u64>>,
-    pub origin: Origin,
-    /// `None` where only the check at run time saw it.
-    #[serde(flatten)]
-    pub seen: Option<Seen>,
-    /// The buffers that held some beforehand.
-    pub inherited_from: Vec<Carrier>,
-    /// The buffers whose earlier contents are not known.
-    pub unknown_before: Vec<Place>,
-    pub inputs: Vec<Input>,
-    pub scalars: Vec<(String, String)>,
-    #[serde(skip)]
-    scalar_lines: Vec<String>,
-    pub spread: Vec<Spread>,
-    /// The origin is what the check at run time saw, not what dumps show.
-    #[serde(skip)]
-    is_origin_checked: bool,
-    #[serde(skip)]
-    unix_ns: u64,
-}
-
-/// The dump that holds it.
-#[derive(Serialize)]
-pub struct Seen {
-    pub when: When,
-    #[serde(skip)]
-    pub role: Role,
-    #[serde(flatten)]
-    pub shape: Shape,
-    pub x: Option<u64>,
-    pub y: Option<u64>,
-    /// In an array of structs, the field that holds it.
-    pub field: Option<String>,
-    #[serde(rename = "type")]
-    pub element_type: String,
-    pub guessed: bool,
-    pub exact: bool,
-    pub after_graph: bool,
-    /// Nothing had written the buffer, no dump shows what it held, and the element is past the launch's last thread.
-    pub may_be_unwritten: bool,
-    pub count: u64,
-    pub elements: u64,
-    pub value: Element,
-}
-
-#[derive(Serialize)]
-pub struct Carrier {
-    #[serde(flatten)]
-    pub place: Place,
-    pub count: u64,
-    pub element: u64,
-    /// The element's, in a tensor.
-    pub index: Option<Vec<u64>>,
-    /// They are not leftovers, which the kernel may never read.
-    pub certain: bool,
-    /// What last wrote it: a launch, or a call such as an upload.
-    pub launch: Option<u64>,
-    pub kernel: Option<String>,
-    #[serde(flatten)]
-    pub labels: LaunchLabels,
-    pub function: Option<String>,
-}
-
-/// A buffer's value at the NaN's element.
-#[derive(Serialize)]
-pub struct Input {
-    #[serde(flatten)]
-    pub place: Place,
-    /// `after` where the value from before the launch is not known.
-    pub when: When,
-    pub field: Option<String>,
-    pub value: Element,
-}
-
-#[derive(Serialize)]
-pub struct Spread {
-    pub launch: u64,
-    pub kernel: String,
-    #[serde(flatten)]
-    pub labels: LaunchLabels,
-    #[serde(flatten)]
-    pub place: Place,
-    pub count: u64,
-    pub elements: u64,
-}
-
 pub fn hunt(run: &Run, options: &Options) -> Result<Hunt> {
     let bytes = run.processes.iter().map(|process| process.launches.dumped_bytes()).fold(0, u64::saturating_add);
     let _progress = Progress::start("searching", bytes);
     let (mut hunt, integrity) = (Hunt { with_inf: options.inf, ..Hunt::default() }, Integrity::of(run));
-    for process in &run.processes {
-        Hunter::new(run, process, options, &integrity).search(&mut hunt)?;
+    let hunters = run.processes.iter().map(|process| Hunter::new(run, process, options, &integrity));
+    let hunters = hunters.collect::<Result<Vec<_>>>()?;
+    for hunter in &hunters {
+        hunter.search(&mut hunt)?;
     }
-    hunt.hits.sort_by_key(|hit| hit.unix_ns);
+    let kinds: &[_] = if options.inf { &[Bad::Nan, Bad::Inf] } else { &[Bad::Nan] };
+    ranks::choose_main(&mut hunt.chains, kinds);
+    for found in hunt.chains.iter_mut().filter(|found| kinds.contains(&found.chain.birth.link.kind)) {
+        if let Some(hunter) = hunters.iter().find(|hunter| hunter.process.number == found.process)
+            && hunt.hits.iter().all(|hit| hit.process != found.process)
+        {
+            hunt.hits.push(hunter.hit(&mut found.chain, found.is_checked)?);
+        }
+    }
     let of_the_run = run.missed(match (hunt.dumped, hunt.checked) {
         (_, 0) => &[Concern::Buffers],
         (0, _) => &[Concern::Values],
@@ -250,9 +218,4 @@ fn nothing_to_examine(run: &Run, scope: &Scope) -> Gap {
     let narrowed = run.narrowed_checks().map(|line| format!(": {line}")).unwrap_or_default();
     let message = format!("no launch of the run was dumped or checked for this{narrowed}");
     scope.why_empty(run).unwrap_or_else(|| Gap::new(message, &[Concern::Values], remedy))
-}
-
-/// The wall clock's reading at a time of this process.
-fn unix_ns(process: &Process, time_ns: u64) -> u64 {
-    process.info.started_unix_ns.saturating_add(time_ns.saturating_sub(process.info.started_ns))
 }

@@ -1,19 +1,22 @@
 //! Tells what a hunt found.
 
-use super::{Carrier, Hit, Hunt, Origin, Seen};
-use crate::analysis::{Role, dump_command};
+use super::{Found, Hit, Hunt, ranks};
+use crate::analysis::dump_command;
 use crate::document::Document;
-use crate::run::{Process, Run};
-use gputap_format::index::{When, bracketed};
+use crate::run::{Has, LaunchLabels, Process, Run};
+use gputap_format::chains::{Bad, Birth, Chain, Fate, Link, Origin};
+use gputap_format::index::LastWrite;
 use gputap_format::text::{counted, shell_word};
+
+/// How many of a chain's later links are shown at its start. Its last one always is.
+const SHOWN_LINKS: usize = 6;
 
 impl Hunt {
     pub fn tell(&self, run: &Run) -> Document {
-        let noun = if self.with_inf { "NaN or infinity" } else { "NaN" };
-        let mut text = Text { document: Document::default(), run, noun };
-        text.outcome(self);
-        text.document.list("Left out or ignored, though --check found it:", self.left_out.clone());
-        text.scope(self);
+        let mut text = Text { document: Document::default(), run, hunt: self };
+        text.outcome();
+        text.document.list("Left out, ignored or handled, though --check found it:", self.left_out.clone());
+        text.scope();
         text.document
     }
 }
@@ -21,48 +24,51 @@ impl Hunt {
 struct Text<'a> {
     document: Document,
     run: &'a Run,
-    noun: &'a str,
+    hunt: &'a Hunt,
+}
+
+/// `step 12, forward, decoder.ffn, aten::mm (launch 7), at model.py:88`.
+fn title(link: &Link) -> String {
+    LaunchLabels::from(&link.labels).title(link.launch, &link.kernel)
+}
+
+fn plural(kind: Bad) -> &'static str {
+    ["NaNs", "infinities", "large values"][kind as usize]
 }
 
 impl<'a> Text<'a> {
-    fn outcome(&mut self, hunt: &Hunt) {
-        let (noun, document) = (self.noun, &mut self.document);
-        match &hunt.hits[..] {
-            [] if hunt.is_found() => document.list(format!("--check found a {noun}:"), hunt.unplaced.clone()),
-            [] if !hunt.missed.is_empty() => {
+    fn outcome(&mut self) {
+        let (hunt, document) = (self.hunt, &mut self.document);
+        let noun = if hunt.with_inf { "NaN or infinity" } else { "NaN" };
+        match hunt.hits.first().zip(hunt.chains.split_first()) {
+            Some((hit, (main, others))) => {
+                self.chain(main, hit);
+                self.document.lines(self.advice(main));
+                self.others(main, others);
+            }
+            None if hunt.is_found() => document.list(format!("--check found a {noun}:"), hunt.unplaced.clone()),
+            None if !hunt.missed.is_empty() => {
                 document.line(format!("Cannot tell: no {noun} was seen, but not everything could be examined."))
             }
-            [] if hunt.tally.passed_over > 0 => document.line(format!("No {noun} in what is in scope.")),
-            [] => document.line(format!("No {noun}.")),
-            [first, others @ ..] => {
-                self.place(first);
-                self.origin(first);
-                self.inputs(first);
-                self.spread(first);
-                let line = |hit: &Hit| {
-                    let process = self.process(hit).map(Process::title).unwrap_or_default();
-                    format!(
-                        "{process}: {}, {}, {}",
-                        hit.labels.title(hit.launch, &hit.kernel),
-                        hit.place,
-                        hit.origin.name()
-                    )
-                };
-                let others: Vec<_> = others.iter().map(line).collect();
-                self.document.list("The first in other processes, later by their clocks:", others);
-                self.document.lines(self.advice(first));
-            }
+            None if hunt.tally.passed_over > 0 => document.line(format!("No {noun} in what is in scope.")),
+            None if hunt.only_held => document.line(format!("No launch made a {noun}.")),
+            None => document.line(format!("No {noun}.")),
         }
     }
 
-    fn scope(&mut self, hunt: &Hunt) {
+    fn scope(&mut self) {
+        let hunt = self.hunt;
         self.document.lines(self.run.narrowed_checks().map(|line| format!("Note that {line}.")));
-        if hunt.checked > 0 && !hunt.is_found() {
+        if hunt.only_held {
+            self.document
+                .line("Not counted: values that were in a dump's memory already, and that no launch passed on.");
+        }
+        if hunt.checked > 0 {
             let coverages = self.run.processes.iter().filter_map(|process| process.coverage);
             let coverage = coverages.reduce(|sum, more| sum + more).map(|sum| format!(": {sum}")).unwrap_or_default();
             let launches = counted(hunt.checked, "launch");
             self.document.line(format!("--check looked at {launches} as the program ran{coverage}."));
-            if hunt.tally.examined == 0 && hunt.tally.passed_over == 0 {
+            if hunt.tally.passed_over == 0 {
                 return;
             }
         }
@@ -70,131 +76,165 @@ impl<'a> Text<'a> {
         hunt.tally.tell(&mut self.document, "Examined", "passed over");
     }
 
-    fn process(&self, hit: &Hit) -> Option<&'a Process> {
-        self.run.processes.iter().find(|process| process.number == hit.process)
+    fn process(&self, found: &Found) -> Option<&'a Process> {
+        self.run.processes.iter().find(|process| process.number == found.process)
     }
 
-    fn place(&mut self, hit: &Hit) {
-        let process =
-            self.process(hit).filter(|_| self.run.processes.len() > 1).map(|it| format!(" of {}", it.title()));
-        let (noun, launch) = (self.noun, hit.labels.title(hit.launch, &hit.kernel));
-        let body = self.document.section(format!("The first {noun} is in {launch}{}:", process.unwrap_or_default()));
-        let (element, details) = (element_text(hit.element, hit.index.as_deref()), hit.labels.details(&hit.kernel));
-        let Some(seen) = &hit.seen else {
-            body.line(format!("{}, {element}, as --check saw it", hit.place));
-            return body.lines(details);
-        };
-        let element = if hit.index.is_some() { element } else { seen.shape.place(hit.element) };
-        let (elements, guess) = (seen.elements, if seen.guessed { " (a guess)" } else { "" });
-        let kind =
-            if seen.field.is_some() { "structs".into() } else { format!("elements of {}{guess}", seen.element_type) };
-        let (field, verb) = (field_text(seen.field.as_deref()), if seen.count == 1 { "holds" } else { "hold" });
-        body.line(format!("{}, {element}{field} = {}", hit.place, seen.value));
-        body.line(format!("{} of its {elements} {kind} {verb} one", seen.count));
-        let notes = [
-            (seen.when == When::Before, "this is from before the launch"),
-            (seen.when == When::After && seen.role == Role::Read, "the launch did not change this buffer"),
-            (!seen.exact, "the buffer's end is an estimate, so the element may be a neighbour's; see --exact-extents"),
-            (
-                seen.may_be_unwritten,
-                "it was new memory; --dump-when both would show whether the kernel wrote that element",
-            ),
-            (seen.after_graph, "the dump was taken after the whole graph, so a later node may have written it"),
-        ];
-        body.lines(notes.iter().filter(|note| note.0).map(|note| note.1));
-        body.lines(details);
-    }
-
-    fn origin(&mut self, hit: &Hit) {
-        let carrier =
-            |Carrier { place, count, element, index, certain, launch, kernel, labels, function }: &Carrier| {
-                let writer = match (launch, function) {
-                    (Some(launch), _) => {
-                        format!("last written by {}", labels.title(*launch, kernel.as_deref().unwrap_or("?")))
-                    }
-                    (_, Some(function)) => format!("last written by {function}"),
-                    _ => "no launch or call is known to have written it".into(),
-                };
-                let doubt = if *certain { "" } else { ", perhaps never read" };
-                let element = element_text(*element, index.as_deref());
-                format!("{place} held {count} beforehand, the first at {element}{doubt}; {writer}")
-            };
-        let mut lines: Vec<_> = hit.inherited_from.iter().map(carrier).collect();
-        let verdict = match hit.origin {
-            Origin::Born if hit.is_origin_checked => {
-                "It was born there: --check saw none in the launch's other buffers"
-            }
-            Origin::Born => "It was born there: the launch's buffers held none beforehand",
-            Origin::Inherited => "It was inherited",
-            Origin::Unknown => {
-                lines.extend(
-                    hit.unknown_before.iter().map(|place| format!("no dump shows what {place} held beforehand")),
-                );
-                "Whether it was born there is unknown"
-            }
-        };
-        if lines.is_empty() {
-            self.document.line(format!("{verdict}."))
-        } else {
-            self.document.list(format!("{verdict}:"), lines)
+    /// `, on rank 3`, where the run has several processes.
+    fn whose(&self, found: &Found) -> String {
+        match (found.rank, self.process(found)) {
+            _ if self.run.processes.len() == 1 && found.rank.is_none() => String::new(),
+            (Some(rank), _) => format!(", on rank {rank}"),
+            (None, process) => format!(", in {}", process.map(Process::title).unwrap_or_default()),
         }
     }
 
-    fn inputs(&mut self, hit: &Hit) {
-        let buffers = hit.inputs.iter().map(|input| {
-            format!(
-                "{}{} = {}{}",
-                input.place,
-                field_text(input.field.as_deref()),
-                input.value,
-                if input.when == When::After { " (after the launch)" } else { "" }
-            )
-        });
-        self.document.list(format!("Its inputs at {}:", element_text(hit.element, hit.index.as_deref())), buffers);
-        self.document.list("Its scalars:", hit.scalar_lines.clone());
-    }
-
-    fn spread(&mut self, hit: &Hit) {
-        let lines = hit.spread.iter().map(|spread| {
-            let launch = spread.labels.title(spread.launch, &spread.kernel);
-            format!("{launch}: {} of {} elements of {}", spread.count, spread.elements, spread.place)
-        });
-        self.document.list(format!("It spread to {}:", counted(hit.spread.len() as u64, "later launch")), lines);
-    }
-
-    fn advice(&self, hit: &Hit) -> Option<String> {
-        let process = self.process(hit)?;
-        let undumped = hit.inherited_from.iter().find_map(|carrier| carrier.launch);
-        let advice = match (hit.origin, undumped) {
-            (Origin::Inherited, Some(launch)) if !process.launches.contains(launch) => {
-                format!("To follow it back: {}", dump_command(self.run, process, launch, None))
+    fn headline(&self, main: &Found) -> String {
+        let Chain { birth, cause, read_back, fate, .. } = &main.chain;
+        let outcome = match (read_back, fate) {
+            (Some(read), _) => {
+                format!("reached the host{}", read.step.map(|it| format!(" in step {it}")).unwrap_or_default())
             }
-            _ if hit.seen.as_ref().is_none_or(|seen| hit.origin == Origin::Unknown && !has_all_inputs(hit, seen)) => {
-                format!("To learn more: {}", dump_command(self.run, process, hit.launch, None))
-            }
-            _ => {
-                let (run, arg) = (shell_word(&self.run.path.to_string_lossy()), hit.place.arg_text());
-                let process =
-                    if self.run.processes.len() > 1 { format!(" --process {}", hit.process) } else { String::new() };
-                let before =
-                    if hit.seen.as_ref().is_some_and(|seen| seen.when == When::Before) { " --when before" } else { "" };
-                format!("To see the buffer: gputap show {run}{process} --launch {} --arg {arg}{before}", hit.launch)
-            }
+            (None, Fate::Lasted) if self.receivers(main) > 0 => "reached other ranks".into(),
+            (None, Fate::Lasted) => "lasted to the end".into(),
+            (None, Fate::Absorbed | Fate::Handled) => "died out".into(),
+            (None, Fate::Unknown) => "were seen".into(),
         };
-        Some(advice)
+        let beginning = match (cause, birth.origin) {
+            (Some(_), _) => "began as infinities".into(),
+            (None, Origin::Born) => format!("began in {}", birth.link.title()),
+            (None, _) => format!("first show in {}", birth.link.title()),
+        };
+        format!("The {} that {outcome} {beginning}{}:", plural(birth.link.kind), self.whose(main))
+    }
+
+    /// How many other processes got bad values from a collective.
+    fn receivers(&self, main: &Found) -> usize {
+        let brought =
+            self.hunt.chains.iter().filter(|it| it.process != main.process && ranks::brought_by(&it.chain).is_some());
+        brought.map(|found| found.process).collect::<std::collections::BTreeSet<_>>().len()
+    }
+
+    fn chain(&mut self, main: &Found, hit: &Hit) {
+        let (chain, receivers, headline) = (&main.chain, self.receivers(main), self.headline(main));
+        let body = self.document.section(headline);
+        for birth in chain.cause.iter().chain([&chain.birth]) {
+            let is_turned = chain.cause.is_some() && birth.link.kind == Bad::Nan;
+            tell_birth(
+                body.section(title(&birth.link)),
+                birth,
+                is_turned,
+                Some(hit).filter(|it| it.launch == birth.link.launch),
+            );
+        }
+        body.lines(chain.bystander_line());
+        if (1..chain.birth.link.launch).contains(&chain.finding) {
+            body.line(format!("That place had made such values before, first in launch {}", chain.finding));
+        }
+        let links = &chain.spread;
+        let is_shown = |at: usize| at < SHOWN_LINKS || at + 1 == links.len();
+        let hidden = chain.omitted + links.len().saturating_sub(SHOWN_LINKS + 1) as u64;
+        if !links.is_empty() {
+            let list = body
+                .section(format!("They spread to {}:", counted(links.len() as u64 + chain.omitted, "later launch")));
+            for (at, link) in links.iter().enumerate().filter(|(at, _)| is_shown(*at)) {
+                list.lines((at >= SHOWN_LINKS && hidden > 0).then(|| format!("... {hidden} more ...")));
+                list.line(spread_line(link));
+            }
+        }
+        if let Some(sent) = chain.sent.as_ref().filter(|_| receivers > 0) {
+            let others = counted(receivers as u64, "other rank");
+            body.line(format!("{}, collective {}, took them to {others}", sent.title(), sent.collective.unwrap_or(0)));
+        }
+        body.lines(match (&chain.read_back, chain.fate) {
+            (Some(read), _) => Some(format!("{} brought them to the host", read.function)),
+            (None, Fate::Absorbed) => {
+                Some("They were overwritten or freed, but a max or an argmax can hide a real bug".into())
+            }
+            (None, Fate::Unknown) => Some("What became of them is not known".into()),
+            _ => None,
+        });
+    }
+
+    fn others(&mut self, main: &Found, others: &[Found]) {
+        let others: Vec<_> = others.iter().filter(|other| other.is_apart_from(main)).collect();
+        let line = |found: &&Found| {
+            let fate = match found.chain.fate {
+                Fate::Lasted => "lasted",
+                Fate::Absorbed | Fate::Handled => "died out",
+                Fate::Unknown => "were not followed to their end",
+            };
+            let Chain { birth, cause, .. } = &found.chain;
+            let first = cause.as_ref().unwrap_or(birth);
+            format!("{} from {}{}: they {fate}", plural(birth.link.kind), title(&first.link), self.whose(found))
+        };
+        let lines: Vec<_> = others.iter().map(line).collect();
+        let count = others.len() as u64 + self.hunt.omitted;
+        self.document.list(format!("{}:", counted(count, "other chain")), lines);
+    }
+
+    fn advice(&self, main: &Found) -> Option<String> {
+        let (process, chain) = (self.process(main)?, &main.chain);
+        let birth = chain.cause.as_ref().filter(|cause| cause.is_kept).unwrap_or(&chain.birth);
+        let undumped = birth.held.iter().find_map(|held| match held.last_write {
+            LastWrite::Launch(launch) if !held.is_left_over && !process.launches.contains(launch) => Some(launch),
+            _ => None,
+        });
+        let has_dumps = |launch| process.launches.has(launch, Has::Dump);
+        let launch =
+            [birth.link.launch, chain.finding].into_iter().find(|&it| has_dumps(it)).unwrap_or(birth.link.launch);
+        Some(match undumped.filter(|_| birth.origin == Origin::Inherited) {
+            Some(launch) => format!("To follow it back: {}", dump_command(self.run, process, launch, None)),
+            None if birth.origin == Origin::Unknown || !has_dumps(launch) => {
+                format!("To learn more: {}", dump_command(self.run, process, launch, None))
+            }
+            None => {
+                let run = shell_word(&self.run.path.to_string_lossy());
+                let process =
+                    if self.run.processes.len() > 1 { format!(" --process {}", main.process) } else { String::new() };
+                format!("To see its buffers: gputap show {run}{process} --launch {launch}")
+            }
+        })
     }
 }
 
-/// `element [2, 17, 0]` in a tensor, or else `element 70`.
-fn element_text(element: u64, index: Option<&[u64]>) -> String {
-    format!("element {}", index.map_or_else(|| element.to_string(), bracketed))
+fn tell_birth(body: &mut Document, birth: &Birth, is_turned: bool, hit: Option<&Hit>) {
+    let link = &birth.link;
+    let verb = match birth.origin {
+        _ if is_turned => "turned them into",
+        Origin::Born => "made",
+        Origin::Inherited | Origin::Unknown => "wrote",
+    };
+    // Runs of version 0.1.0 have no count.
+    let amount = if link.count > 0 { link.amount() } else { plural(link.kind).into() };
+    let seen = hit.and_then(|hit| hit.seen.as_ref());
+    let position = seen.filter(|_| link.index.is_none()).and_then(|seen| seen.x.zip(seen.y));
+    let position = position.map(|(x, y)| format!(" (x {x}, y {y})")).unwrap_or_default();
+    body.line(format!("{verb} {amount} in {}{}{position}", link.operand, link.first_text()));
+    body.lines(birth.explanation());
+    if let Some(hit) = hit {
+        let unknown = hit.unknown_before.iter().filter(|_| birth.origin == Origin::Unknown);
+        body.lines(unknown.map(|place| format!("no dump shows what {place} held beforehand")));
+        for carrier in hit.inherited_from.iter().filter(|carrier| carrier.certain) {
+            let writer = carrier.launch.zip(carrier.kernel.as_ref());
+            body.lines(
+                writer.map(|(launch, kernel)| format!("they came from {}", carrier.labels.title(launch, kernel))),
+            );
+        }
+        body.lines(hit.scalar_lines.iter().take(SHOWN_LINKS));
+    }
+    if let Some(seen) = seen {
+        let notes = [
+            (!seen.exact, "the buffer's end is an estimate, so the element may be a neighbour's; see --exact-extents"),
+            (seen.may_be_unwritten, "it was new memory; --check nan would show whether the kernel wrote that element"),
+        ];
+        body.lines(notes.iter().filter(|note| note.0).map(|note| note.1));
+    }
+    body.lines(LaunchLabels::from(&link.labels).details(&link.kernel));
 }
 
-fn field_text(field: Option<&str>) -> String {
-    field.map(|field| format!(", field {field}")).unwrap_or_default()
-}
-
-/// Whether dumps from both sides of the launch are there already.
-fn has_all_inputs(hit: &Hit, seen: &Seen) -> bool {
-    hit.unknown_before.is_empty() && !seen.after_graph && !hit.inherited_from.is_empty()
+fn spread_line(link: &Link) -> String {
+    let through = link.copied_by.as_ref().map(|function| format!(", through {function}")).unwrap_or_default();
+    let doubt = if link.is_doubtful { "; it replaced others there, and may have made these anew" } else { "" };
+    format!("{}{through}: {} in {}{doubt}", title(link), link.amount(), link.operand)
 }

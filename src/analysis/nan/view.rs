@@ -11,9 +11,6 @@ use gputap_format::guess::is_usual_nan;
 use gputap_format::index::{Api, Buffer, TypeSource};
 use gputap_format::text::shell_word;
 
-/// How many floats of a struct are shown as inputs.
-const MOST_FIELDS: usize = 6;
-
 #[derive(Clone)]
 pub struct View<'a> {
     pub dump: Dump,
@@ -44,6 +41,10 @@ impl View<'_> {
         if let Layout::Structs(_) = self.layout { "struct".into() } else { self.dump.element.to_string() }
     }
 
+    pub fn is_structs(&self) -> bool {
+        matches!(self.layout, Layout::Structs(_))
+    }
+
     pub fn has_floats(&self) -> bool {
         matches!(self.layout, Layout::Structs(_)) || self.dump.element.number.is_float()
     }
@@ -65,30 +66,6 @@ impl View<'_> {
             return Ok((Some(name), value));
         }
         Ok((None, self.dump.element_at(element)?))
-    }
-
-    /// The element's value, or those of a struct's first floats. Empty past the end.
-    pub fn values_at(&self, element: u64) -> Vec<(Option<String>, Element)> {
-        let Layout::Structs(fields) = self.layout else {
-            return self.dump.element_at(element).map(|value| vec![(None, value)]).unwrap_or_default();
-        };
-        let values = fields.values(&self.dump, element, MOST_FIELDS).unwrap_or_default();
-        values.into_iter().map(|(name, value)| (Some(name), value)).collect()
-    }
-
-    /// The number of the element that goes with one of `other`. Tensors go together as they do in broadcasting.
-    pub fn counterpart(&self, other: &View, element: u64) -> Option<u64> {
-        let (Some(ours), Some(theirs)) = (self.dump.layout(), other.dump.layout()) else { return Some(element) };
-        let (index, skipped) = (theirs.index_of(element)?, theirs.shape.len().checked_sub(ours.shape.len())?);
-        let mut number = 0;
-        for (axis, (&size, stride)) in (skipped..).zip(ours.shape.iter().zip(ours.all_strides())) {
-            match size {
-                1 => {}
-                _ if size == theirs.shape[axis] => number += index[axis] * stride,
-                _ => return None,
-            }
-        }
-        Some(number)
     }
 
     /// Another dump of the same memory, read in the same way.

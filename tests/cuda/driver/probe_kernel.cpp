@@ -2,6 +2,7 @@
 #include "kernels.h"
 #include <algorithm>
 #include <pthread.h>
+#include <utility>
 
 #define DEVICE static
 #define RARE static
@@ -12,7 +13,10 @@
 enum { THREADS = 1, THREAD = 0 };
 static unsigned GROUP;
 static unsigned atomic_add(unsigned *place, unsigned value) { return (*place += value) - value; }
-static void atomic_max(unsigned *place, unsigned value) { *place = std::max(*place, value); }
+static unsigned atomic_max(unsigned *place, unsigned value) { return std::exchange(*place, std::max(*place, value)); }
+static unsigned atomic_swap_if(unsigned *place, unsigned old, unsigned value) {
+    return std::exchange(*place, *place == old ? value : *place);
+}
 static void barrier() {}
 static void fence() {}
 
@@ -33,5 +37,5 @@ template <int ROOM, void (*kernel)(Table<ROOM>)> static void add_probe(const cha
 
 __attribute__((constructor)) static void add_probes() {
     add_probe<8, gputap_probe_few>("gputap_probe_few");
-    add_probe<126, gputap_probe_many>("gputap_probe_many");
+    add_probe<124, gputap_probe_many>("gputap_probe_many");
 }

@@ -102,8 +102,7 @@ BUG(nan_in_pool_of_peer, "--check nan,uninit") {
     access.access = 0;
     OK(cuMemPoolSetAccess(pool, &access, 1));
     launch_beside(data);
-    // The check ends with its first NaN.
-    if (!bug) expect_on_stderr("of launch 3 (beside) was not checked");
+    expect_on_stderr("of launch 3 (beside) was not checked");
 }
 
 DUMPS(mapped_without_access) {

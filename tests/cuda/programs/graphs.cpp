@@ -172,7 +172,7 @@ DUMPS(graph_with_allocation) {
     OK(cuGraphLaunch(instantiate(graph), stream));
     assert_ramp(out, 2, 2);
     expect_dump(2, "scale", 1, "after", 2, 2);
-    if (has_checks) expect_on_stderr("was not checked for NaNs: its graph frees it");
+    if (has_checks) expect_on_stderr("was not checked: its graph frees it");
     expect("dumps", "'frees it'", "'launch': 1, 'arg': 0, 'when': 'after'");
     expect("dumps", "'frees it'", "'launch': 2, 'arg': 0, 'when': 'before'");
 }

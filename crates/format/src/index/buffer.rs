@@ -61,6 +61,11 @@ pub struct Buffer {
     /// Taken after a whole graph instead of after its node, so later nodes may have changed it.
     #[serde(skip_serializing_if = "is_default")]
     pub after_graph: bool,
+    /// Where it is only a part of the argument: the number of its first element there, and how many that has.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first_element: u64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub whole_elements: u64,
     /// What the program called the memory through `gputap_name`.
     #[serde(skip_serializing_if = "is_default")]
     pub label: Option<String>,

@@ -11,7 +11,7 @@ pub struct Coverage {
     pub checked_bytes: u64,
     /// Known not to be floats.
     pub integer_bytes: u64,
-    /// Out of reach, in doubt, or written after the search had ended with a finding.
+    /// Out of reach, or in doubt.
     pub unchecked_bytes: u64,
     /// Launches whose memory is not known, so that no byte of it is counted.
     #[serde(skip_serializing_if = "super::is_default")]

@@ -15,6 +15,7 @@ pub enum FindingKind {
     Leak,
     Nan,
     Inf,
+    Range,
     Bounds,
     Uninit,
     /// Recorded by a later version, under this name.
@@ -22,8 +23,17 @@ pub enum FindingKind {
 }
 
 impl FindingKind {
-    pub const ALL: [Self; 8] =
-        [Self::Error, Self::Fault, Self::Unfinished, Self::Leak, Self::Nan, Self::Inf, Self::Bounds, Self::Uninit];
+    pub const ALL: [Self; 9] = [
+        Self::Error,
+        Self::Fault,
+        Self::Unfinished,
+        Self::Leak,
+        Self::Nan,
+        Self::Inf,
+        Self::Range,
+        Self::Bounds,
+        Self::Uninit,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -33,6 +43,7 @@ impl FindingKind {
             Self::Leak => "leak",
             Self::Nan => "nan",
             Self::Inf => "inf",
+            Self::Range => "range",
             Self::Bounds => "bounds",
             Self::Uninit => "uninit",
             Self::Other(name) => name,
@@ -51,7 +62,7 @@ impl FindingKind {
         match self {
             Self::Error | Self::Fault | Self::Unfinished => &[Concern::Calls],
             Self::Leak => &[Concern::Calls, Concern::Leaks],
-            Self::Nan | Self::Inf => &[Concern::Values],
+            Self::Nan | Self::Inf | Self::Range => &[Concern::Values],
             Self::Bounds => &[Concern::Bounds],
             Self::Uninit => &[Concern::Uninit],
             Self::Other(_) => Concern::ALL,
@@ -111,6 +122,9 @@ pub struct Finding {
     /// For `nan` and `inf`: `born` or `inherited`.
     #[serde(skip_serializing_if = "is_default")]
     pub origin: Option<String>,
+    /// For `nan`, `inf` and `range`. Readers add it from the chains.
+    #[serde(skip_serializing_if = "is_default", deserialize_with = "unknown::or_default")]
+    pub fate: Option<crate::chains::Fate>,
     /// Where the program made the call: `file:line in function`, or `function in library`.
     #[serde(skip_serializing_if = "is_default")]
     pub site: Option<String>,
@@ -161,6 +175,7 @@ impl Finding {
         let nvtx = (!self.nvtx.is_empty()).then(|| format!("NVTX range: {}", self.nvtx.join(" > ")));
         let others = self.other_fields.iter().map(|(name, value)| format!("{name}: {value}"));
         reasons
+            .chain(self.fate.map(|fate| format!("fate: {}", fate.name())))
             .chain(others)
             .chain(self.label_lines())
             .chain(site)

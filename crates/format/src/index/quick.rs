@@ -100,7 +100,7 @@ read! { text;
     Buffer => object!(
         text, b',', launch, arg, arg_offset, when, memory, parent, offset, address, bytes, inexact, element as "type",
         type_source, built_for, structure, layout, tensor, role, width, height, elemsize, image, read_only, last_write,
-        after_graph, label, hash, parts, skipped, excused
+        after_graph, first_element, whole_elements, label, hash, parts, skipped, excused
     );
     Launch => object!(
         text, b',', number, api, kernel, queue, time_ns, tag, global, local, global_offset, shared_bytes, args, graph,

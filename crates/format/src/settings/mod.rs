@@ -143,6 +143,8 @@ settings! {
         "Dump uploads and read-backs";
     check: Vec<Check> = Vec::new(), "GPUTAP_CHECK", "check", Some("CHECKS"), text(checks),
         "Check as the program runs: nan, inf, leaks, bounds, uninit";
+    max_abs: Option<f64> = None, "GPUTAP_MAX_ABS", "max-abs", Some("NUMBER"), text(magnitude),
+        "Report the launches that write a finite value of a larger magnitude, integers too";
     ignore: Vec<IgnoreRule> = Vec::new(), "GPUTAP_IGNORE", "ignore", Some("KIND:GLOB"), text(IgnoreRule::parse_list),
         "Treat these findings as expected; the glob matches a function, result, kernel, module, operator, library or source file";
     sync: bool = false, "GPUTAP_SYNC", "sync", None, text(switch),
@@ -193,6 +195,11 @@ impl Settings {
         self.check.contains(&check)
     }
 
+    /// Which kinds of bad value are findings, in the order of [`crate::chains::Bad::ALL`].
+    pub fn sought(&self) -> [bool; 3] {
+        [self.checks(Check::Nan), self.checks(Check::Inf), self.max_abs.is_some()]
+    }
+
     pub fn scope(&self) -> Scope<'_> {
         let Self { launches, kernels, steps, modules, .. } = self;
         Scope { launches, kernels: kernels.as_ref(), steps, modules: modules.as_ref() }
@@ -203,7 +210,7 @@ impl Settings {
         if self.is_resting {
             return true;
         }
-        let checks = self.check.iter().any(|&check| check != Check::Leaks);
+        let checks = self.check.iter().any(|&check| check != Check::Leaks) || self.max_abs.is_some();
         let dumps = self.dump.is_some() || self.capture.is_some() || self.transfers;
         dumps || self.hash || self.sync || checks
     }
@@ -244,6 +251,16 @@ fn launch_count(text: &str) -> Result<Option<u64>, String> {
     match text.parse() {
         Ok(count @ 1..) => Ok(Some(count)),
         _ => Err(format!("{text:?} is not a number of launches from 1 up, such as 20")),
+    }
+}
+
+fn magnitude(text: &str) -> Result<Option<f64>, String> {
+    match text.replace('_', "").parse::<f64>() {
+        Ok(number) if number.is_finite() && number >= 0.0 => Ok(Some(number)),
+        Ok(_) => {
+            Err(format!("{text:?} is no magnitude, which is finite and not negative; --check inf finds infinities"))
+        }
+        Err(_) => Err(format!("{text:?} is not a number such as 1000, 0.5 or 1e6")),
     }
 }
 

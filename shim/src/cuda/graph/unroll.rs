@@ -7,7 +7,9 @@ use crate::cuda::driver::{self, LaunchConfig, cuFuncSetAttribute, cuMemsetD8Asyn
 use crate::cuda::invocation::Invocation;
 use crate::cuda::streams::Stream;
 use crate::cuda::{targets, waits};
+use crate::observe::check;
 use crate::track::allocations::{self, Space};
+use gputap_ledger::Access;
 
 cuda_functions! {
     fn cuMemcpy3DAsync_v2(copy: *const Copy3D, stream: u64);
@@ -49,10 +51,16 @@ pub fn obstacle(work: &Work, stream: &Stream) -> Option<String> {
 
 pub fn note_writes(work: &Work, function: &'static str, stream: &Stream) {
     match work {
-        Work::Copy(copy) => copy.transfer().note(function, stream),
+        Work::Copy(copy) => {
+            copy.transfer().note(function, stream);
+            copy.transfer().follow(function);
+        }
         Work::Fill(fill) => {
             let span = fill.pitch * fill.height.saturating_sub(1) + fill.width * u64::from(fill.element_size);
             targets::note_copy(fill.address, span, fill.height <= 1, function, stream);
+            if fill.height <= 1 {
+                check::erase(Access::at(fill.address, span));
+            }
         }
         _ => {}
     }

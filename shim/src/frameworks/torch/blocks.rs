@@ -2,12 +2,13 @@
 
 use crate::frameworks::pools;
 use crate::labels::steps;
+use crate::observe::check;
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess};
 use crate::track::allocations::{self, Allocation};
 use crate::track::ledger::Life;
 use gputap_format::element::ElementType;
-use gputap_ledger::Memory;
+use gputap_ledger::{Access, Memory};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -114,5 +115,8 @@ pub fn note_block(base: u64, size: u64, tensor: Option<Stored>) {
 }
 
 pub fn forget_block(base: u64) {
-    BLOCKS.lock().by_base.remove(&base);
+    let freed = BLOCKS.lock().by_base.remove(&base);
+    if let Some(freed) = freed {
+        check::erase(Access::at(base, freed.bytes));
+    }
 }
