@@ -21,7 +21,7 @@ MOST_DEVICE_MIB = 256
 TRAINING: dict[str, tuple[list[str] | None, str, float | None]] = {
     "bare": (None, "plain", None),
     "journal": ([], "plain", 1.05),
-    "nan": (["--check", "nan"], "plain", 2),
+    "nan": (["--check", "nan"], "plain", 1.7),
     "hash": (["--hash"], "plain", 2),
     "labels": (["--modules", "*"], "plain", None),
     # It needs a script that runs for several hundred steps.

@@ -103,7 +103,8 @@ def differences(gputap, program, row, has_bug):
         execute(gputap, "run", "-o", f"{run}-dumped", "--dump", "*", "--dump-when", "both", "--", program, *steps)
         for name in (run, f"{run}-dumped"):
             wanted = row.answer if has_bug else {"launch": None, "fate": None}
-            pairs[f"`nan {name}`"] = (wanted, {key: value for key, value in answer_of(gputap, name).items() if key in wanted})
+            got = answer_of(gputap, name)
+            pairs[f"`nan {name}`"] = (wanted, {key: got[key] for key in wanted})
     for what, (wanted, got) in pairs.items():
         if wanted != got:
             yield f"{run}: {what}\n  wanted {wanted}\n     got {got}"

@@ -1,9 +1,17 @@
 """What the tests of PyTorch, JAX, Triton and CuPy share."""
 
-from harness import Row, Run
+import sys
+
+from harness import Row, Run, Word, python
 
 # Tuning takes seconds, and may choose other kernels each time.
 UNTUNED_JAX = {"XLA_FLAGS": "--xla_gpu_autotune_level=0"}
+
+
+def two_ranks() -> list[Word]:
+    _, script = python("torch_ranks.py", needs="torch")
+    torchrun = [sys.executable, "-m", "torch.distributed.run"]
+    return [*torchrun, "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", script]
 
 
 def markers(run: Run) -> list[int]:

@@ -1,15 +1,8 @@
 """Kernels that wait for a peer or for the host end as they do without gputap."""
 
-import sys
-
 import pytest
+from frameworks import two_ranks
 from harness import columns, python
-
-
-def two_ranks():
-    _, script = python("torch_ranks.py", needs="torch")
-    torchrun = [sys.executable, "-m", "torch.distributed.run"]
-    return [*torchrun, "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", script]
 
 
 def losses(output):

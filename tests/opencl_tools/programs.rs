@@ -26,7 +26,7 @@ fn source_options_log_and_a_working_binary_are_kept_once() {
     assert_eq!((&*text(&folder, &programs[0]["source"]), &programs[0]["options"]), (SOURCE, &"-DSIX=6".into()));
     assert!(text(&folder, &build["log"]).contains("the answer may be wrong"));
     let binary = build["binary"].as_str().unwrap();
-    let first_word = build["device"].as_str().unwrap().split(' ').next().unwrap();
+    let first_word = build["device"].as_str().unwrap().split([' ', '(']).next().unwrap();
     assert!(binary.contains(first_word) && !binary.contains(' '), "{build}");
 
     fs::copy(folder.join(binary), scratch.join("binary")).unwrap();

@@ -70,6 +70,10 @@ impl pipeline::Queue for Watched {
         if self.job.hold.is_some() { accesses.collect() } else { vec![Access::ANYTHING] }
     }
 
+    fn hidden(&self) -> &[Access] {
+        &self.job.known.other_inputs
+    }
+
     fn buffer(&self, operand: usize, when: When) -> Buffer {
         look::buffer(&self.job, &self.job.targets[operand], when, None)
     }

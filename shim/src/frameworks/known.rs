@@ -10,6 +10,7 @@ use crate::labels::{Entered, Terms, scope, steps};
 use crate::origin::{self, CallSite, Role, Stacks, is_python_package};
 use crate::session::settings;
 use gputap_format::index::{self, Fused, Kernel, Phase};
+use gputap_ledger::Access;
 use std::sync::Arc;
 
 /// How many of the operators in a fused kernel make up its `operator`.
@@ -32,6 +33,8 @@ pub struct Known {
     pub stacks: Stacks,
     /// The launch's pointers, without those that are known to be stale.
     pub pointees: Vec<Pointee>,
+    /// What else its operator reads.
+    pub other_inputs: Vec<Access>,
     /// The serial number of the optimizer's step that it is a part of, if that ends one of the program's.
     pub ends_step: Option<u64>,
     /// Its `kernel_call` is this launch's.
@@ -115,12 +118,14 @@ impl Known {
             ranges: range.and_then(|range| range.module_path()),
         };
         let stacks = Stacks { interpreted: facts.context().map(|context| context.clone() as _), native };
-        let pointees = match triton.as_ref().and_then(|context| context.kernel_call.as_ref()) {
-            _ if pointers.is_empty() => Vec::new(),
-            Some(call) => each(pointers, |pointer| triton::meaning(call, pointer)),
-            None => dispatcher::pointees(kernel, pointers).unwrap_or_else(|| each(pointers, cupy::meaning)),
+        let (pointees, other_inputs) = match triton.as_ref().and_then(|context| context.kernel_call.as_ref()) {
+            _ if pointers.is_empty() => Default::default(),
+            Some(call) => (each(pointers, |pointer| triton::meaning(call, pointer)), Vec::new()),
+            None => {
+                dispatcher::pointees(kernel, pointers).unwrap_or_else(|| (each(pointers, cupy::meaning), Vec::new()))
+            }
         };
-        Self { place: facts.place(), stacks, pointees, ends_step: dispatcher::counted_step(), triton }
+        Self { place: facts.place(), stacks, pointees, other_inputs, ends_step: dispatcher::counted_step(), triton }
     }
 }
 

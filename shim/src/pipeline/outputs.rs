@@ -66,7 +66,8 @@ impl Outputs {
             dumps,
             _open: open,
         };
-        let (judged, fence) = (origin.map(|it| (Expected::new(queue.followed()), suspect(it))), queue.fence(&look));
+        let (judged, fence) =
+            (origin.map(|it| (Expected::new(queue.followed(), queue.hidden()), suspect(it))), queue.fence(&look));
         worker::after(queue.lane(), fence, move |ran| {
             let arrival = ran.and(undisturbed);
             let arrival = arrival.as_ref().copied().map_err(String::as_str);

@@ -25,6 +25,10 @@ pub trait Queue {
     fn operands(&self) -> impl Iterator<Item = &Buffer>;
     /// The operands as the chains know them.
     fn followed(&self) -> Vec<Access>;
+    /// What else its operator reads.
+    fn hidden(&self) -> &[Access] {
+        &[]
+    }
     /// The operand with its names, for a listing.
     fn buffer(&self, operand: usize, when: When) -> Buffer;
     /// The arguments that lead to memory which cannot be read, each with its `skipped`, and `excused` if nothing is lost.

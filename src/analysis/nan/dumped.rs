@@ -9,14 +9,15 @@ use crate::data::{Invalid, Matches, Search};
 use anyhow::Result;
 use gputap_format::chains::{Bad, Birth, Chain, Held, Link, Operand};
 use gputap_format::element::Lanes;
-use gputap_format::index::{LastWrite, Role, When};
-use gputap_ledger::why::{self, Values};
+use gputap_format::index::{LastWrite, Role, Tag, When};
+use gputap_ledger::why::{self, Values, is_elementwise};
 use gputap_ledger::{Access, Blame, Chains, Judged, Past, Purpose, Reading, Sight, Tally, Witness};
 use std::hash::BuildHasher;
 
 /// How many births are explained as they are met, and how much of a dump is read for that.
 const MOST_EXPLAINED: usize = 256;
 const MOST_READ: u64 = 16 << 20;
+const MOST_HIDDEN: usize = 32;
 
 /// What a launch's dumps show.
 pub struct Dumped<'a> {
@@ -33,6 +34,8 @@ pub fn chains(hunter: &Hunter) -> Result<Vec<Chain>> {
     let (process, mut chains, mut births) = (hunter.process, Chains::default(), 0);
     chains.reported = [true, hunter.options.inf, false];
     let (mut flows, mut latest) = (Flows::of(process)?, 0);
+    // The inputs of the operator that is running, which its earlier launches have shown.
+    let (mut hidden, mut tag) = (Vec::new(), Tag::default());
     for step in hunter.steps() {
         let info = &step.launch.info;
         flows.enter_until(info.number, &mut chains);
@@ -41,15 +44,29 @@ pub fn chains(hunter: &Hunter) -> Result<Vec<Chain>> {
         let is_unseen = |used: &Use| matches!(*used.last_write(), LastWrite::Launch(writer) if writer > latest);
         let unseen = step.uses.iter().zip(&accesses).filter(|(used, _)| is_unseen(used));
         chains.unseen_launch(&unseen.map(|(_, access)| access.clone()).collect::<Vec<_>>());
-        latest = info.number;
+        let (labels, is_next) =
+            (process.labels_of(info.tag), std::mem::replace(&mut latest, info.number) + 1 == info.number);
+        let is_whole_operator = labels.place().operator.is_none() || is_elementwise(process.kernel_name(info.kernel));
+        if std::mem::replace(&mut tag, info.tag) != info.tag || !is_next || is_whole_operator {
+            hidden.clear();
+        }
 
         let mut dumped = Dumped::new(hunter, &step, accesses)?;
         dumped.may_explain = births < MOST_EXPLAINED;
-        let (readings, labels) = (dumped.readings.clone(), process.labels_of(info.tag));
+        let readings = dumped.readings.clone();
         let purpose = process.kernels.get(&info.kernel).map_or(Purpose::Computing, Purpose::of);
         let site = foldhash::fast::FixedState::default().hash_one((info.kernel, info.tag.place));
-        let judged = Judged { site, step: info.tag.step, phase: labels.place().phase, purpose, readings: &readings };
+        let judged = Judged {
+            site,
+            step: info.tag.step,
+            phase: labels.place().phase,
+            purpose,
+            readings: &readings,
+            hidden: &hidden,
+        };
         chains.launch(&judged, &mut dumped);
+        hidden.extend(readings.into_iter().filter(|it| it.role == Role::Read).map(|it| it.access));
+        hidden.truncate(MOST_HIDDEN);
         births += chains.take_news().len();
     }
     flows.enter_until(u64::MAX, &mut chains);

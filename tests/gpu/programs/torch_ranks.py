@@ -20,9 +20,11 @@ layers = torch.nn.Sequential(torch.nn.Linear(64, 128), torch.nn.Tanh(), torch.nn
 model = torch.nn.parallel.DistributedDataParallel(layers)
 optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
 losses = []
-for _ in range(5):
+for step in range(5):
     batch = torch.rand(16, 64, device="cuda") * (rank + 1)
-    loss = (model(batch) - 1).abs().mean()
+    if os.environ.get("SPOIL_BATCH") and (rank, step) == (1, 2):
+        batch = (batch - 1).log()
+    loss = (model(batch) - 1).square().mean()
     optimizer.zero_grad()
     loss.backward()
     optimizer.step()

@@ -10,6 +10,9 @@ use gputap_format::index::{Phase, Role};
 /// How many sites a chain remembers as harmless.
 const MOST_HARMLESS: usize = 16;
 
+/// Stands for the operand of a hidden input.
+const HIDDEN: usize = usize::MAX;
+
 /// Bad values that an operand held when the launch began.
 #[derive(Clone)]
 struct Carrier {
@@ -44,6 +47,10 @@ impl Flow<'_> {
         self.carriers.iter().filter(move |carrier| carrier.operand == operand)
     }
 
+    fn role(&self, operand: usize) -> Role {
+        self.launch.readings.get(operand).map_or(Role::Read, |reading| reading.role)
+    }
+
     /// How many the operand held.
     fn held(&self, operand: usize) -> u64 {
         self.of(operand).map(|carrier| carrier.stain.count).sum()
@@ -63,15 +70,15 @@ impl Flow<'_> {
     /// Whether the launch is likely to have read what the operand held. Few kernels declare their outputs, but arithmetic in
     /// place gets rid of no NaN.
     fn is_input(&self, operand: usize) -> bool {
-        let (readings, tally) = (self.launch.readings, self.tally(operand));
-        match readings[operand].role {
+        let (readings, tally) = (self.launch.readings, || self.tally(operand));
+        match self.role(operand) {
             Role::Read | Role::Both => true,
             Role::Written => false,
             Role::Unknown if self.kind != Bad::Nan || readings[operand].sight == Sight::Unseen => true,
-            Role::Unknown if tally.after == 0 => false,
+            Role::Unknown if tally().after == 0 => false,
             // A sort moves them.
             Role::Unknown => {
-                !readings[operand].has_lost_nans || (tally.after >= self.held(operand) && self.float_operands() == 1)
+                !readings[operand].has_lost_nans || (tally().after >= self.held(operand) && self.float_operands() == 1)
             }
         }
     }
@@ -135,6 +142,9 @@ impl<Note> Chains<Note> {
                 carriers.push(Carrier { operand, stain });
             }
         }
+        let hidden = launch.hidden.iter().flat_map(|it| self.stains[kind as usize].within(it.memory, &it.bytes));
+        let hidden = hidden.filter(|stain| self.is_awake(&[stain.source]));
+        carriers.extend(hidden.map(|stain| Carrier { operand: HIDDEN, stain: stain.clone() }));
         carriers
     }
 
@@ -168,7 +178,7 @@ impl<Note> Chains<Note> {
         }
         for carrier in flow.carriers.iter().filter(|carrier| flow.is_input(carrier.operand)) {
             let Some(followed) = carrier.chain().and_then(|id| self.table.get_mut(id)) else { continue };
-            if flow.collective.is_some() && followed.chain.sent.is_none() {
+            if flow.collective.is_some() && followed.chain.sent.is_none() && carrier.operand != HIDDEN {
                 let link = witness.link(carrier.operand, flow.kind);
                 followed.chain.sent = Some(Link { collective: flow.collective, ..link });
             }
@@ -219,9 +229,9 @@ impl<Note> Chains<Note> {
         // Its values have the bits that they had. Was that the launch's doing?
         let own: Vec<_> = flow.of(operand).map(|carrier| carrier.stain.source).collect();
         let may_be_written = flow.kind != Bad::Nan || reading.has_usual_nans;
-        let is_left_over = !own.iter().any(|&source| source == Source::Data);
+        let is_left_over = !own.contains(&Source::Data);
         let is_output = matches!(reading.role, Role::Written | Role::Both) || flow.float_operands() == 1;
-        match parent {
+        match parent.filter(|parent| self.is_awake(&[parent.stain.source])) {
             Some(parent) if parent.operand == operand => {
                 is_output.then(|| self.spread(flow, operand, &parent, witness))
             }
@@ -231,11 +241,12 @@ impl<Note> Chains<Note> {
             None if flow.kind == Bad::Nan && is_left_over && may_be_written && !self.is_awake(&own) => {
                 let is_repeat = self.table.has_finding_at(flow.launch.site, flow.kind);
                 let is_likely = reading.is_likely_rewritten || reading.role == Role::Written;
-                (is_repeat || is_likely).then(|| self.begin(flow, operand, infinities, witness))
+                let is_known = own.iter().any(|source| matches!(source, Source::Chain(_)));
+                (is_repeat || (is_likely && !is_known)).then(|| self.begin(flow, operand, infinities, witness))
             }
             // It has replaced some of a chain's values, and we cannot tell whether it has the others too.
             None if reading.is_likely_rewritten => {
-                let own = flow.of(operand).find(|carrier| carrier.chain().is_some())?.clone();
+                let own = flow.of(operand).find(|carrier| self.is_awake(&[carrier.stain.source]))?.clone();
                 Some(self.spread(flow, operand, &own, witness))
             }
             _ => None,
@@ -256,7 +267,7 @@ impl<Note> Chains<Note> {
     fn parent(&self, flow: &Flow, output: usize) -> Option<Carrier> {
         let candidates = flow.carriers.iter().filter(|carrier| flow.is_input(carrier.operand));
         let ranked = candidates.filter_map(|carrier| {
-            let (id, role) = (carrier.chain()?, flow.launch.readings[carrier.operand].role);
+            let (id, role) = (carrier.chain()?, flow.role(carrier.operand));
             let followed = self.table.get(id)?;
             // What may only be lying in the memory must not hide a birth.
             let is_quiet = followed.is_dormant || followed.chain.is_ignored;
@@ -315,10 +326,15 @@ impl<Note> Chains<Note> {
         let cause = (flow.kind == Bad::Nan && chain.birth.origin != Origin::Inherited)
             .then(|| self.find_cause(&mut chain, infinities, witness))
             .flatten();
+        // A scaler answers for all that is made of the infinities which it is to handle.
+        let of_inputs =
+            infinities.iter().filter_map(|it| self.table.get(it.chain()?)).filter(|it| !it.chain.birth.is_deliberate);
+        let open = of_inputs.map(|followed| followed.scaled).find(|scaled| scaled.is_open() && flow.kind == Bad::Nan);
         let of_cause = cause.and_then(|id| self.table.get(id)).filter(|it| !it.chain.birth.is_deliberate);
-        let scaled = match of_cause {
-            Some(cause) if cause.scaled.is_open() => cause.scaled,
-            None if launch.phase == Some(Phase::Backward) && flow.kind != Bad::Range => Scaled::Awaiting,
+        let scaled = match (of_cause, open) {
+            (Some(cause), _) if !cause.scaled.is_open() => Scaled::No,
+            (_, Some(open)) => open,
+            _ if launch.phase == Some(Phase::Backward) && flow.kind != Bad::Range => Scaled::Awaiting,
             _ => Scaled::No,
         };
         let id = self.table.insert(chain, note, launch.site);
@@ -352,8 +368,9 @@ impl<Note> Chains<Note> {
         let ranked = infinities.iter().filter_map(|carrier| {
             let id = carrier.chain()?;
             let birth = &self.table.get(id)?.chain.birth;
-            let is_like_mask =
-                birth.is_deliberate || (birth.why.is_negative && birth.why.reason != Some(Reason::Overflow));
+            let is_overflow =
+                birth.why.reason == Some(Reason::Overflow) || birth.link.labels.place.phase == Some(Phase::Backward);
+            let is_like_mask = birth.is_deliberate || (birth.why.is_negative && !is_overflow);
             let rank = match witness.blame(carrier.operand) {
                 Blame::Proven => 0,
                 Blame::Open if !is_like_mask => 1,
@@ -376,9 +393,9 @@ fn birth<Note>(flow: &Flow, operand: usize, witness: &impl Witness<Note>) -> Bir
     let (mut link, fresh, purpose) = (witness.link(operand, flow.kind), flow.fresh(operand), flow.launch.purpose);
     (link.count, link.is_doubtful) = (if fresh > 0 { fresh } else { flow.tally(operand).after }, fresh == 0);
     let mut held = Vec::new();
-    for carrier in flow.carriers.iter().filter(|carrier| flow.is_input(carrier.operand)) {
+    for carrier in flow.carriers.iter().filter(|it| it.operand != HIDDEN && flow.is_input(it.operand)) {
         let (is_own, is_left_over) = (carrier.operand == operand, carrier.stain.source != Source::Data);
-        let is_declared = flow.launch.readings[carrier.operand].role != Role::Unknown;
+        let is_declared = flow.role(carrier.operand) != Role::Unknown;
         if !is_left_over || (is_declared && !is_own) {
             let is_own = is_own && !is_declared;
             held.push(Held { is_own, is_left_over, ..witness.held(carrier.operand, carrier.stain.count) });

@@ -115,6 +115,8 @@ pub struct Judged<'a> {
     pub phase: Option<Phase>,
     pub purpose: Purpose,
     pub readings: &'a [Reading],
+    /// Its operator's other inputs. Their values can reach it through working memory, which is not looked at.
+    pub hidden: &'a [Access],
 }
 
 /// What the evidence shows of an input's infinities.

@@ -10,6 +10,7 @@ use crate::frameworks::torch;
 use crate::frameworks::torch::abi::{Abi, Record};
 use crate::session::settings;
 use gputap_format::index::Kernel;
+use gputap_ledger::Access;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -268,8 +269,8 @@ pub fn running() -> Option<Running> {
     })?
 }
 
-/// What the innermost operator says of a launch's pointers, if there is one.
-pub fn pointees(kernel: &Kernel, pointers: &[Pointer]) -> Option<Vec<Pointee>> {
+/// What the innermost operator says of a launch's pointers, if there is one, and its other inputs.
+pub fn pointees(kernel: &Kernel, pointers: &[Pointer]) -> Option<(Vec<Pointee>, Vec<Access>)> {
     let abi = Abi::get()?;
     with(|Thread { open, inputs, made, .. }| {
         let at = open.iter().rposition(|open| open.kind != Kind::Other).filter(|&at| open[at].has_arguments())?;
@@ -286,7 +287,8 @@ pub fn pointees(kernel: &Kernel, pointers: &[Pointer]) -> Option<Vec<Pointee>> {
         let (arguments, first_block) = (operator.arguments.as_deref()?, operator.first_block);
         let operands = Operands { arguments, made: &made[operator.first_made..], is_builtin, is_foreach, first_block };
         let pointees = operands.pointees(pointers);
+        let others = operands.other_inputs(&pointees);
         pointees.iter().for_each(|pointee| made.iter_mut().for_each(|made| made.note_use(pointee.pointer.value)));
-        Some(pointees)
+        Some((pointees, others))
     })?
 }

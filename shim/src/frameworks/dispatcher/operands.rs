@@ -9,7 +9,7 @@ use crate::gaps;
 use crate::session::settings;
 use crate::track::allocations::{self, Space};
 use gputap_format::index::{Concern, Role};
-use gputap_ledger::Memory;
+use gputap_ledger::{Access, Memory};
 use smallvec::SmallVec;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
@@ -129,6 +129,18 @@ impl Operands<'_> {
             }
         }
         pointees
+    }
+
+    /// The floats that the operator reads, and that none of these pointers leads into.
+    pub fn other_inputs(&self, pointees: &[Pointee]) -> Vec<Access> {
+        let is_pointed_to = |tensor: &Tensor| pointees.iter().any(|pointee| tensor.holds(pointee.pointer.value));
+        let inputs =
+            self.arguments.tensors.iter().filter(|(tensor, role)| *role != Role::Written && tensor.has_floats());
+        let inputs =
+            inputs.take_while(|_| self.arguments.lists.is_empty()).filter(|(tensor, _)| !is_pointed_to(tensor));
+        inputs
+            .map(|(tensor, _)| Access { role: gputap_ledger::Role::Read, ..Access::at(tensor.address, tensor.bytes) })
+            .collect()
     }
 
     /// The addresses, in order, of the listed tensors that this launch does not work on. The kernel's first struct starts

@@ -25,6 +25,7 @@ enum Command {
 struct Launch {
     suspect: Suspect,
     scans: Vec<Scanned>,
+    hidden: Vec<Access>,
     /// Only where some scan has shown a bad value.
     buffers: Option<Box<dyn Buffers>>,
 }
@@ -43,11 +44,15 @@ static FOLLOWER: PerProcess<Lock<Follower>> = PerProcess::new();
 static HAS_SEEN_ANY: PerProcess<AtomicBool> = PerProcess::new();
 
 /// A launch whose scans are on their way.
-pub struct Expected(u64);
+pub struct Expected {
+    ticket: u64,
+    hidden: Vec<Access>,
+}
 
 impl Expected {
-    pub fn new(accesses: Vec<Access>) -> Self {
-        Self(WAITING.lock().push(accesses))
+    pub fn new(mut accesses: Vec<Access>, hidden: &[Access]) -> Self {
+        accesses.extend_from_slice(hidden);
+        Self { ticket: WAITING.lock().push(accesses), hidden: hidden.into() }
     }
 
     /// On our own thread.
@@ -60,7 +65,11 @@ impl Expected {
         let is_bad = scans.iter().any(Scanned::has_bad_values);
         HAS_SEEN_ANY.fetch_or(is_bad, Relaxed);
         let buffers = is_bad.then(|| Box::new(buffers) as _);
-        WAITING.lock().arrive(self.0, Command::Launch(Launch { suspect, scans, buffers }.into()), is_bad);
+        WAITING.lock().arrive(
+            self.ticket,
+            Command::Launch(Launch { suspect, scans, hidden: self.hidden, buffers }.into()),
+            is_bad,
+        );
         worker::after_pass(follow);
     }
 }
@@ -143,14 +152,16 @@ impl Follower {
         }
     }
 
-    fn judge(&mut self, Launch { suspect, scans, buffers }: Launch) {
+    fn judge(&mut self, Launch { suspect, scans, hidden, buffers }: Launch) {
         let (kernel, position) = (suspect.kernel, suspect.origin.position);
         let purpose = self.accused.purpose(kernel);
         let readings: Vec<_> = scans.iter().map(|scan| scan.reading.clone()).collect();
         let (site, phase) = (scanned::site_of(kernel, position), position.place.and_then(|it| it.place.phase));
         let mut examination = Examination::new(&suspect, &scans, buffers.as_deref(), &mut self.accused.evidence);
-        self.chains
-            .launch(&Judged { site, step: position.step, phase, purpose, readings: &readings }, &mut examination);
+        self.chains.launch(
+            &Judged { site, step: position.step, phase, purpose, readings: &readings, hidden: &hidden },
+            &mut examination,
+        );
         self.accused.hear(&mut self.chains);
         coverage::add(suspect.number, kernel, &scans);
     }

@@ -142,7 +142,7 @@ impl Witness<Note> for Examination<'_> {
     fn examine(&mut self, operand: usize, birth: &mut Birth) -> Note {
         if self.scans[operand].buffer.after_graph {
             (birth.origin, birth.is_after_graph, birth.held) = (Origin::Unknown, true, Vec::new());
-        } else if !birth.is_deliberate || birth.link.kind == Bad::Nan {
+        } else if !birth.link.is_doubtful && (!birth.is_deliberate || birth.link.kind == Bad::Nan) {
             self.gather(operand, birth);
             self.explain(operand, birth);
         }
