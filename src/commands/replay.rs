@@ -16,7 +16,8 @@ use std::process::ExitCode;
 /// Run one captured launch again, alone, and compare its output with the run's
 ///
 /// `gputap run --capture GLOB` captures launches. If there are several, --launch, --kernel, --step and --module must
-/// leave one. A replay runs the code that is in the run, so replay only runs that you trust.
+/// leave one. A launch that `--check nan` found guilty can often run without that, from the buffers that were kept.
+/// A replay runs the code that is in the run, so replay only runs that you trust.
 /// Exits 1 when the output differs or varies, or the kernel faults, and 2 when the run lacks something that
 /// the comparison needs.
 #[derive(clap::Args)]

@@ -39,9 +39,11 @@ impl Buffers {
     fn of(run: &Run) -> Self {
         let hashes = run.processes.iter().map(|process| process.launches.hashes()).sum();
         let mut all = Self { hashes, ..Self::default() };
-        for process in run.processes.iter().filter(|process| process.settings().transfers) {
+        for process in &run.processes {
             all.dumps += process.transfers.dumps;
             all.dumped_bytes = all.dumped_bytes.saturating_add(process.transfers.dumped_bytes);
+        }
+        for process in run.processes.iter().filter(|process| process.settings().transfers) {
             all.skipped += process.transfers.skipped;
             if process.transfers.skipped > 0 && all.first_skip.is_none() {
                 all.first_skip = process.read_transfers().find_map(|transfer| transfer.ok()?.skipped);

@@ -32,6 +32,15 @@ impl Edits {
     pub fn brings_code(&self) -> bool {
         self.source.is_some()
     }
+
+    /// Whether the kernel may compute something else than it did.
+    pub fn changes_code(&self) -> bool {
+        self.brings_code() || self.changes_options()
+    }
+
+    fn changes_options(&self) -> bool {
+        self.options.is_some() || self.no_recorded_options || self.current_headers
+    }
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +79,7 @@ impl Code {
         let directory = if program.directory.is_empty() { &process.info.directory } else { &program.directory };
         let recorded = with_absolute_includes(recorded, directory);
         let mut options = format!("{recorded} {}", edits.options.as_deref().unwrap_or_default()).trim().to_owned();
-        let changes_options = edits.options.is_some() || edits.no_recorded_options || edits.current_headers;
+        let changes_options = edits.changes_options();
         let build = program.builds.iter().filter(|build| build.binary.is_some()).min_by_key(|it| it.device != device);
         let binary = build.and_then(|build| build.binary.as_deref());
         let kept = |name: &str| read(&process.file(name)?);

@@ -11,15 +11,15 @@ use std::sync::atomic::{AtomicBool, Ordering};
 const SIGNALS: [(c_int, &str); 4] =
     [(libc::SIGSEGV, "SIGSEGV"), (libc::SIGBUS, "SIGBUS"), (libc::SIGILL, "SIGILL"), (libc::SIGTRAP, "SIGTRAP")];
 
-/// A file, and its text for each of the signals, since a handler cannot format.
-static LAST_WORDS: OnceLock<(File, [String; 4])> = OnceLock::new();
+/// A file, its text for each of the signals, since a handler cannot format, and the exit status.
+static LAST_WORDS: OnceLock<(File, [String; 4], c_int)> = OnceLock::new();
 
 /// Sets what goes to `out` when a kernel raises the signal of that name.
-pub fn prepare(out: File, last_words: impl Fn(&str) -> String) {
-    LAST_WORDS.get_or_init(|| (out, SIGNALS.map(|(_, name)| last_words(name))));
+pub fn prepare(out: File, status: c_int, last_words: impl Fn(&str) -> String) {
+    LAST_WORDS.get_or_init(|| (out, SIGNALS.map(|(_, name)| last_words(name)), status));
 }
 
-/// Runs a kernel. If that crashes, the process prints its last words and exits with 1.
+/// Runs a kernel. If that crashes, the process prints its last words and exits.
 pub fn guarded<T>(run: impl FnOnce() -> T) -> T {
     let previous = SIGNALS.map(|(signal, _)| {
         // SAFETY: zeros are a valid `sigaction`, and the handler is async-signal-safe.
@@ -42,7 +42,8 @@ extern "C" fn on_signal(signal: c_int) {
     static SPOKEN: AtomicBool = AtomicBool::new(false);
     let position = SIGNALS.iter().position(|(known, _)| *known == signal);
     let prepared = LAST_WORDS.get().zip(position);
-    let (out, words) = prepared.map_or((-1, ""), |((out, all), position)| (out.as_raw_fd(), &all[position]));
+    let (out, words, status) =
+        prepared.map_or((-1, "", 1), |((out, all, status), at)| (out.as_raw_fd(), &all[at], *status));
     // SAFETY: these three are async-signal-safe, and the text lives for ever.
     unsafe {
         // Several of the device's threads may fault at once.
@@ -50,6 +51,6 @@ extern "C" fn on_signal(signal: c_int) {
             libc::pause();
         }
         libc::write(out, words.as_ptr().cast(), words.len());
-        libc::_exit(1);
+        libc::_exit(status);
     }
 }

@@ -17,6 +17,14 @@ impl Lacking {
         Self { what: what.into(), remedy: remedy.into() }
     }
 
+    /// Gives an error of this kind another remedy.
+    pub fn with_remedy(mut error: anyhow::Error, remedy: &str) -> anyhow::Error {
+        if let Some(lacking) = error.downcast_mut::<Self>() {
+            lacking.remedy = remedy.into();
+        }
+        error
+    }
+
     /// The gap that an error amounts to, if it is of this kind.
     pub fn gap_of(error: &anyhow::Error) -> Option<Gap> {
         let lacking = error.downcast_ref::<Self>()?;

@@ -8,7 +8,7 @@ use gputap_format::text::counted;
 
 const MOST_LISTED: usize = 8;
 
-/// The scope must hold just one captured launch.
+/// The scope must hold just one captured launch or, failing any, one whose evidence a check has kept.
 pub fn locate<'a>(run: &'a Run, scope: &Scope) -> Result<(&'a Process, Launch)> {
     let number = scope.only_launch();
     ensure!(number != Some(0), "there is no launch 0: launches count from 1");
@@ -16,7 +16,13 @@ pub fn locate<'a>(run: &'a Run, scope: &Scope) -> Result<(&'a Process, Launch)> 
     let is_wanted = |&(process, launch): &(&Process, u64)| {
         scope.includes(process, launch, process.launches.kernel_of(launch).unwrap_or(0))
     };
-    let captured: Vec<_> = all.filter(is_wanted).collect();
+    let mut captured: Vec<_> = all.filter(is_wanted).collect();
+    let verb = if captured.is_empty() { "kept" } else { "captured" };
+    if captured.is_empty() {
+        let guilty =
+            run.processes.iter().flat_map(|process| process.evidence.keys().map(move |&launch| (process, launch)));
+        captured = guilty.filter(|(process, launch)| process.launches.contains(*launch)).filter(is_wanted).collect();
+    }
     if captured.is_empty() && !scope.is_all() && !(number.is_some() && scope.is_by_number()) {
         let flags = scope.text();
         let uncaptured =
@@ -35,7 +41,7 @@ pub fn locate<'a>(run: &'a Run, scope: &Scope) -> Result<(&'a Process, Launch)> 
         }
         (_, Some(number)) => {
             let titles = listed(captured.iter().map(|(process, _)| process.title()));
-            bail!("several processes captured a launch {number}; choose one with --process: {titles}")
+            bail!("several processes {verb} a launch {number}; choose one with --process: {titles}")
         }
         (_, None) => {
             let title = |&(process, launch): &(&Process, u64)| {
@@ -45,7 +51,7 @@ pub fn locate<'a>(run: &'a Run, scope: &Scope) -> Result<(&'a Process, Launch)> 
                     terms => format!("{launch} ({terms}, {kernel})"),
                 }
             };
-            bail!("several launches were captured; choose one with --launch: {}", listed(captured.iter().map(title)))
+            bail!("several launches were {verb}; choose one with --launch: {}", listed(captured.iter().map(title)))
         }
     }
 }

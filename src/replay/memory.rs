@@ -26,6 +26,8 @@ pub struct Buffer {
     /// The `cl_mem_flags` that the program made it with, if the run has them.
     pub flags: Option<u64>,
     pub before: Dump,
+    /// Otherwise `before` is made from `after`.
+    pub has_own_input: bool,
     /// Or why the run has none.
     pub after: Result<Dump, String>,
 }
@@ -59,6 +61,7 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// A launch that was not captured is taken to have started as it ended, where the run lacks its inputs.
     pub fn of(process: &Process, launch: &Launch, capture: &Capture) -> Result<Self> {
         let variable =
             |buffer: &index::Buffer| capture.globals.iter().find(|(_, arg)| **arg == buffer.arg).map(|it| it.0);
@@ -74,6 +77,8 @@ impl Memory {
             }
             let title = title(&launch.info, info, variable);
             let (before, after) = (dump(process, moments, When::Before), dump(process, moments, When::After));
+            let has_own_input = before.is_ok() || launch.info.capture.is_some();
+            let before = if has_own_input { before } else { after.clone() };
             // The kernel may well do without what is no argument, and without what a stray pointer leads to.
             let may_be_unused = info.arg as usize >= launch.info.args.len() || info.excused || info.bytes == 0;
             if let (Err(why), true) = (&before, may_be_unused) {
@@ -109,7 +114,7 @@ impl Memory {
             saved.push((
                 kind,
                 start,
-                Buffer { info: (**info).clone(), title, region: 0, offset: 0, flags, before, after },
+                Buffer { info: (**info).clone(), title, region: 0, offset: 0, flags, before, has_own_input, after },
             ));
         }
         let memory = Self { gaps, ..Self::arrange(saved) };
@@ -274,7 +279,8 @@ mod tests {
             let saved = ranges.iter().zip(0..).map(|(&(start, bytes), arg)| {
                 let info = index::Buffer { arg, bytes, ..Default::default() };
                 let (before, after) = (Dump::from_bytes("", Vec::new()), Err(String::new()));
-                (Kind::Addressed, start, Buffer { info, title: String::new(), region: 0, offset: 0, flags: None, before, after })
+                let (title, has_own_input) = (String::new(), true);
+                (Kind::Addressed, start, Buffer { info, title, region: 0, offset: 0, flags: None, before, has_own_input, after })
             });
             let memory = Memory::arrange(saved.collect());
             prop_assert!(memory.regions.windows(2).all(|pair| pair[0].end() <= pair[1].start));

@@ -1,5 +1,6 @@
-//! Runs one captured launch again, alone: here, or in a C program of its own.
+//! Runs one captured or guilty launch again, alone: here, or in a C program of its own.
 
+mod assumed;
 mod code;
 mod crash;
 mod cuda;

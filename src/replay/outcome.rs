@@ -1,6 +1,7 @@
 //! What a replay showed, as text and as JSON.
 
 use super::Recipe;
+use super::assumed::Assumed;
 use super::lacking::{CAPTURE_AGAIN, gap};
 use super::memory::Buffer;
 use crate::data::{Comparison, Dump, Element, Tolerance, compare};
@@ -30,6 +31,7 @@ pub struct Outcome {
     pub(super) outputs: Vec<Output>,
     /// What was known to be missing before it ran.
     pub(super) gaps: Vec<Gap>,
+    pub(super) assumed: Option<Assumed>,
 }
 
 /// An outcome as `--json` prints it.
@@ -40,6 +42,7 @@ pub struct Answer<'a> {
     identical: bool,
     fault: &'a Option<String>,
     varies: bool,
+    assumed: &'a [String],
     process: u32,
     launch: u64,
     kernel: &'a str,
@@ -183,6 +186,7 @@ impl Outcome {
             times: Vec::new(),
             outputs: Vec::new(),
             gaps: recipe.gaps.clone(),
+            assumed: recipe.assumed.clone(),
         }
     }
 
@@ -197,13 +201,32 @@ impl Outcome {
         }
     }
 
+    /// Whatever goes wrong from a made-up start may be that start's fault.
     pub fn is_found(&self) -> bool {
-        matches!(self.conclusion(), Conclusion::Faults | Conclusion::Differs | Conclusion::Varies)
+        self.goes_wrong() && self.assumed.is_none()
+    }
+
+    fn goes_wrong(&self) -> bool {
+        self.fault.is_some() || self.first_difference().is_some() || self.varies()
+    }
+
+    fn doubt(&self) -> Option<Gap> {
+        let assumed = self.assumed.as_ref()?;
+        let message = match () {
+            () if assumed.is_other_code => {
+                "other code cannot be judged without what the launch's memory held beforehand"
+            }
+            () if self.goes_wrong() => {
+                "the launch may have read what it overwrote, or memory that the check did not keep"
+            }
+            () => return None,
+        };
+        Some(gap(message.into(), &assumed.remedy))
     }
 
     /// What keeps a replay in which nothing differs from being clean.
     pub fn missed(&self) -> Vec<Gap> {
-        let mut missed = Vec::new();
+        let mut missed = Vec::from_iter(self.doubt());
         // A launch that did not finish had no output to lose.
         if !self.unfinished {
             let nothing_examined = self.examined().next().is_none();
@@ -246,6 +269,7 @@ impl Outcome {
     pub fn answer(&self) -> Answer<'_> {
         let matches = match self.conclusion() {
             Conclusion::Finishes | Conclusion::Incomplete => None,
+            _ if self.doubt().is_some() => None,
             conclusion => Some(conclusion == Conclusion::Matches),
         };
         let (first, spread, examined) = (self.first_difference(), self.spread(), self.examined().count());
@@ -255,6 +279,7 @@ impl Outcome {
             identical: self.is_identical(),
             fault: &self.fault,
             varies: self.varies(),
+            assumed: self.assumed.as_ref().map_or(&[], |assumed| &assumed.lines),
             process: self.process,
             launch: self.launch,
             kernel: &self.kernel,
@@ -286,6 +311,9 @@ impl Outcome {
             title[..1].make_ascii_uppercase();
         }
         let body = document.section(format!("{title} on {}", self.device));
+        if let Some(assumed) = &self.assumed {
+            body.list("it was not captured, so this is assumed:", assumed.lines.clone());
+        }
         self.outputs.iter().for_each(|output| self.tell_output(body, output));
         match (self.spread().map(|times| times.map(|ns| duration_text(ns as f64))), self.times.len()) {
             (None, _) => {}
@@ -294,7 +322,8 @@ impl Outcome {
                 body.line(format!("time of {runs} runs: median {median}, shortest {min}, longest {max}"));
             }
         }
-        document.line(self.last_line());
+        let is_in_doubt = self.goes_wrong() && !self.is_found();
+        document.line(self.last_line() + if is_in_doubt { " That may be due to what was assumed." } else { "" });
         document
     }
 

@@ -1,9 +1,11 @@
 //! All that one launch needs, read from the run and checked. No driver is involved yet.
 
+use super::assumed::{self, Assumed};
 use super::code::{Code, Edits};
 use super::lacking::{CAPTURE_AGAIN, Lacking};
 use super::memory::Memory;
 use super::remark;
+use crate::analysis::capture_command;
 use crate::run::{Launch, LaunchLabels, Process, Run};
 use anyhow::{Context, Result, bail, ensure};
 use gputap_format::index::{self, Api, ArgValue, Capture, Concern, FindingKind, Gap, LaunchAttribute, When};
@@ -28,17 +30,36 @@ pub struct Recipe<'a> {
     pub(super) unfinished: bool,
     /// What the run lacks, though the launch can be set up.
     pub(super) gaps: Vec<Gap>,
+    /// For a launch that was not captured, and runs from a check's evidence.
+    pub(super) assumed: Option<Assumed>,
 }
 
 impl<'a> Recipe<'a> {
     pub fn new(run: &Run, process: &'a Process, launch: &'a Launch, edits: &Edits) -> Result<Self> {
         let (number, kernel) = (launch.info.number, process.kernel_name(launch.info.kernel));
-        Self::read(run, process, launch, edits)
-            .with_context(|| format!("launch {number} ({kernel}) cannot be replayed"))
+        if let Some(capture) = &launch.info.capture {
+            return Self::read(run, process, launch, capture, edits)
+                .with_context(|| format!("launch {number} ({kernel}) cannot be replayed"));
+        }
+        let remedy = format!("this captures it: {}", capture_command(run, process, number, kernel));
+        Self::from_evidence(run, process, launch, edits, &remedy)
+            .map_err(|error| Lacking::with_remedy(error, &remedy))
+            .with_context(|| format!("launch {number} ({kernel}) cannot be replayed from what the check kept"))
     }
 
-    fn read(run: &Run, process: &'a Process, launch: &'a Launch, edits: &Edits) -> Result<Self> {
-        let capture = launch.info.capture.as_ref().context("it was not captured")?;
+    fn from_evidence(run: &Run, process: &'a Process, launch: &'a Launch, edits: &Edits, remedy: &str) -> Result<Self> {
+        let index::Launch { number, api, .. } = launch.info;
+        let evidence = process.evidence.get(&number).context("it kept nothing")?;
+        if let Some(obstacle) = &evidence.capture.obstacle {
+            bail!(Lacking::new(obstacle, remedy));
+        }
+        let mut recipe = Self::read(run, process, launch, &evidence.capture, edits)?;
+        let lines = assumed::rewind(&mut recipe.memory, evidence, api, process.settings_at(number).max_abs)?;
+        recipe.assumed = Some(Assumed { lines, remedy: remedy.into(), is_other_code: edits.changes_code() });
+        Ok(recipe)
+    }
+
+    fn read(run: &Run, process: &'a Process, launch: &'a Launch, capture: &'a Capture, edits: &Edits) -> Result<Self> {
         // The obstacle may be the lack of the very code that the user now brings.
         match &capture.obstacle {
             Some(_) if capture.program.is_none() && edits.brings_code() => {}
@@ -66,6 +87,7 @@ impl<'a> Recipe<'a> {
             memory,
             unfinished,
             gaps,
+            assumed: None,
         };
         recipe.check_sizes()?;
         recipe.check_arguments()?;

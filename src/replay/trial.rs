@@ -41,7 +41,8 @@ impl Trial {
         ensure!(api == Api::Cuda || !self.relocate, "--relocate is for CUDA, and this is an OpenCL launch");
         let found = self.device(recipe)?;
         let mut outcome = Outcome::new(recipe, &found.device.name);
-        crash::prepare(out, |signal| render(&Outcome { fault: Some(signal.into()), ..outcome.clone() }));
+        let status = if recipe.assumed.is_some() { 2 } else { 1 };
+        crash::prepare(out, status, |signal| render(&Outcome { fault: Some(signal.into()), ..outcome.clone() }));
         let stage: Box<dyn Stage> = match api {
             Api::OpenCl => Box::new(opencl::Prepared::new(recipe, &found)?),
             Api::Cuda => Box::new(cuda::Prepared::new(recipe, &found, self.relocate)?),

@@ -34,6 +34,8 @@ pub struct Process {
     pub devices: Vec<Device>,
     pub launches: Launches,
     pub transfers: Transfers,
+    /// By launch.
+    pub evidence: BTreeMap<u64, index::Evidence>,
     pub programs: Vec<Program>,
     /// What `GPUTAP_SOURCE_DIR` could replace: see [`Event::Source`].
     pub sources: Vec<Option<String>>,
@@ -182,6 +184,7 @@ impl Process {
             Event::Launch(launch) => self.launches.add_launch(&launch, offset, length),
             Event::Buffer(buffer) => self.launches.add_buffer(&buffer, offset, length),
             Event::Transfer(transfer) => self.transfers.add(&transfer, offset, length),
+            Event::Evidence(evidence) => drop(self.evidence.insert(evidence.launch, evidence)),
             Event::Dropped { launch, bytes } => self.launches.add_drop(launch, bytes, offset),
             Event::DroppedTransfer { transfer } => self.transfers.add_drop(transfer),
             Event::Program(program) => self.programs.push(program),

@@ -23,13 +23,14 @@ struct Line {
     length: u32,
     launch: u64,
     dumped_bytes: Option<u64>,
+    is_skipped: bool,
 }
 
 impl Transfers {
     pub(super) fn add(&mut self, transfer: &Transfer, offset: u64, length: u32) {
         let dumped_bytes = (!transfer.parts.is_empty()).then_some(transfer.bytes);
-        self.lines.push(Line { number: transfer.number, offset, length, launch: transfer.launch(), dumped_bytes });
-        self.skipped += u64::from(transfer.skipped.is_some());
+        let (number, launch, is_skipped) = (transfer.number, transfer.launch(), transfer.skipped.is_some());
+        self.lines.push(Line { number, offset, length, launch, dumped_bytes, is_skipped });
     }
 
     pub(super) fn add_drop(&mut self, number: u64) {
@@ -40,7 +41,10 @@ impl Transfers {
     /// `is_hashed` says whether `--hash` was on at a launch. Otherwise nothing is left of one that was dropped.
     pub(super) fn finish(&mut self, is_hashed: impl Fn(u64) -> bool) {
         self.lines.retain(|line| !self.dropped.contains(line.number) || is_hashed(line.launch));
-        self.lines.sort_by_key(|line| line.number);
+        // An upload that is kept as evidence takes the place of its hash.
+        self.lines.sort_by_key(|line| (line.number, line.dumped_bytes.is_none()));
+        self.lines.dedup_by_key(|line| line.number);
+        self.skipped = self.lines.iter().filter(|line| line.is_skipped).count() as u64;
         let kept = self.lines.iter().filter(|line| !self.dropped.contains(line.number));
         for bytes in kept.filter_map(|line| line.dumped_bytes) {
             (self.dumps, self.dumped_bytes) = (self.dumps + 1, self.dumped_bytes.saturating_add(bytes));
@@ -56,6 +60,11 @@ impl Process {
     /// In the order of their calls.
     pub fn read_transfers(&self) -> impl Iterator<Item = Result<Transfer>> + Clone {
         self.transfers.lines.iter().map(|line| self.read_transfer(line))
+    }
+
+    /// Whether it was meant to be dumped: by `--transfers`, or as a guilty launch's evidence.
+    pub fn wants_dump_of(&self, transfer: &Transfer) -> bool {
+        self.settings().transfers || self.evidence.values().any(|evidence| evidence.uploads.contains(&transfer.number))
     }
 
     pub fn transfer(&self, number: u64) -> Option<Result<Transfer>> {

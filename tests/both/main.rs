@@ -3,6 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[macro_use]
+mod api;
+mod guilty;
 mod long_runs;
 
 use std::process::Command;

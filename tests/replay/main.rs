@@ -5,6 +5,7 @@ mod support;
 
 mod cuda;
 mod emit;
+mod evidence;
 mod headers;
 mod opencl;
 mod real_programs;

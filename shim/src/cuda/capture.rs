@@ -1,12 +1,17 @@
-//! `GPUTAP_CAPTURE`: what a replay needs besides a launch's arguments and their memory.
+//! What a replay needs besides a launch's arguments and their memory.
 
 use super::driver::{ask, cuda_functions};
 use super::launch::Job;
 use super::modules::{self, Module};
 use super::targets::Target;
+use super::unread::{Obstacle, Unread};
 use super::{devices, functions::Function};
-use crate::track::allocations::{self, Allocation, Space};
-use gputap_format::index::{Buffer, Capture, LaunchAttribute};
+use crate::observe::scanned::Setup;
+use crate::track::{
+    self,
+    allocations::{self, Allocation, Space},
+};
+use gputap_format::index::{Api, Buffer, Capture, LaunchAttribute};
 use std::ffi::{CString, c_char};
 
 cuda_functions! {
@@ -23,12 +28,11 @@ const SETTABLE_ATTRIBUTES: [u32; 7] = [8, 9, 11, 12, 13, 14, 15];
 pub fn prepare(job: &mut Job) -> Capture {
     let invocation = job.invocation.clone();
     let module = modules::of_kernel(invocation.function.handle);
-    let attributes = invocation.attributes.iter().map(|it| LaunchAttribute { id: it.id, value: it.value.into() });
     let mut capture = Capture {
         program: module.as_ref().and_then(|module| module.program()),
         device: devices::name(job.stream.context.device),
         function_attributes: function_attributes(&invocation.function),
-        launch_attributes: attributes.collect(),
+        launch_attributes: launch_attributes(job),
         ..Capture::default()
     };
     let obstacle = match module {
@@ -42,6 +46,29 @@ pub fn prepare(job: &mut Job) -> Capture {
         }
     };
     Capture { obstacle: obstacle.map(String::from), ..capture }
+}
+
+/// For a launch that a check has found guilty. Its module may be gone by now, so the driver is not asked about the function.
+pub fn of_guilty(job: &Job) -> Result<Setup, String> {
+    const MOST_DYNAMIC_SHARED_BYTES: u32 = 8;
+    let is_needed = |it: &&Unread| it.is_loss() || matches!(it.obstacle, Obstacle::Multicast | Obstacle::Scratch);
+    if let Some(Unread { buffer, obstacle }) = job.unread.iter().find(is_needed) {
+        return Err(format!("argument {} was not kept: {}", buffer.arg_text(), obstacle.reason()));
+    }
+    let module =
+        job.invocation.function.module.clone().ok_or("its module was loaded in a way that gputap does not see")?;
+    let shared_bytes = job.invocation.shape.shared_bytes as i32;
+    let capture = Capture {
+        device: track::devices::name(Api::Cuda, job.stream.context.device as u64),
+        function_attributes: Vec::from_iter((shared_bytes > 0).then_some((MOST_DYNAMIC_SHARED_BYTES, shared_bytes))),
+        launch_attributes: launch_attributes(job),
+        ..Capture::default()
+    };
+    Ok(Setup { capture, keep_code: Box::new(move || module.keep_as_evidence()) })
+}
+
+fn launch_attributes(job: &Job) -> Vec<LaunchAttribute> {
+    job.invocation.attributes.iter().map(|it| LaunchAttribute { id: it.id, value: it.value.into() }).collect()
 }
 
 fn function_attributes(function: &Function) -> Vec<(u32, i32)> {

@@ -8,7 +8,7 @@ use super::{bounds, targets, unfollowed, uninit, waits};
 use crate::call::Call;
 use crate::launch::watches_memory;
 use crate::observe::claims::{Claim, Intent};
-use crate::observe::{Rectangle, check, coverage, poison};
+use crate::observe::{Rectangle, check, coverage, poison, unsettled};
 use crate::system::{peek, peek_item};
 use crate::track::allocations::{self, Space};
 use gputap_format::journal::Work;
@@ -173,6 +173,13 @@ impl Transfer {
         }
     }
 
+    /// For one that is only queued. Unless it is a graph's, the driver finishes a copy to pageable memory within the call.
+    pub fn note_host_write(&self, is_in_graph: bool) {
+        if coverage::is_on() && self.ends_on_host() && (is_in_graph || allocations::at(self.to).is_some()) {
+            unsettled::add(self.to, self.spans()[0].1);
+        }
+    }
+
     /// Without `Async`, such a copy returns only when it is done.
     pub fn ends_on_host(&self) -> bool {
         self.bytes > 0
@@ -208,6 +215,9 @@ pub fn transfer(call: &mut Call) {
     let bytes = transfers.iter().map(|transfer| transfer.bytes).sum();
     if let Some(timer) = timer {
         timer.stop(Work::Copy { function: call.id(), bytes });
+    }
+    if intent == Intent::Enqueue {
+        transfers.iter().for_each(|transfer| transfer.note_host_write(false));
     }
     crossings.accepted(&stream, intent == Intent::Block);
     transfers.iter().for_each(|transfer| transfer.follow(call.row().name));

@@ -1,13 +1,13 @@
-//! The copies that cross between the host and the device, for `--hash` and `--transfers`.
+//! The copies that cross between the host and the device, for `--hash`, `--transfers` and a check's evidence.
 
 use super::copies::Transfer as Copy;
 use super::driver::OwnCalls;
 use super::in_flight::Hold;
 use super::marker::InStream;
 use super::streams::Stream;
-use super::{access, targets};
+use super::{access, peers, targets};
 use crate::frameworks::torch;
-use crate::observe::Rectangle;
+use crate::observe::{Rectangle, unsettled, uploads};
 use crate::pipeline::transfer::{self, Taken, Transfer};
 use crate::system::peek;
 use crate::track::allocations::{self, Allocation, Space};
@@ -38,16 +38,18 @@ struct Side {
 
 impl Crossings {
     pub fn of(function: &'static str, copies: &[Copy]) -> Self {
-        if !transfer::is_on() || !function.starts_with("cuMemcpy") {
+        if !transfer::are_numbered() || !function.starts_with("cuMemcpy") {
             return Self::default();
         }
         Self(copies.iter().filter_map(|copy| Some((Crossing::of(function, copy)?, None))).collect())
     }
 
-    /// What the read-backs read.
+    /// What the read-backs read, where we are going to read it too.
     pub fn reads(&self) -> impl Iterator<Item = Access> {
         let read_backs = self.0.iter().map(|it| &it.0).filter(|crossing| crossing.direction == Direction::ReadBack);
-        let accesses = read_backs.filter_map(|it| targets::written(it.device.address, it.device.length()));
+        let accesses = read_backs
+            .filter(|_| transfer::is_on())
+            .filter_map(|it| targets::written(it.device.address, it.device.length()));
         accesses.map(|access| Access { role: Role::Read, ..access })
     }
 
@@ -62,7 +64,7 @@ impl Crossings {
     /// `is_done` if the call returns only when it needs the host's memory no more.
     pub fn accepted(self, stream: &Arc<Stream>, is_done: bool) {
         for (crossing, taken) in self.0 {
-            taken.unwrap_or_else(|| crossing.take(stream, is_done)).publish();
+            taken.unwrap_or_else(|| crossing.take(stream, is_done)).publish(|| crossing.copy(is_done));
         }
     }
 }
@@ -104,6 +106,17 @@ impl Crossing {
         let on_host = is_done.then_some((self.host.address, self.host.rows));
         // SAFETY: the driver has just read or written these rows, and they are the caller's until we return.
         unsafe { transfer.take(on_host, |transfer| self.on_device(transfer, stream)) }
+    }
+
+    /// The host's bytes of an accepted upload. The driver has staged pageable memory by now, but reads pinned memory only
+    /// when the stream gets there.
+    fn copy(&self, is_done: bool) -> uploads::Copy {
+        let Side { address, rows } = self.host;
+        let may_be_filled_later = || allocations::at(address).is_some() && peers::has_waited_for_host();
+        if !is_done && (unsettled::touches(address, self.host.length()) || may_be_filled_later()) {
+            return Err(unsettled::REASON);
+        }
+        uploads::copy(address, rows)
     }
 
     /// That of its tensor, or what a kernel has written there.

@@ -1,10 +1,12 @@
 //! What the driver knows about a `CUfunction` or a `CUkernel`: its name and its parameters.
 
 use super::driver::{self, Shape, ask, cuFuncGetName, cuFuncGetParamInfo, cuKernelGetName, cuKernelGetParamInfo};
+use super::modules::{self, Module};
 use super::signature::{self, Declared};
 use crate::call::Call;
 use crate::gaps;
 use crate::launch::{self, kernels};
+use crate::observe::coverage;
 use crate::session::session;
 use crate::system::{HandleMap, Lock, PerProcess, peek, peek_text};
 use crate::track::names;
@@ -29,6 +31,8 @@ pub struct Function {
     pub sizes: Vec<usize>,
     /// The float types that its name mentions.
     pub hints: Vec<gputap_format::element::Number>,
+    /// Found at its first launch. Once that is unloaded, the handle may be another kernel's.
+    pub module: Option<Arc<Module>>,
     /// The number and shape of its last launch that the driver accepted.
     pub last_good: Lock<Option<(u64, Shape)>>,
 }
@@ -70,12 +74,12 @@ pub fn unload(call: &mut Call) {
     let module = call.first();
     if super::memory::return_borrowed(call, &[module]) {
         forget_all();
-        super::modules::unloaded(module);
+        modules::unloaded(module);
     }
 }
 
 pub fn get_by_name(call: &mut Call) {
-    if super::modules::look_up(call)
+    if modules::look_up(call)
         && let (Some(handle), Some(symbol)) = (peek(call.first()), peek_text(call.arg("name"), LONGEST_SYMBOL))
     {
         let asked = Some((String::from_utf8_lossy(&symbol).into(), call.row().base == "cuLibraryGetKernel"));
@@ -106,6 +110,7 @@ impl Function {
                 params: None,
                 sizes: Vec::new(),
                 hints: Vec::new(),
+                module: None,
                 last_good: Lock::default(),
             }
             .remember()
@@ -167,7 +172,8 @@ impl Function {
         let params = answer.and_then(Result::ok);
         let hints = if params.is_some() { signature::hints(&kernel.demangled) } else { Vec::new() };
         let sizes = params.iter().flatten().map(|param| param.place.len()).collect();
-        let function = Self { handle, is_kernel, kernel, params, sizes, hints, last_good: Lock::default() };
+        let module = if coverage::is_on() { modules::of_kernel(handle) } else { modules::known(handle) };
+        let function = Self { handle, is_kernel, kernel, params, sizes, hints, module, last_good: Lock::default() };
         Some(if is_final { function.remember() } else { Arc::new(function) })
     }
 }

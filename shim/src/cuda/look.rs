@@ -6,10 +6,10 @@ use super::driver::{
 use super::launch::Job;
 use super::probe::{Probe, Region, Seen, View};
 use super::targets::Target;
-use super::{scan, sight};
+use super::{capture, scan, sight};
 use crate::frameworks::pools;
 use crate::observe::reserve::Piece;
-use crate::observe::scanned::{self, Buffers, Scanned, Sight};
+use crate::observe::scanned::{self, Buffers, Scanned, Setup, Sight};
 use crate::observe::shape;
 use crate::observe::waits::{self, Patience};
 use crate::pipeline::{self, Wish};
@@ -182,6 +182,10 @@ impl Buffers for Look {
         // SAFETY: the stream is ours and idle.
         unsafe { cuStreamDestroy_v2(stream) };
         pieces
+    }
+
+    fn setup(&self) -> Result<Setup, String> {
+        capture::of_guilty(&self.job)
     }
 }
 

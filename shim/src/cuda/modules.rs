@@ -4,8 +4,9 @@ use super::args;
 use super::driver::{ask, cuda_functions, current_context};
 use crate::call::Call;
 use crate::gaps;
+use crate::observe::coverage;
 use crate::record::programs;
-use crate::session::settings;
+use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, peek, peek_bytes, peek_list, peek_text};
 use crate::track::names;
 use gputap_format::image::{self, Architecture};
@@ -16,6 +17,7 @@ use gputap_specs::Kind;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 cuda_functions! {
@@ -24,6 +26,13 @@ cuda_functions! {
 }
 
 const CU_LIBRARY_BINARY_IS_PRESERVED: u32 = 1;
+/// Under a check: the largest image that is copied at its load, how much is in all, and how much goes into the run.
+const LARGEST_SPARE: usize = 4 << 20;
+const MOST_SPARE: usize = 64 << 20;
+const MOST_EVIDENCE: usize = 256 << 20;
+
+static SPARE_BYTES: PerProcess<AtomicUsize> = PerProcess::new();
+static EVIDENCE_BYTES: PerProcess<AtomicUsize> = PerProcess::new();
 
 pub struct Module {
     pub name: Name,
@@ -31,6 +40,8 @@ pub struct Module {
     /// 0 for a library, which serves every context.
     pub context: u64,
     image: Lock<Image>,
+    /// A copy of a small image, in case a check finds one of its kernels guilty. That may be after the unload.
+    spare: Option<Vec<u8>>,
     program: OnceLock<Option<u32>>,
     variables: OnceLock<Vec<String>>,
 }
@@ -103,6 +114,7 @@ pub fn load(call: &mut Call) {
         name: names::name(if is_library { Kind::Library } else { Kind::Module }, handle),
         handle,
         context: if is_library { 0 } else { current_context() },
+        spare: matches!(image, Image::Summary(_)).then(|| spare_image(call)).flatten(),
         image: Lock::new(image),
         program: OnceLock::new(),
         variables: OnceLock::new(),
@@ -122,17 +134,35 @@ fn loaded_architectures(call: &Call) -> Vec<Architecture> {
     if given_path(call).is_some() {
         return image::architectures(&given_image(call).unwrap_or_default());
     }
+    with_loaded_image(call, image::architectures).unwrap_or_default()
+}
+
+/// The image of an accepted load, if a check may want it and it costs little.
+fn spare_image(call: &Call) -> Option<Vec<u8>> {
+    (coverage::is_on() && session().recording.is_some()).then_some(())?;
+    let fits = |bytes| bytes <= LARGEST_SPARE && take_room(&SPARE_BYTES, bytes, MOST_SPARE);
+    let Some(path) = given_path(call) else {
+        return with_loaded_image(call, |image| fits(image.len()).then(|| image.to_vec()))?;
+    };
+    let file = std::fs::metadata(OsString::from_vec(peek_text(path, libc::PATH_MAX as usize)?)).ok()?;
+    fits(file.len() as usize).then(|| given_image(call))?
+}
+
+fn take_room(taken: &AtomicUsize, bytes: usize, most: usize) -> bool {
+    taken.fetch_update(Relaxed, Relaxed, |taken| Some(taken + bytes).filter(|&sum| sum <= most)).is_ok()
+}
+
+/// For an accepted load that takes no path.
+fn with_loaded_image<T>(call: &Call, look: impl FnOnce(&[u8]) -> T) -> Option<T> {
     // A cubin can have thousands of sections, so its headers are not read through the kernel.
     let read = |at: u64, bytes: &mut [u8]| {
         // SAFETY: the driver has just read this image. Text is read to the end of its last page at most.
         unsafe { std::ptr::copy_nonoverlapping(at as *const u8, bytes.as_mut_ptr(), bytes.len()) };
         true
     };
-    image::locate(given_address(call), read).map_or_else(Vec::new, |place| {
+    image::locate(given_address(call), read).map(|place| {
         // SAFETY: the driver has just read this image, and it is the caller's until we return.
-        image::architectures(unsafe {
-            std::slice::from_raw_parts(place.start as _, (place.end - place.start) as usize)
-        })
+        look(unsafe { std::slice::from_raw_parts(place.start as _, (place.end - place.start) as usize) })
     })
 }
 
@@ -229,6 +259,20 @@ impl Module {
                 Vec::new()
             })
         })
+    }
+
+    /// [`Self::program`] for a guilty launch, where nobody has asked for the module beforehand.
+    pub fn keep_as_evidence(&self) -> Result<u32, &'static str> {
+        if let Some(&Some(id)) = self.program.get() {
+            return Ok(id);
+        }
+        let image = self.spare.clone().or_else(|| self.image());
+        let image =
+            image.ok_or("its module was too large to hold, or was loaded before the check began, or is gone")?;
+        if !take_room(&EVIDENCE_BYTES, image.len(), MOST_EVIDENCE) {
+            return Err("a check keeps 256 MiB of modules in all");
+        }
+        self.program.get_or_init(|| keep(self.name.to_string(), &image)).ok_or("its module could not be kept")
     }
 
     /// Keeps the image in the run, and returns its id there.

@@ -6,14 +6,28 @@ use super::marker::Marker;
 use super::streams::Stream;
 use crate::call::Call;
 use crate::launch::watches_memory;
+use crate::observe::unsettled;
 use crate::observe::waits::{self, Patience};
+use crate::system::PerProcess;
 use crate::track::allocations::Space;
-use gputap_format::index::Kernel;
+use gputap_format::index::{Kernel, Role};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// NCCL starts a collective's network work only once the launch call has returned, and NVSHMEM's kernels wait for their
 /// peers alike. XLA's autotuner keeps the device in a delay kernel until it has queued the work that it times.
 const WAITING_KERNELS: [&str; 3] = ["nccl", "nvshmem", "DelayKernel"];
+
+static HAS_WAITED_FOR_HOST: PerProcess<AtomicBool> = PerProcess::new();
+
+/// Whether any stream was ever made to wait for the host, which may then fill an upload's source after the upload's call.
+pub fn has_waited_for_host() -> bool {
+    HAS_WAITED_FOR_HOST.load(Relaxed)
+}
+
+pub fn note_wait_for_host() {
+    HAS_WAITED_FOR_HOST.store(true, Relaxed);
+}
 
 pub fn always_waits(kernel: &Kernel) -> bool {
     let plain_name = kernel.name.split('<').next().unwrap_or_default();
@@ -23,6 +37,11 @@ pub fn always_waits(kernel: &Kernel) -> bool {
 /// Right after a launch, inside [`OwnCalls`].
 pub fn note_launch(job: &Job) {
     let kernel = job.invocation.function.kernel;
+    for target in
+        job.targets.iter().filter(|it| it.allocation.space == Space::Host && it.buffer.best_role() != Role::Read)
+    {
+        unsettled::add(target.allocation.base, target.allocation.end() - target.allocation.base);
+    }
     if always_waits(kernel) {
         obstruct(&job.stream, Patience::NONE);
     } else if job.targets.iter().any(|target| target.allocation.space == Space::Host) {
@@ -38,6 +57,7 @@ pub fn wait_in_stream(call: &mut Call) {
         && !stream.is_captured()
     {
         let _own = OwnCalls::enter(stream.context.handle);
+        note_wait_for_host();
         note_wait(&stream);
     }
 }

@@ -4,6 +4,7 @@ pub mod kernels;
 pub mod progress;
 
 use crate::labels::{Position, scope, steps};
+use crate::observe::uploads;
 use crate::record::journal;
 use crate::session::session;
 use crate::system::PerProcess;
@@ -33,6 +34,7 @@ pub fn accept(kernel: &Kernel, position: Position, queue: Name, held_by: Option<
     let number = ACCEPTED.fetch_add(1, Relaxed) + 1;
     let launch = Launched { number, kernel: kernel.id, queue, held_by, tag: position.tag() };
     steps::announce();
+    uploads::note_launch(position.step);
     if scope::is_narrowed() {
         scope::note_launch(number, kernel, position);
     }

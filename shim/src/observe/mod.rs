@@ -18,6 +18,8 @@ mod snapshot;
 pub mod staging;
 mod store;
 mod type_rules;
+pub mod unsettled;
+pub mod uploads;
 pub mod waits;
 pub mod worker;
 

@@ -7,7 +7,7 @@ use crate::labels::Position;
 use crate::origin::Origin;
 use crate::system::key_of;
 use gputap_format::chains::Operand;
-use gputap_format::index::{Buffer, Kernel, Launch};
+use gputap_format::index::{Buffer, Capture, Kernel, Launch};
 use gputap_ledger::Reading;
 pub use gputap_ledger::Sight;
 use std::sync::Arc;
@@ -78,6 +78,15 @@ pub trait Buffers: Send {
     fn kept(&self) -> Vec<Piece>;
     /// Those of the `wanted` operands that are still as the launch left them, within `room` bytes in all.
     fn intact(&self, wanted: &[usize], room: u64) -> Vec<Piece>;
+    /// Fails with what rules out a replay. It calls no driver.
+    fn setup(&self) -> Result<Setup, String>;
+}
+
+/// What a replay needs of a guilty launch besides its arguments and its buffers.
+pub struct Setup {
+    pub capture: Capture,
+    /// Puts its program or module into the run and gives the id, or says why not. It calls no driver.
+    pub keep_code: Box<dyn FnOnce() -> Result<u32, &'static str> + Send>,
 }
 
 /// Equal for the launches of a kernel from one place in the program.

@@ -7,6 +7,7 @@ use super::memory::{Form, Memory, Region};
 use super::read::Reader;
 use super::rectangle::Rectangle;
 use crate::call::Call;
+use crate::observe::{unsettled, uploads};
 use crate::pipeline::transfer::{self, Transfer, Wanted};
 use crate::system::{Lock, PerProcess};
 use crate::track::ledger;
@@ -22,8 +23,16 @@ use std::sync::Arc;
 /// A memory object, and the address that some of it is mapped at.
 type Mapping = (Name, u64);
 
-/// The bytes of each mapping that the host may write. They are uploaded when it ends.
-static WRITABLE: PerProcess<Lock<HashMap<Mapping, Range<u64>>>> = PerProcess::new();
+/// A mapping that the host may write. Its bytes are uploaded when it ends.
+struct Writable {
+    bytes: Range<u64>,
+    /// Its call blocked, so the host has had the bytes since.
+    has_arrived: bool,
+}
+
+static WRITABLE: PerProcess<Lock<HashMap<Mapping, Writable>>> = PerProcess::new();
+
+const NO_IMAGES: &str = "a check keeps no upload to an image";
 
 /// A write, a read, a mapping, or the end of a mapping for writing.
 pub struct Crossing {
@@ -55,7 +64,7 @@ impl Crossing {
             rectangle(memory.clone(), Rectangle::of_image(call, &memory)?)
         };
         let mapped = |memory: Arc<Memory>, address| {
-            let bytes = WRITABLE.lock().get(&(memory.name, arg(address)))?.clone();
+            let bytes = WRITABLE.lock().get(&(memory.name, arg(address)))?.bytes.clone();
             Some((Region { memory, offset: bytes.start, bytes: bytes.end - bytes.start }, None))
         };
         let (direction, (region, rows), map_flags) = match call.row().name {
@@ -112,16 +121,42 @@ impl Crossing {
         self.region.memory.flags & CL_MEM_USE_HOST_PTR != 0
     }
 
+    /// The host's bytes of an accepted upload. It `is_held` if it waits for a user event, until which they may change.
+    pub fn copy(&self, call: &Call, blocked: bool, is_held: bool) -> uploads::Copy {
+        let (address, rows) = self.on_host(call).ok_or(NO_IMAGES)?;
+        let length = rows.span().map_or(0, |span| span.end);
+        if !blocked && (is_held || unsettled::touches(address, length) || Region::at(address).is_some()) {
+            return Err(unsettled::REASON);
+        }
+        uploads::copy(address, rows)
+    }
+
+    /// The same for the end of a mapping, whose bytes are gone once the driver has the call. `None` for any other command.
+    pub fn copy_before_unmap(&self, call: &Call, is_held: bool) -> Option<uploads::Copy> {
+        let (address, rows) = call.row().name.contains("Unmap").then(|| self.on_host(call))??;
+        let has_arrived = WRITABLE.lock().get(&(self.region.memory.name, address))?.has_arrived;
+        Some(if has_arrived && !is_held { uploads::copy(address, rows) } else { Err(unsettled::REASON) })
+    }
+
     /// Hashes or dumps what the accepted command moves. It has its event, unless it `blocked` and is not of an image.
-    pub fn record(&self, call: &Call, blocked: bool, command: Option<&mut Command>) {
+    pub fn record(
+        &self,
+        call: &Call,
+        blocked: bool,
+        command: Option<&mut Command>,
+        copy: impl FnOnce() -> uploads::Copy,
+    ) {
         let on_host = self.on_host(call);
+        if self.direction == ReadBack && !blocked {
+            self.note_host_write(call, on_host);
+        }
         let flags = self.map_flags.unwrap_or(CL_MAP_READ);
         if let Some((address, _)) = on_host {
             let (mapping, Region { offset, bytes, .. }) = ((self.region.memory.name, address), &self.region);
             if call.row().name.contains("Unmap") {
                 WRITABLE.lock().remove(&mapping);
             } else if flags != CL_MAP_READ {
-                WRITABLE.lock().insert(mapping, *offset..offset + bytes);
+                WRITABLE.lock().insert(mapping, Writable { bytes: *offset..offset + bytes, has_arrived: blocked });
             }
         }
         if flags & CL_MAP_READ == 0 {
@@ -145,7 +180,16 @@ impl Crossing {
             None => transfer.skipped("its queue or its wait list is not known to gputap"),
         };
         // SAFETY: the driver has just read, written or mapped these rows, and they are the caller's until we return.
-        unsafe { transfer.take(on_host.filter(|_| blocked), from_device) }.publish();
+        unsafe { transfer.take(on_host.filter(|_| blocked), from_device) }.publish(copy);
+    }
+
+    /// The accepted read or mapping has yet to fill the host's memory.
+    fn note_host_write(&self, call: &Call, on_host: Option<(u64, Rectangle)>) {
+        match on_host {
+            Some((address, rows)) => unsettled::add(address, rows.span().map_or(0, |span| span.end)),
+            // How far an image's pixels reach there is not worked out.
+            None => unsettled::add(call.named("ptr").unwrap_or(call.value), u64::MAX),
+        }
     }
 }
 
@@ -165,11 +209,19 @@ fn transfer(direction: Direction, call: &Call, region: &Region, bytes: u64) -> T
 
 /// Every function that returns a new `cl_mem`. That may start with a copy of the host's bytes.
 pub fn create(call: &mut Call) {
-    let is_upload = transfer::is_on() && call.named("flags").is_some_and(|flags| flags & CL_MEM_COPY_HOST_PTR != 0);
-    let Some(memory) = allocation::create(call).filter(|_| is_upload) else { return };
+    let flags = call.named("flags").filter(|_| transfer::are_numbered()).unwrap_or(0);
+    let Some(memory) = allocation::create(call) else { return };
+    if let Some(address) = call.named("host_ptr").filter(|_| flags & CL_MEM_USE_HOST_PTR != 0) {
+        unsettled::add(address, memory.size);
+    }
+    if flags & CL_MEM_COPY_HOST_PTR == 0 {
+        return;
+    }
     let transfer = transfer(Upload, call, &Region::whole(memory.clone()), memory.size);
     let address = call.named("host_ptr").filter(|_| matches!(memory.form, Form::Buffer));
     let on_host = address.map(|address| (address, Rectangle::line(0, memory.size)));
+    let copy = || on_host.ok_or(NO_IMAGES).and_then(|(address, rows)| uploads::copy(address, rows));
     // SAFETY: the driver has just copied these bytes.
-    unsafe { transfer.take(on_host, |transfer| transfer.skipped("an image's first content is not read")) }.publish();
+    unsafe { transfer.take(on_host, |transfer| transfer.skipped("an image's first content is not read")) }
+        .publish(copy);
 }

@@ -1,6 +1,7 @@
 //! One run of our kernel over a launch's operands, for their hashes and their scans.
 
 use super::arguments::Operand;
+use super::capture::Provision;
 use super::chain::Chain;
 use super::events;
 use super::evidence::Evidence;
@@ -8,7 +9,7 @@ use super::memory::Repetition;
 use super::probe::{self, Answer, Answers, Marks, Question};
 use super::scan::Scan;
 use crate::observe::reserve::{Piece, Triggers};
-use crate::observe::scanned::{Buffers, Scanned};
+use crate::observe::scanned::{Buffers, Scanned, Setup};
 use crate::pipeline::{self, Wish};
 use gputap_format::hash::Hash;
 use gputap_format::index::{Buffer, Launch, When};
@@ -27,6 +28,7 @@ pub struct Look {
     asked: Vec<usize>,
     scan: Option<(Scan, Launch)>,
     evidence: Option<Evidence>,
+    pub provision: Option<Provision>,
 }
 
 impl Look {
@@ -69,7 +71,7 @@ impl Look {
             hashed.fill(None);
         }
         let evidence = scan.is_some().then(|| Evidence::secure(chain, &operands));
-        Self { when: wish.when, operands, answers, hashed, asked, scan, evidence }
+        Self { when: wish.when, operands, answers, hashed, asked, scan, evidence, provision: None }
     }
 
     fn answers(&self) -> Option<Vec<Answer>> {
@@ -130,6 +132,10 @@ impl Buffers for Look {
 
     fn intact(&self, wanted: &[usize], room: u64) -> Vec<Piece> {
         self.evidence.as_ref().map(|evidence| evidence.read_intact(&self.operands, wanted, room)).unwrap_or_default()
+    }
+
+    fn setup(&self) -> Result<Setup, String> {
+        self.provision.as_ref().ok_or("it was not checked")?.setup(&self.operands)
     }
 }
 

@@ -9,12 +9,14 @@ use super::lineage::{self, Code, Lineage, Step};
 use super::table::is_live;
 use crate::call::Call;
 use crate::gaps;
+use crate::observe::coverage;
 use crate::record::programs::{self, keep_file};
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, peek_bytes, peek_item, peek_text};
-use crate::track::names;
+use crate::track::{self, names};
 use gputap_format::hash::Hash;
 use gputap_format::index::{Api, Build, Event, Program};
+use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use opencl_sys::*;
 use std::collections::{BTreeMap, HashSet};
@@ -86,7 +88,7 @@ fn keep_source(source: &[u8]) -> Option<String> {
 }
 
 fn may_keep() -> bool {
-    session().recording.is_some() && (settings().programs || settings().capture.is_some())
+    session().recording.is_some() && (settings().programs || settings().capture.is_some() || coverage::is_on())
 }
 
 fn may_edit() -> bool {
@@ -124,7 +126,9 @@ pub fn create_with_source(call: &mut Call) {
 }
 
 pub fn create_with_binary(call: &mut Call) {
-    let Some(given) = (may_edit() || settings().programs).then(|| binaries_of(call)).flatten() else { return };
+    let Some(given) = (may_edit() || settings().programs || may_keep()).then(|| binaries_of(call)).flatten() else {
+        return;
+    };
     let edited: Vec<_> = given.iter().map(|(_, binary)| may_edit().then(|| edits::of_binary(binary))?).collect();
     let is_edited = edited.iter().any(Option::is_some);
     let chosen = given.iter().zip(&edited).map(|((_, given), edited)| edited.as_ref().unwrap_or(given));
@@ -137,15 +141,15 @@ pub fn create_with_binary(call: &mut Call) {
     if !call.forward() {
         return;
     }
-    let is_known = is_edited || given.iter().all(|(_, binary)| HANDED_OUT.lock().contains(&Hash::of(binary)));
-    if !is_known && session().first_time("binary program") {
+    let is_known = || is_edited || given.iter().all(|(_, binary)| HANDED_OUT.lock().contains(&Hash::of(binary)));
+    if (may_edit() || settings().programs) && !is_known() && session().first_time("binary program") {
         session().index(&[Event::Source { name: None }]);
         session().log.say(
             "a program that is made from a binary has no source to keep or replace; if it comes from a kernel cache, \
              clear that or turn it off",
         );
     }
-    if may_edit() {
+    if may_edit() || may_keep() {
         Lineage::new(Code::Binaries { given: given.into(), is_edited }, lineage::Build::default()).assign(call.value);
     }
 }
@@ -232,6 +236,40 @@ pub fn keep_if_asked(program: u64) {
     }
 }
 
+/// A program that was linked from one source can be built from that source, with these options.
+fn as_one_build(lineage: &Lineage) -> (&Lineage, String) {
+    match &lineage.code {
+        Code::Linked(parts) if parts.len() == 1 && parts[0].source().is_some() => {
+            (&parts[0], format!("{} {}", parts[0].build.options, lineage.build.options).trim().to_owned())
+        }
+        _ => (lineage, lineage.build.options.clone()),
+    }
+}
+
+/// Keeps what the driver was given for a program that it may no longer hold. Returns its id in the run.
+pub fn keep_as_given(name: Name, lineage: &Lineage, device: u64) -> Result<u32, &'static str> {
+    const UNKEPT: &str = "its program could not be kept";
+    if let Some(&id) = lineage.id.get() {
+        return Ok(id);
+    }
+    let (whole, options) = as_one_build(lineage);
+    let mut program = Program { api: Api::OpenCl, object: name.to_string(), options, ..Program::default() };
+    match (whole.source(), &whole.code) {
+        (Some(source), _) => {
+            program.source = Some(keep_source(source).ok_or(UNKEPT)?);
+            program.directory = whole.build.directory.to_string_lossy().into_owned();
+            program.includes = Some(whole.build.headers.keep());
+        }
+        (_, Code::Binaries { given, is_edited: false }) => {
+            let (_, binary) = given.iter().min_by_key(|binary| binary.0 != device).ok_or(UNKEPT)?;
+            let binary = Some(keep_file(&program.object, binary, "bin").ok_or(UNKEPT)?);
+            program.builds.push(Build { device: track::devices::name(Api::OpenCl, device), binary, log: None });
+        }
+        _ => return Err("its program was not seen being made from one source or binary"),
+    }
+    Ok(programs::record(program))
+}
+
 /// Keeps the latest build of a program that the driver holds, unless it is kept. Returns its id in the run.
 pub fn keep(program: u64) -> Option<u32> {
     session().recording.as_ref()?;
@@ -240,13 +278,7 @@ pub fn keep(program: u64) -> Option<u32> {
     if let Some(&id) = lineage.id.get() {
         return Some(id);
     }
-    // A program that was linked from one source can be built from that source.
-    let (whole, options) = match &lineage.code {
-        Code::Linked(parts) if parts.len() == 1 && parts[0].source().is_some() => {
-            (&parts[0], format!("{} {}", parts[0].build.options, lineage.build.options).trim().to_owned())
-        }
-        _ => (&lineage, lineage.build.options.clone()),
-    };
+    let (whole, options) = as_one_build(&lineage);
     let devices = devices(program);
     let is_built = devices.iter().any(|&device| status(program, device) == CL_BUILD_SUCCESS);
     let binaries = is_built.then(|| binaries(program)).transpose().unwrap_or_else(|why| {

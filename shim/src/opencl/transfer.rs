@@ -12,7 +12,7 @@ use crate::call::{Call, List};
 use crate::gaps;
 use crate::launch::watches_memory;
 use crate::observe::claims::Claim;
-use crate::observe::{coverage, guards, poison};
+use crate::observe::{coverage, guards, poison, unsettled, uploads};
 use crate::pipeline::transfer;
 use crate::session::session;
 use crate::track::ledger;
@@ -38,7 +38,10 @@ pub fn enqueue(call: &mut Call) {
     written.iter().for_each(|region| region.memory.contents.touch());
     if watches_memory() && verb(call) == "NativeKernel" {
         events::expect_callbacks();
+        // The program's function can write any of the host's memory.
+        unsettled::add(0, u64::MAX);
     }
+    let unmapped = crossing.as_ref().filter(|_| uploads::is_on()).and_then(|it| it.copy_before_unmap(call, held));
     let is_read_later = (poison::is_on() || transfer::is_on())
         && crossing.as_ref().is_some_and(|it| !blocks || it.region.memory.image().is_some());
     if let Some(command) = command.as_mut().filter(|_| is_read_later) {
@@ -62,9 +65,10 @@ pub fn enqueue(call: &mut Call) {
         }
         if let Some(crossing) = crossing.as_ref().filter(|_| poison::is_on() || transfer::is_on()) {
             uninit::check_read_back(crossing, call, blocks, command.as_mut());
-            if transfer::is_on() {
-                crossing.record(call, blocks, command.as_mut());
-            }
+        }
+        if let Some(crossing) = crossing.as_ref().filter(|_| transfer::are_numbered()) {
+            let copy = || unmapped.unwrap_or_else(|| crossing.copy(call, blocks, held));
+            crossing.record(call, blocks, command.as_mut(), copy);
         }
         match command {
             Some(command) => command.conclude(call, blocks),

@@ -196,7 +196,10 @@ impl pipeline::Queue for Watched<'_> {
     fn look(&mut self, wish: Wish) -> Look {
         let scan = self.scan.take_if(|_| wish.scan).map(|scan| (scan, self.describe()));
         let triggers = scanned::triggers(self.kernel.names, self.position);
-        Look::new(&mut self.chain, self.arguments.operands.clone(), wish, scan, triggers)
+        let mut look = Look::new(&mut self.chain, self.arguments.operands.clone(), wish, scan, triggers);
+        look.provision =
+            wish.scan.then(|| capture::Provision::new(&self.kernel, &self.arguments, self.chain.queue.device));
+        look
     }
 
     fn arrives(&mut self, _: &Look, patience: Patience) -> bool {

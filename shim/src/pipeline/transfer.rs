@@ -7,7 +7,7 @@
 use crate::keep_last::{self, Deletable};
 use crate::launch;
 use crate::observe::worker::Lane;
-use crate::observe::{Rectangle, Sink, Snapshot, Source};
+use crate::observe::{Rectangle, Sink, Snapshot, Source, uploads};
 use crate::session::{session, settings};
 use crate::system::PerProcess;
 use gputap_format::element::ElementType;
@@ -22,6 +22,12 @@ static NUMBERED: PerProcess<AtomicU64> = PerProcess::new();
 #[inline]
 pub fn is_on() -> bool {
     (settings().hash || settings().transfers) && session().recording.is_some()
+}
+
+/// Whether transfers get their numbers. A check may yet put some uploads into the run.
+#[inline]
+pub fn are_numbered() -> bool {
+    is_on() || uploads::is_on()
 }
 
 /// What the settings ask for one transfer.
@@ -39,7 +45,7 @@ pub struct Transfer {
 
 /// A transfer whose bytes are on their way. Drop it if the driver refuses the call.
 pub struct Taken {
-    entry: index::Transfer,
+    transfer: Transfer,
     bytes: Bytes,
 }
 
@@ -79,7 +85,7 @@ impl Transfer {
     /// The rows can be read. They have the transfer's bytes in all.
     pub unsafe fn take(self, on_host: Option<(u64, Rectangle)>, from_device: impl FnOnce(Self) -> Taken) -> Taken {
         if self.wanted == Wanted::Nothing {
-            return Taken { entry: self.entry, bytes: Bytes::NotWanted };
+            return Taken { transfer: self, bytes: Bytes::NotWanted };
         }
         let Some((address, rows)) = on_host else { return from_device(self) };
         let mut sink = Sink::new(self.entry.buffer(), self.wanted == Wanted::Dump);
@@ -88,7 +94,7 @@ impl Transfer {
             // SAFETY: the caller's promise.
             sink.append(unsafe { std::slice::from_raw_parts(start, length) });
         }
-        Taken { entry: self.entry, bytes: Bytes::Arrived(sink.into()) }
+        Taken { transfer: self, bytes: Bytes::Arrived(sink.into()) }
     }
 
     /// Enqueues a copy of the source's `rows`.
@@ -98,20 +104,28 @@ impl Transfer {
             return self.skipped("its rows lie too far apart to be worth a hash; --transfers takes it");
         }
         let snapshot = Snapshot::rows(lane, self.entry.buffer(), self.wanted == Wanted::Dump, source, rows);
-        Taken { entry: self.entry, bytes: Bytes::Copied(snapshot) }
+        Taken { transfer: self, bytes: Bytes::Copied(snapshot) }
     }
 
     pub fn skipped(self, reason: &str) -> Taken {
         let sink = Sink::new(Buffer { skipped: Some(reason.into()), ..self.entry.buffer() }, false);
-        Taken { entry: self.entry, bytes: Bytes::Arrived(sink.into()) }
+        Taken { transfer: self, bytes: Bytes::Arrived(sink.into()) }
     }
 }
 
 impl Taken {
     /// The driver has accepted the call. Those that are not wanted count too, so that numbers hold from run to run.
-    pub fn publish(self) {
-        let entry = index::Transfer { number: NUMBERED.fetch_add(1, Relaxed) + 1, ..self.entry };
-        let stem = format!("transfer{:06}-{}", entry.number, entry.direction.name());
+    /// `copy` gives an upload's bytes from the host, if a check wants to remember them.
+    pub fn publish(self, copy: impl FnOnce() -> uploads::Copy) {
+        let Transfer { entry, wanted } = self.transfer;
+        let entry = index::Transfer { number: NUMBERED.fetch_add(1, Relaxed) + 1, ..entry };
+        if entry.direction == Direction::Upload && uploads::is_on() {
+            uploads::remember(entry.clone(), (wanted != Wanted::Dump).then(copy), wanted == Wanted::Hash);
+        }
+        if wanted == Wanted::Nothing {
+            return;
+        }
+        let stem = entry.file_stem();
         let enter = move |Buffer { hash, parts, skipped, .. }, dump: Option<Deletable>| {
             let (launch, number) = (entry.launch(), entry.number);
             session().index(&[Event::Transfer(index::Transfer { hash, parts, skipped, ..entry })]);

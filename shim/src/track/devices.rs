@@ -10,6 +10,16 @@ use std::collections::HashSet;
 
 static USED: PerProcess<Lock<HashSet<(Api, u64)>>> = PerProcess::new();
 
+/// In the order of their first use.
+static NAMES: PerProcess<Lock<Vec<(Api, u64, String)>>> = PerProcess::new();
+
+/// Without a call of the driver. For a sub-device, which is not listed, it is that of the first device in use.
+pub fn name(api: Api, device: u64) -> String {
+    let names = NAMES.lock();
+    let closest = names.iter().filter(|named| named.0 == api).min_by_key(|named| named.1 != device);
+    closest.map(|named| named.2.clone()).unwrap_or_default()
+}
+
 /// Whether anyone wants to know which devices are used.
 pub fn is_wanted() -> bool {
     session().recording.is_some() || session().settings.info
@@ -31,6 +41,7 @@ pub fn note(api: Api, device: u64) {
     else {
         return gaps::remark(|| format!("{} does not list a device that is in use", api.name()));
     };
+    NAMES.lock().push((api, device, found.device.name.clone()));
     session.index(&[Event::Device(found.device.clone())]);
     if !session.settings.info {
         return;

@@ -6,6 +6,7 @@ mod dumped;
 mod flows;
 mod hit;
 mod hunter;
+mod kept;
 mod ranks;
 mod text;
 mod untyped;

@@ -1,6 +1,6 @@
 //! Tells what a hunt found.
 
-use super::{Found, Hit, Hunt, ranks};
+use super::{Found, Hit, Hunt, kept, ranks};
 use crate::analysis::dump_command;
 use crate::document::Document;
 use crate::run::{Has, LaunchLabels, Process, Run};
@@ -43,7 +43,7 @@ impl<'a> Text<'a> {
         match hunt.hits.first().zip(hunt.chains.split_first()) {
             Some((hit, (main, others))) => {
                 self.chain(main, hit);
-                self.document.lines(self.advice(main));
+                self.document.lines(self.advice(main).unwrap_or_default());
                 self.others(main, others);
             }
             None if hunt.is_found() => document.list(format!("--check found a {noun}:"), hunt.unplaced.clone()),
@@ -173,7 +173,7 @@ impl<'a> Text<'a> {
         self.document.list(format!("{}:", counted(count, "other chain")), lines);
     }
 
-    fn advice(&self, main: &Found) -> Option<String> {
+    fn advice(&self, main: &Found) -> Option<Vec<String>> {
         let (process, chain) = (self.process(main)?, &main.chain);
         let birth = chain.cause.as_ref().filter(|cause| cause.is_kept).unwrap_or(&chain.birth);
         let undumped = birth.held.iter().find_map(|held| match held.last_write {
@@ -183,18 +183,16 @@ impl<'a> Text<'a> {
         let has_dumps = |launch| process.launches.has(launch, Has::Dump);
         let launch =
             [birth.link.launch, chain.finding].into_iter().find(|&it| has_dumps(it)).unwrap_or(birth.link.launch);
-        Some(match undumped.filter(|_| birth.origin == Origin::Inherited) {
+        let chosen = if self.run.processes.len() > 1 { format!(" --process {}", main.process) } else { String::new() };
+        let run = format!("{}{chosen}", shell_word(&self.run.path.to_string_lossy()));
+        let next = match undumped.filter(|_| birth.origin == Origin::Inherited) {
             Some(launch) => format!("To follow it back: {}", dump_command(self.run, process, launch, None)),
             None if birth.origin == Origin::Unknown || !has_dumps(launch) => {
                 format!("To learn more: {}", dump_command(self.run, process, launch, None))
             }
-            None => {
-                let run = shell_word(&self.run.path.to_string_lossy());
-                let process =
-                    if self.run.processes.len() > 1 { format!(" --process {}", main.process) } else { String::new() };
-                format!("To see its buffers: gputap show {run}{process} --launch {launch}")
-            }
-        })
+            None => format!("To see its buffers: gputap show {run} --launch {launch}"),
+        };
+        Some([vec![next], kept::lines(process, launch, &run)].concat())
     }
 }
 

@@ -37,8 +37,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     let buffers = run.buffers(is_wanted).filter(|found| args.hashes || found.is_dump_or_skip()).map(buffers::Row::new);
     let transfers = (run.processes.iter())
-        .filter(|process| args.transfers || process.settings().transfers)
+        .filter(|process| args.transfers || process.settings().transfers || !process.evidence.is_empty())
         .flat_map(|process| process.read_transfers().map(move |read| transfers::Row::new(process, read)))
+        .filter(|row| args.transfers || row.process.wants_dump_of(&row.transfer))
         .filter(|row| args.scope.includes_transfer(row.process, &row.transfer));
 
     let mut out = stdout();

@@ -69,6 +69,8 @@ typedef struct {
     size_t dimensions, global[3], local[3], offset[3], shared_bytes;
     /* It faulted, or the program ended before it did. */
     bool unfinished;
+    /* If it was not captured: what its inputs are taken to have been. */
+    const char *assumed;
     Region *regions;
     Buffer *buffers;
     Argument *arguments;
@@ -76,6 +78,9 @@ typedef struct {
     LaunchAttribute *launch_attributes;
     size_t region_count, buffer_count, argument_count, function_attribute_count, launch_attribute_count;
 } Launch;
+
+/* The status of a difference or a fault, which inputs that were only assumed may be to blame for. */
+static int mismatch(const Launch *launch) { return launch->assumed ? CANNOT_RUN : DIFFERS; }
 
 /* reproduce.c defines these. */
 static void write_buffer(const Buffer *buffer, const void *bytes);
@@ -147,6 +152,7 @@ static uint64_t recorded_address(const Launch *launch, const Buffer *buffer) {
 }
 
 static void restore_inputs(const Launch *launch) {
+    if (launch->assumed) printf("It was not captured, so this is assumed: %s.\n", launch->assumed), fflush(stdout);
     for (size_t at = 0; at < launch->buffer_count; at++) {
         const Buffer *buffer = &launch->buffers[at];
         unsigned char *input = read_data(buffer->before, buffer);
@@ -194,5 +200,5 @@ static int check_outputs(const Launch *launch) {
     }
     if (differing) printf("The output differs from the recorded one in %zu of %zu buffers.\n", differing, compared);
     else printf("The output matches bit for bit in %zu of %zu buffers.\n", compared, launch->buffer_count);
-    return differing ? DIFFERS : MATCHES;
+    return differing ? mismatch(launch) : MATCHES;
 }

@@ -200,7 +200,7 @@ int main(int argc, char **argv) {
     int result = run_kernel(function);
     if (result) {
         printf("The kernel faults: %s.\n", result_name(result));
-        return DIFFERS;
+        return mismatch(&launch);
     }
     return check_outputs(&launch);
 }

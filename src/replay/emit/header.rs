@@ -40,6 +40,7 @@ pub fn launch(recipe: &Recipe, program: &Program, files: &[Files]) -> String {
         ("offset", numbers(&launch.global_offset)),
         ("shared_bytes", launch.shared_bytes.to_string()),
         ("unfinished", recipe.unfinished.to_string()),
+        ("assumed", recipe.assumed.as_ref().map_or("NULL".into(), |assumed| shown(&assumed.lines.join("; ")))),
     ];
     let fields: String = fields.iter().map(|(name, value)| format!("    .{name} = {value},\n")).collect();
     let (tables, members): (String, String) = tables.into_iter().unzip();

@@ -168,7 +168,7 @@ static void announce_svm(cl_kernel kernel) {
 static void report_crash(int signal) {
     static const char message[] = "The kernel faults: it crashed the process.\n";
     (void)signal;
-    _exit(write(STDOUT_FILENO, message, sizeof message - 1) < 0 ? CANNOT_RUN : DIFFERS);
+    _exit(write(STDOUT_FILENO, message, sizeof message - 1) < 0 ? CANNOT_RUN : mismatch(&launch));
 }
 
 int main(int argc, char **argv) {
@@ -189,7 +189,7 @@ int main(int argc, char **argv) {
                                  launch.local[0] ? launch.local : NULL, 0, NULL, &done));
     if ((status = clFinish(queue)) || (status = clWaitForEvents(1, &done))) {
         printf("The kernel faults: error %d.\n", status);
-        return DIFFERS;
+        return mismatch(&launch);
     }
     return check_outputs(&launch);
 }

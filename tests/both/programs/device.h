@@ -18,7 +18,7 @@ int cuInit(unsigned), cuDevicePrimaryCtxRetain(void **, int), cuDevicePrimaryCtx
 int cuModuleLoad(void **, const char *), cuModuleUnload(void *), cuModuleGetFunction(void **, void *, const char *);
 int cuMemAlloc_v2(uint64_t *, size_t), cuMemFree_v2(uint64_t), cuMemsetD32Async(uint64_t, unsigned, size_t, void *);
 int cuMemcpyDtoHAsync_v2(void *, uint64_t, size_t, void *), cuMemcpyHtoDAsync_v2(uint64_t, const void *, size_t, void *);
-int cuMemcpyDtoDAsync_v2(uint64_t, uint64_t, size_t, void *);
+int cuMemcpyDtoDAsync_v2(uint64_t, uint64_t, size_t, void *), cuMemAllocHost_v2(void **, size_t);
 int cuStreamCreate(void **, unsigned), cuStreamSynchronize(void *), cuStreamDestroy_v2(void *);
 int cuLaunchKernel(void *, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, void *, void **, void **);
 
@@ -65,6 +65,19 @@ static void upload(uint64_t buffer, size_t offset, const void *data, size_t byte
 static void read_back(uint64_t buffer, void *data, size_t bytes) {
     CHECK(cuMemcpyDtoHAsync_v2(data, buffer, bytes, stream));
     wait_for_queue();
+}
+
+/* Memory that a transfer can use after its call has returned. */
+static void *host_array(size_t bytes) {
+    void *array;
+    CHECK(cuMemAllocHost_v2(&array, bytes));
+    return array;
+}
+
+static void start_upload(uint64_t buffer, void *data, size_t bytes) { CHECK(cuMemcpyHtoDAsync_v2(buffer, data, bytes, stream)); }
+
+static void start_read_back(uint64_t buffer, void *data, size_t bytes) {
+    CHECK(cuMemcpyDtoHAsync_v2(data, buffer, bytes, stream));
 }
 
 static void launch(const char *name, const char *symbol, unsigned groups, Arg *args, int count) {
@@ -126,6 +139,16 @@ static void upload(uint64_t buffer, size_t offset, const void *data, size_t byte
 }
 
 static void read_back(uint64_t buffer, void *data, size_t bytes) { cl_read(cl, (cl_mem)buffer, bytes, data); }
+
+static void *host_array(size_t bytes) { return malloc(bytes); }
+
+static void start_upload(uint64_t buffer, void *data, size_t bytes) {
+    CHECK(clEnqueueWriteBuffer(cl.queue, (cl_mem)buffer, CL_FALSE, 0, bytes, data, 0, NULL, NULL));
+}
+
+static void start_read_back(uint64_t buffer, void *data, size_t bytes) {
+    CHECK(clEnqueueReadBuffer(cl.queue, (cl_mem)buffer, CL_FALSE, 0, bytes, data, 0, NULL, NULL));
+}
 
 static void launch(const char *name, const char *symbol, unsigned groups, Arg *args, int count) {
     cl_kernel kernel = cl_kernel_of(program, name);

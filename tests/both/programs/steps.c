@@ -2,6 +2,8 @@
  *
  *   KERNEL ARG...       launches 64 threads of one of KERNELS; `nowhere` is a pointer into no buffer
  *   fill a VALUE        put a INDEX VALUE      copy a b      read a COUNT      wait
+ *   send a START        uploads START, START + 1 and so on without blocking, and waits
+ *   bounce a b          reads a and uploads that to b, with no wait between      load MIB    uploads that much elsewhere
  *   leak a              leaves it allocated at the end
  *   times COUNT STEP    repeats a step            kill    ends it by SIGKILL            say WORD
  *   until FILE STEP     repeats a step, with a wait and a millisecond's rest, until the file exists
@@ -105,6 +107,22 @@ static void take_step(char *rest) {
         int index = atoi(next_word(&rest));
         float value = strtof(next_word(&rest), NULL);
         upload(buffer, 4 * index, &value, 4);
+    } else if (!strcmp(verb, "send")) {
+        uint64_t buffer = *buffer_named(next_word(&rest));
+        float *host = host_array(BYTES), start = strtof(next_word(&rest), NULL);
+        for (int at = 0; at < FLOATS; at++) host[at] = start + at;
+        start_upload(buffer, host, BYTES), wait_for_queue();
+        memset(host, 0, BYTES);
+    } else if (!strcmp(verb, "bounce")) {
+        float *host = host_array(BYTES);
+        start_read_back(*buffer_named(next_word(&rest)), host, BYTES);
+        start_upload(*buffer_named(next_word(&rest)), host, BYTES), wait_for_queue();
+    } else if (!strcmp(verb, "load")) {
+        size_t bytes = (size_t)atoi(next_word(&rest)) << 20;
+        uint64_t buffer = allocate(bytes);
+        void *zeros = calloc(bytes, 1);
+        upload(buffer, 0, zeros, bytes);
+        free(zeros), release(buffer);
     } else if (!strcmp(verb, "copy")) {
         uint64_t from = *buffer_named(next_word(&rest));
         copy(from, *buffer_named(next_word(&rest)), BYTES);

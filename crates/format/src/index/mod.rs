@@ -3,6 +3,7 @@
 
 mod buffer;
 mod coverage;
+mod evidence;
 mod finding;
 mod gap;
 mod labels;
@@ -16,6 +17,7 @@ mod unknown;
 
 pub use buffer::*;
 pub use coverage::*;
+pub use evidence::*;
 pub use finding::*;
 pub use gap::*;
 pub use labels::*;
@@ -48,8 +50,11 @@ pub enum Event {
     /// Only for launches whose buffers were asked for; the journal lists them all. It comes before its buffers.
     Launch(Launch),
     Buffer(Buffer),
-    /// Under `GPUTAP_HASH` or `GPUTAP_TRANSFERS`. They come as their bytes arrive, so not always in order.
+    /// Under `GPUTAP_HASH` or `GPUTAP_TRANSFERS`, or as evidence. They come as their bytes arrive, so not always in order.
+    /// One with a dump takes the place of one with its number and none.
     Transfer(Transfer),
+    /// Follows the buffers, uploads and program that it speaks of.
+    Evidence(Evidence),
     /// `GPUTAP_KEEP_LAST` is about to delete the dumps that this launch has so far, which have this many bytes.
     Dropped {
         launch: u64,

@@ -48,6 +48,11 @@ impl Transfer {
         Buffer { memory, offset, bytes, element, type_source, hash, parts, skipped, ..shaped }
     }
 
+    /// The name of its dump, without the extension.
+    pub fn file_stem(&self) -> String {
+        format!("transfer{:06}-{}", self.number, self.direction.name())
+    }
+
     /// An upload belongs with the launch that follows it, and a read-back with the one before.
     pub fn launch(&self) -> u64 {
         match self.direction {

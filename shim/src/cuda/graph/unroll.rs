@@ -6,7 +6,7 @@ use crate::cuda::copies::Copy3D;
 use crate::cuda::driver::{self, LaunchConfig, cuFuncSetAttribute, cuMemsetD8Async, cuMemsetD32Async, cuda_functions};
 use crate::cuda::invocation::Invocation;
 use crate::cuda::streams::Stream;
-use crate::cuda::{targets, waits};
+use crate::cuda::{peers, targets, waits};
 use crate::observe::check;
 use crate::track::allocations::{self, Space};
 use gputap_ledger::Access;
@@ -54,7 +54,9 @@ pub fn note_writes(work: &Work, function: &'static str, stream: &Stream) {
         Work::Copy(copy) => {
             copy.transfer().note(function, stream);
             copy.transfer().follow(function);
+            copy.transfer().note_host_write(true);
         }
+        Work::Host(_) => peers::note_wait_for_host(),
         Work::Fill(fill) => {
             let span = fill.pitch * fill.height.saturating_sub(1) + fill.width * u64::from(fill.element_size);
             targets::note_copy(fill.address, span, fill.height <= 1, function, stream);

@@ -1,11 +1,12 @@
 //! Holds the buffers of launches that made bad values, until it is known which of them the user needs.
 
+use super::replayable::Replayable;
 use crate::observe::reserve::Piece;
 use crate::observe::scanned::{Suspect, site_of};
-use crate::observe::{Snapshot, shape};
+use crate::observe::{Receipt, Snapshot, shape, uploads};
 use crate::session::session;
 use foldhash::HashMap;
-use gputap_format::index::{Buffer, Event, Kernel, Launch};
+use gputap_format::index::{self, Buffer, Event, Kernel, Launch};
 use std::collections::{BTreeSet, VecDeque};
 
 /// Beside the latest launch's.
@@ -21,7 +22,9 @@ pub struct Evidence {
     kernel: &'static Kernel,
     is_recorded: bool,
     is_hashed: bool,
-    is_dumped: bool,
+    /// One for each operand, if the user has asked for the launch's dumps.
+    dumps: Vec<Receipt>,
+    replayable: Replayable,
     pub pieces: Vec<(Buffer, Piece)>,
 }
 
@@ -35,29 +38,43 @@ pub struct Vault {
 }
 
 impl Evidence {
-    pub fn new(suspect: &Suspect, launch: Launch, pieces: Vec<(Buffer, Piece)>) -> Self {
+    pub fn new(suspect: &Suspect, launch: Launch, pieces: Vec<(Buffer, Piece)>, replayable: Replayable) -> Self {
         let Suspect { kernel, is_recorded, is_hashed, .. } = *suspect;
-        Self { launch, kernel, is_recorded, is_hashed, is_dumped: !suspect.dumps.is_empty(), pieces }
+        Self { launch, kernel, is_recorded, is_hashed, dumps: suspect.dumps.clone(), replayable, pieces }
     }
 
     fn bytes(&self) -> usize {
         self.pieces.iter().map(|(_, piece)| piece.bytes.len()).sum()
     }
 
-    /// Says whether anything is on disk.
+    /// Says whether any of its pieces is on disk.
     fn save(self) -> bool {
-        let (number, mut is_saved) = (self.launch.number, false);
+        let launch = self.launch.number;
+        let saved = if self.dumps.is_empty() { self.save_pieces() } else { Vec::new() };
+        let is_whole =
+            |operand| saved.contains(&(operand, true)) || self.dumps.get(operand).is_some_and(Receipt::is_saved);
+        let (capture, made) = self.replayable.save(is_whole);
+        let uploads = uploads::save(launch, self.launch.tag.step);
+        session().index(&[Event::Evidence(index::Evidence { launch, uploads, capture, made })]);
+        !saved.is_empty()
+    }
+
+    /// Returns the operands that are on disk now, each with whether it is whole.
+    fn save_pieces(&self) -> Vec<(usize, bool)> {
+        let mut saved = Vec::new();
         if !self.is_recorded {
-            session().index(&[Event::Launch(self.launch)]);
+            session().index(&[Event::Launch(self.launch.clone())]);
         }
         for (buffer, piece) in &self.pieces {
             let (buffer, bytes) = cut_to(buffer.clone(), piece);
             // A dump takes the place of the operand's hash, which a part's cannot.
-            if !bytes.is_empty() && (buffer.whole_elements == 0 || !self.is_hashed) {
-                is_saved |= Snapshot::keep(buffer, bytes, number, self.kernel);
+            let is_whole = buffer.whole_elements == 0;
+            let is_wanted = !bytes.is_empty() && (is_whole || !self.is_hashed);
+            if is_wanted && Snapshot::keep(buffer, bytes, self.launch.number, self.kernel) {
+                saved.push((piece.operand, is_whole));
             }
         }
-        is_saved
+        saved
     }
 }
 
@@ -104,10 +121,10 @@ impl Vault {
 
     /// Puts a launch's evidence in the run, and says whether it is there.
     pub fn save(&mut self, launch: u64) -> bool {
-        let at = self.held.iter().rposition(|evidence| evidence.launch.number == launch && !evidence.is_dumped);
+        let at = self.held.iter().rposition(|evidence| evidence.launch.number == launch);
         let has_room = self.saved_bytes < MOST_SAVED && session().recording.is_some();
         if let Some(evidence) = at.filter(|_| has_room).and_then(|at| self.held.remove(at)) {
-            self.saved_bytes += evidence.bytes();
+            self.saved_bytes += if evidence.dumps.is_empty() { evidence.bytes() } else { 0 };
             self.saved.extend(evidence.save().then_some(launch));
         }
         self.saved.contains(&launch)

@@ -3,6 +3,7 @@
 mod accuse;
 mod evidence;
 mod follow;
+mod replayable;
 mod summary;
 mod witness;
 

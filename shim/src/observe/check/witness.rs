@@ -2,6 +2,7 @@
 
 use super::accuse::{self, Note};
 use super::evidence::{Evidence, Vault};
+use super::replayable::Replayable;
 use crate::findings;
 use crate::observe::reserve::Piece;
 use crate::observe::scanned::{Buffers, Scanned, Suspect};
@@ -60,7 +61,8 @@ impl<'a> Examination<'a> {
             (buffer, piece)
         };
         let pieces = pieces.into_iter().map(describe).collect();
-        self.vault.hold(Evidence::new(self.suspect, buffers.launch(), pieces));
+        let replayable = Replayable::new(self.scans, buffers.setup());
+        self.vault.hold(Evidence::new(self.suspect, buffers.launch(), pieces, replayable));
     }
 
     /// Whether the operand can be an input whose bytes the launch left alone.
