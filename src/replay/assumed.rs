@@ -30,8 +30,9 @@ pub fn rewind(memory: &mut Memory, evidence: &Evidence, api: Api, limit: Option<
         let place = (buffer.info.arg, buffer.info.arg_offset);
         let mut cleared = Vec::new();
         for made in evidence.made.iter().filter(|made| (made.arg, made.arg_offset) == place) {
-            let count = clear(buffer, made.element, |value| is_bad(value, made.kind, limit))?;
-            let noun = made.kind.noun();
+            let Some(kind) = made.kind else { anyhow::bail!("this launch's evidence needs a later version of gputap") };
+            let count = clear(buffer, made.element, |value| is_bad(value, kind, limit))?;
+            let noun = kind.noun();
             ensure!(count > 0, Lacking::new(format!("the dump of {} has no {noun}", buffer.title), ""));
             cleared.push(counted(count, noun));
         }

@@ -140,7 +140,7 @@ fn all_ranks_are_searched() {
     let others = json!([{"rank": 2, "launch": 1, "origin": "inherited"}]);
     answers(&scratch, "nan run", 1, json!({"rank": 1, "process": 2, "launch": 2, "others": others, "examined": 15}));
     answers(&scratch, "nan run --process rank0", 0, json!({"examined": 2}));
-    gputap(&scratch, "nan run").exits(1).prints("launch 2 (divide), on rank 1");
+    gputap(&scratch, "nan run").exits(1).prints("launch 2 (divide), on rank 1:");
 }
 
 #[test]

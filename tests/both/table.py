@@ -216,6 +216,18 @@ TABLE = {
         [nan(1, "poke", arg=0, element=2, fate="absorbed"), nan(3, "divide", arg=2, element=5)],
         answer=answer(3, reason="zero_by_zero", inputs=[0, 0], others=[1]),
     ),
+    # The first quotient has 1 / 0 at 5, and the second 0 / 0 in the same place.
+    "chain_over_an_older_infinity": Row(
+        "--check nan",
+        "fill a 1; ramp b [-5|1] 64; divide a b c 64; fill a 0; divide a b c 64",
+        [nan(3, "divide", arg=2, element=5)],
+        answer=answer(3, reason="zero_by_zero", inputs=[0, 0]),
+    ),
+    "inf_over_an_older_one": Row(
+        "--check inf",
+        "fill c 1; poke c 2 [inf|0]; fill a 1; ramp b [-5|1] 64; divide a b c 64",
+        [inf(1, "poke", arg=0, element=2, fate="absorbed"), inf(3, "divide", arg=2, element=5)],
+    ),
     "chain_out_of_scope": Row(
         "--check nan --kernels poke",
         "fill a 1; poke a 9 [nan|0]; add a 1 64",

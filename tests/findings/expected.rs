@@ -113,7 +113,7 @@ fn the_search_in_dumps_passes_over_an_ignored_kernel() {
         let scratch = Scratch::new();
         roots(&scratch, &["--check", "nan", "--dump", "*", "--ignore", "nan:other_root"], &["other", last]).succeeds();
         scratch.gputap(&["nan", "r"]).exits(status).prints(if status == 0 {
-            "Left out, ignored or handled"
+            "Left out or ignored"
         } else {
             "launch 2"
         });

@@ -13,7 +13,8 @@ PLANTED = 1234
 
 def blamed(run, kernel):
     assert run.rows() == [{"nans": [PLANTED]}], "the program's own result"
-    findings = [finding for finding in run.json("findings") if finding["kind"] == "nan"]
+    # In one case the host makes a NaN of its own, and uploads it.
+    findings = [it for it in run.json("findings") if it["kind"] == "nan" and "by cuMemcpyHtoD" not in it["reasons"][0]]
     assert len(findings) == 1, columns(findings, "message")
     [finding] = findings
     assert re.search(kernel, finding["kernel"], re.IGNORECASE), finding["message"]

@@ -37,8 +37,8 @@ fn every_command_leads_with_the_programs_terms() {
     gputap(&scratch, "show run --launch 5 --arg 1", 0).prints(&format!("f32[1, 2, 3] (argument 1) after {FIFTH}\n"));
     gputap(&scratch, "diff good run", 1).prints(&format!("The first difference is in {FIFTH}:\n"));
     let nan = gputap(&scratch, "nan run --launches 1-5", 1);
-    nan.prints(&format!(":\n  {FIFTH}\n"));
-    nan.prints("    its kernel is gemm\n    it fuses aten::relu from /home/ada/model.py:7\n");
+    nan.prints(&format!("began in {FIFTH}:\n"));
+    nan.prints("  its kernel is gemm\n  it fuses aten::relu from /home/ada/model.py:7\n");
     gputap(&scratch, "show run --launch 6 --arg 1", 0).prints("it ran aten::div");
 }
 

@@ -22,7 +22,7 @@ fn steps_come_from_the_program_or_from_a_kernel() {
         assert_eq!(column(&rows(&scratch, "dumps run --kernel lower"), "step"), json!([1, 2, 3]));
         assert_has(&rows(&scratch, "nan run")[0], json!({"launch": 6, "step": 2, "module": null}));
         let nan = gputap(&scratch, "nan run", 1);
-        nan.prints("\n  step 2, root (launch 6), at ").prints("argument 2 long count = 3000000000\n");
+        nan.prints("began in step 2, root (launch 6), at ").prints("argument 2 long count = 3000000000\n");
         gputap(&scratch, "nan run --steps 1", 0);
         gputap(&scratch, "log run", 0).prints("arg_value=0x3f800000 (probably the f32 1.0)");
     }

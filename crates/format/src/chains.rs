@@ -286,6 +286,7 @@ impl Link {
     pub fn first_text(&self) -> String {
         let field = self.field.as_ref().map_or_else(String::new, |name| format!(", in field {name}"));
         match (&self.index, self.element) {
+            (Some(index), _) if index.is_empty() => String::new(),
             (Some(index), _) => format!(", the first at {}", bracketed(index)),
             (None, Some(element)) => format!(", the first at element {element}{field}"),
             (None, None) => String::new(),
@@ -306,7 +307,7 @@ impl Birth {
             lines.push(
                 "it is a collective, and none of this rank's inputs held any, so they likely came from another".into(),
             );
-        } else if lines.is_empty() && self.origin == Origin::Born {
+        } else if lines.is_empty() && self.origin == Origin::Born && why.reason.is_none() {
             lines.push(format!("no input held any {} before the launch", link.kind.noun()));
         }
         if link.is_doubtful {
@@ -338,6 +339,11 @@ impl Held {
 }
 
 impl Reason {
+    /// Whether finite inputs explain the NaN.
+    pub fn needs_no_infinity(self) -> bool {
+        matches!(self, Self::ZeroByZero | Self::NegativeInput)
+    }
+
     fn text(self, link: &Link) -> String {
         match self {
             Self::ZeroByZero => "0 / 0: they are where two inputs are 0".into(),

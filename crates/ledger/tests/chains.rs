@@ -235,3 +235,22 @@ fn a_fill_with_nans_counts_only_once_a_launch_makes_something_of_them() {
     chains.launch(&plain(4, &[input(0), output(1, Bad::Nan, 1)]), &mut Numbered(4));
     assert_eq!(chains.summary().chains[0].birth.link.launch, 1);
 }
+
+/// A launch with an input and an undeclared buffer, which held an infinity at byte 8 and now holds NaNs instead.
+fn cause_of_nans_over_an_infinity(count: u64, first: u64) -> Option<u64> {
+    let mut chains = Chains::default();
+    chains.reported = [true, false, false];
+    chains.launch(&plain(1, &[output(0, Bad::Inf, 1)]), &mut Numbered(1));
+    let mut undeclared = Reading { sight: Sight::Compared, ..Reading::new(buffer(0), Role::Unknown) };
+    undeclared.tallies[Bad::Nan as usize] = Tally { before: 0, after: count, fresh: count, first };
+    chains.launch(&plain(2, &[input(1), undeclared]), &mut Numbered(2));
+    chains.summary().chains[0].cause.as_ref().map(|cause| cause.link.launch)
+}
+
+#[test]
+fn an_infinity_is_no_cause_where_a_number_has_taken_its_place() {
+    assert_eq!(cause_of_nans_over_an_infinity(1, 8), Some(1));
+    assert_eq!(cause_of_nans_over_an_infinity(16, 0), Some(1));
+    assert_eq!(cause_of_nans_over_an_infinity(1, 0), None);
+    assert_eq!(cause_of_nans_over_an_infinity(16, 10), None);
+}

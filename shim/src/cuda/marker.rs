@@ -5,10 +5,10 @@ use super::streams::Stream;
 use crate::observe::Source;
 use crate::observe::waits::{self, Patience, Point, Waits};
 use crate::observe::worker::{self, Fence, Progress};
-use crate::system::peek_bytes;
+use crate::system::{Lock, peek_bytes};
 use crate::track::allocations::{self, Space};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
 
 driver::cuda_functions! { fn cuStreamQuery(stream: u64); }
 
@@ -20,6 +20,8 @@ pub struct Sequence {
     passed: AtomicU64,
     /// The marker behind the latest work that may wait for the program or a peer.
     obstructed_until: AtomicU64,
+    /// The latest marker that has a fence, and the number up to which it is not worth asking about.
+    latest: Lock<(Weak<Marker>, u64)>,
     pub waits: Waits,
 }
 
@@ -95,7 +97,25 @@ impl Marker {
     }
 
     pub fn fence(self: Arc<Self>) -> Fence {
-        Box::new(move || self.progress())
+        self.stream.markers.latest.lock().0 = Arc::downgrade(&self);
+        Box::new(move || {
+            self.look_ahead();
+            self.progress()
+        })
+    }
+
+    /// Each query takes locks of the driver's that the next launch needs. Where the device keeps up with the program, the
+    /// latest marker answers for all.
+    fn look_ahead(&self) {
+        const PAUSE: u64 = 32;
+        let latest = &self.stream.markers.latest;
+        let ahead =
+            Some(latest.lock()).filter(|it| it.1 < self.number && !self.is_passed()).and_then(|it| it.0.upgrade());
+        if let Some(ahead) = ahead.filter(|ahead| ahead.number > self.number + 1)
+            && ahead.progress() != Progress::Done
+        {
+            latest.lock().1 = ahead.number.min(self.number + PAUSE);
+        }
     }
 
     /// The fence for commands of which some may be in the stream, whatever their `outcome`. It reports a failure only

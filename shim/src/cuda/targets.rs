@@ -247,7 +247,12 @@ fn target(
         _ => (u64::MAX, false, false),
     };
     let bytes = mappings::end_of_range(&allocation, address.saturating_add(wanted), stream.context.device) - address;
+    // CuPy gives cuSOLVER an array of floats to work in, which keeps its pivots there.
+    let indices = declared
+        .and_then(|it| it.element)
+        .filter(|it| block.is_none() && matches!(it.number, Number::I32 | Number::I64));
     let typed = match framed.and_then(|tensor| tensor.element) {
+        Some(element) if element.number.is_float() && indices.is_some() => indices.zip(Some(TypeSource::Signature)),
         // Programs keep anything in bytes.
         Some(element) if element != Number::U8.into() => Some((element, TypeSource::Framework)),
         bytes => choose_type(

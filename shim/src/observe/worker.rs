@@ -15,7 +15,7 @@ const MOST_JOBS: usize = 8192;
 const SHORTEST_NAP: Duration = Duration::from_micros(20);
 const LONGEST_NAP: Duration = Duration::from_millis(2);
 /// While nobody waits, passes are this far apart: each poll takes locks of the driver's that the next launch needs.
-const BATCH: Duration = Duration::from_micros(500);
+const BATCH: Duration = Duration::from_millis(2);
 /// It goes on napping for this long after its last job, because waking it costs a launch more than the rest of our work.
 const LINGER: Duration = Duration::from_millis(100);
 

@@ -5,7 +5,7 @@ use crate::analysis::recording::{End, Recording};
 use crate::analysis::sequence;
 use crate::run::Process;
 use anyhow::Result;
-use gputap_format::chains::{Bad, Birth, Chain, Held, Link, Operand, Origin};
+use gputap_format::chains::{Bad, Birth, Chain, Fate, Held, Link, Operand, Origin};
 use gputap_format::index::{Concern, Finding, FindingKind, Gap, LastWrite};
 use gputap_format::settings::Check;
 use std::collections::HashSet;
@@ -79,7 +79,11 @@ impl<'a> Checked<'a> {
     pub fn left_out(&self) -> impl Iterator<Item = String> {
         let is_outside = |it: &Finding| it.launch.is_some() && !self.options.scope.includes_finding(self.process, it);
         let left_out = findings(self.process, self.options).filter(move |it| it.expected || is_outside(it));
-        left_out.map(|finding| finding.message.clone())
+        left_out.filter(|finding| finding.fate != Some(Fate::Handled)).map(|finding| finding.message.clone())
+    }
+
+    pub fn handled(&self) -> u64 {
+        findings(self.process, self.options).filter(|finding| finding.fate == Some(Fate::Handled)).count() as u64
     }
 
     /// The run lists only so many births and links, so a selection may hold others.

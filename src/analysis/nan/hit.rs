@@ -105,6 +105,10 @@ impl Hunter<'_> {
         if let Some(step) = self.all_steps().advance_to(launch) {
             let info = &step.launch.info;
             (hit.scalars, hit.scalar_lines) = (arguments::scalars(info).collect(), arguments::scalar_lines(info));
+            // The nameless scalars of a framework's kernel mean nothing to its user.
+            if birth.link.labels.place.operator.is_some() && info.args.iter().all(|arg| arg.name.is_none()) {
+                hit.scalar_lines.clear();
+            }
             self.add_dumps(&step, birth, is_checked, &mut hit)?;
         }
         let Birth { link, origin, why, .. } = &*birth;

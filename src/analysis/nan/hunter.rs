@@ -86,6 +86,7 @@ impl<'a> Hunter<'a> {
         }
         hunt.unplaced.extend(checked.unplaced());
         hunt.left_out.extend(checked.left_out());
+        hunt.handled += checked.handled();
 
         let is_sought =
             |chain: &Chain| chain.birth.link.kind == Bad::Nan || (options.inf && chain.birth.link.kind == Bad::Inf);

@@ -55,6 +55,8 @@ pub struct Hunt {
     /// What that check found without naming an element, and what it found outside the scope.
     unplaced: Vec<String>,
     left_out: Vec<String>,
+    /// How many of its findings a loss scaler handled.
+    handled: u64,
     with_inf: bool,
 }
 

@@ -5,7 +5,7 @@ use crate::analysis::dump_command;
 use crate::document::Document;
 use crate::run::{Has, LaunchLabels, Process, Run};
 use gputap_format::chains::{Bad, Birth, Chain, Fate, Link, Origin};
-use gputap_format::index::LastWrite;
+use gputap_format::index::{Labels, LastWrite, Place};
 use gputap_format::text::{counted, shell_word};
 
 /// How many of a chain's later links are shown at its start. Its last one always is.
@@ -15,7 +15,11 @@ impl Hunt {
     pub fn tell(&self, run: &Run) -> Document {
         let mut text = Text { document: Document::default(), run, hunt: self };
         text.outcome();
-        text.document.list("Left out, ignored or handled, though --check found it:", self.left_out.clone());
+        if self.handled > 0 {
+            let findings = counted(self.handled, "finding");
+            text.document.line(format!("A loss scaler handled {findings}; `gputap findings --all` lists them."));
+        }
+        text.document.list("Left out or ignored, though --check found it:", self.left_out.clone());
         text.scope();
         text.document
     }
@@ -102,8 +106,8 @@ impl<'a> Text<'a> {
         };
         let beginning = match (cause, birth.origin) {
             (Some(_), _) => "began as infinities".into(),
-            (None, Origin::Born) => format!("began in {}", birth.link.title()),
-            (None, _) => format!("first show in {}", birth.link.title()),
+            (None, Origin::Born) => format!("began in {}", title(&birth.link)),
+            (None, _) => format!("first show in {}", title(&birth.link)),
         };
         format!("The {} that {outcome} {beginning}{}:", plural(birth.link.kind), self.whose(main))
     }
@@ -118,14 +122,13 @@ impl<'a> Text<'a> {
     fn chain(&mut self, main: &Found, hit: &Hit) {
         let (chain, receivers, headline) = (&main.chain, self.receivers(main), self.headline(main));
         let body = self.document.section(headline);
-        for birth in chain.cause.iter().chain([&chain.birth]) {
-            let is_turned = chain.cause.is_some() && birth.link.kind == Bad::Nan;
-            tell_birth(
-                body.section(title(&birth.link)),
-                birth,
-                is_turned,
-                Some(hit).filter(|it| it.launch == birth.link.launch),
-            );
+        let of = |birth: &Birth| Some(hit).filter(|hit| hit.launch == birth.link.launch);
+        match &chain.cause {
+            Some(cause) => {
+                tell_birth(body.section(title(&cause.link)), cause, false, of(cause));
+                tell_birth(body.section(title(&chain.birth.link)), &chain.birth, true, of(&chain.birth));
+            }
+            None => tell_birth(body, &chain.birth, false, of(&chain.birth)),
         }
         body.lines(chain.bystander_line());
         if (1..chain.birth.link.launch).contains(&chain.finding) {
@@ -144,7 +147,7 @@ impl<'a> Text<'a> {
         }
         if let Some(sent) = chain.sent.as_ref().filter(|_| receivers > 0) {
             let others = counted(receivers as u64, "other rank");
-            body.line(format!("{}, collective {}, took them to {others}", sent.title(), sent.collective.unwrap_or(0)));
+            body.line(format!("{} took them to {others}", collective_title(sent)));
         }
         body.lines(match (&chain.read_back, chain.fate) {
             (Some(read), _) => Some(format!("{} brought them to the host", read.function)),
@@ -199,9 +202,9 @@ impl<'a> Text<'a> {
 fn tell_birth(body: &mut Document, birth: &Birth, is_turned: bool, hit: Option<&Hit>) {
     let link = &birth.link;
     let verb = match birth.origin {
-        _ if is_turned => "turned them into",
-        Origin::Born => "made",
-        Origin::Inherited | Origin::Unknown => "wrote",
+        _ if is_turned => "it turned them into",
+        Origin::Born => "it made",
+        Origin::Inherited | Origin::Unknown => "it wrote",
     };
     // Runs of version 0.1.0 have no count.
     let amount = if link.count > 0 { link.amount() } else { plural(link.kind).into() };
@@ -229,6 +232,21 @@ fn tell_birth(body: &mut Document, birth: &Birth, is_turned: bool, hit: Option<&
         body.lines(notes.iter().filter(|note| note.0).map(|note| note.1));
     }
     body.lines(LaunchLabels::from(&link.labels).details(&link.kernel));
+}
+
+/// `step 12, backward, all-reduce 40 (launch 8400)`.
+fn collective_title(link: &Link) -> String {
+    const NAMES: [(&str, &str); 5] = [
+        ("AllReduce", "all-reduce"),
+        ("AllGather", "all-gather"),
+        ("ReduceScatter", "reduce-scatter"),
+        ("Broadcast", "broadcast"),
+        ("SendRecv", "exchange"),
+    ];
+    let name = NAMES.iter().find(|name| link.kernel.contains(name.0)).map_or("collective", |name| name.1);
+    let operator = Some(format!("{name} {}", link.collective.unwrap_or(0)));
+    let place = Place { phase: link.labels.place.phase, operator, ..Place::default() };
+    Labels { step: link.labels.step, place }.launch_title(link.launch, &link.kernel)
 }
 
 fn spread_line(link: &Link) -> String {

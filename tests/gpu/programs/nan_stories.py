@@ -51,7 +51,9 @@ def scaled(bad_step):
         scaler.unscale_(optimizer)
         nn.utils.clip_grad_norm_(model.parameters(), 1.0).item()
         scaler.step(optimizer)
-        scaler.update(2.0**26 if step == 20 else None)
+        scaler.update()
+        if step == 20:
+            scaler.load_state_dict(scaler.state_dict() | {"scale": 2.0**26})
         scales.append(scaler.get_scale())
         loss.item()
     return {"scales": scales}

@@ -22,7 +22,9 @@ pub struct Made {
     pub arg: u32,
     #[serde(skip_serializing_if = "is_default")]
     pub arg_offset: Option<u32>,
-    pub kind: Bad,
+    /// `None` for a kind of a later version.
+    #[serde(deserialize_with = "super::unknown::or_default")]
+    pub kind: Option<Bad>,
     /// What the check took the buffer for. `None` for structs, which the buffer describes.
     #[serde(rename = "type", skip_serializing_if = "is_default", deserialize_with = "super::unknown::or_default")]
     pub element: Option<ElementType>,

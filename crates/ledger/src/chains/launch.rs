@@ -83,6 +83,27 @@ impl Flow<'_> {
         }
     }
 
+    /// Whether infinities were only lying in a buffer that the launch has overwritten. Work in place leaves each where it is,
+    /// or makes a NaN of it there.
+    fn has_overwritten(&self, carrier: &Carrier) -> bool {
+        let Some(reading) = self.launch.readings.get(carrier.operand) else { return false };
+        let [nans, infinities, _] = reading.tallies;
+        let may_cover_it = |tally: &Tally| {
+            let (first, stain) = (reading.access.bytes.start + tally.first, &carrier.stain.bytes);
+            first < stain.end && (first >= stain.start || tally.fresh > 1)
+        };
+        let remade: u64 = [nans, infinities].into_iter().filter(may_cover_it).map(|it| it.fresh).sum();
+        let left = infinities.after.saturating_sub(infinities.fresh) + remade;
+        let has_changed = nans.fresh + infinities.fresh > 0 || infinities.after == 0;
+        let may_be_output = reading.role == Role::Unknown && reading.sight == Sight::Compared && has_changed;
+        self.kind == Bad::Inf && may_be_output && self.float_operands() > 1 && left < carrier.stain.count
+    }
+
+    /// The bad values that the launch is likely to have read.
+    fn inputs(&self) -> impl Iterator<Item = &Carrier> {
+        self.carriers.iter().filter(|carrier| self.is_input(carrier.operand) && !self.has_overwritten(carrier))
+    }
+
     fn float_operands(&self) -> usize {
         self.launch.readings.iter().filter(|it| it.access.number.is_none_or(|number| number.is_float())).count()
     }
@@ -106,7 +127,7 @@ impl<Note> Chains<Note> {
                 Flow { kind, launch, collective, carriers: self.carriers(kind, launch), born: None, extended: None };
             self.follow(&mut flow, &infinities, witness);
             if kind == Bad::Inf {
-                infinities = flow.carriers.iter().filter(|it| flow.is_input(it.operand)).cloned().collect();
+                infinities = flow.inputs().cloned().collect();
             }
         }
         self.count_stains();
@@ -176,7 +197,7 @@ impl<Note> Chains<Note> {
                 None => self.keep_stains(flow, operand),
             }
         }
-        for carrier in flow.carriers.iter().filter(|carrier| flow.is_input(carrier.operand)) {
+        for carrier in flow.inputs() {
             let Some(followed) = carrier.chain().and_then(|id| self.table.get_mut(id)) else { continue };
             if flow.collective.is_some() && followed.chain.sent.is_none() && carrier.operand != HIDDEN {
                 let link = witness.link(carrier.operand, flow.kind);
@@ -265,8 +286,7 @@ impl<Note> Chains<Note> {
 
     /// The input whose chain most likely led to the bad values of an output.
     fn parent(&self, flow: &Flow, output: usize) -> Option<Carrier> {
-        let candidates = flow.carriers.iter().filter(|carrier| flow.is_input(carrier.operand));
-        let ranked = candidates.filter_map(|carrier| {
+        let ranked = flow.inputs().filter_map(|carrier| {
             let (id, role) = (carrier.chain()?, flow.role(carrier.operand));
             let followed = self.table.get(id)?;
             // What may only be lying in the memory must not hide a birth.
@@ -298,7 +318,7 @@ impl<Note> Chains<Note> {
         link.count = flow.tally(operand).after;
         link.collective = flow.collective;
         self.table.extend(id, link);
-        for other in flow.carriers.iter().filter(|it| flow.is_input(it.operand)).filter_map(Carrier::chain) {
+        for other in flow.inputs().filter_map(Carrier::chain) {
             let is_mixed_in = |sites: &[u64]| other != id && !sites.contains(&flow.launch.site);
             if let Some(followed) = self.table.get_mut(other).filter(|it| is_mixed_in(&it.harmless_at)) {
                 followed.joined = Some(id);
@@ -373,6 +393,7 @@ impl<Note> Chains<Note> {
             let is_like_mask = birth.is_deliberate || (birth.why.is_negative && !is_overflow);
             let rank = match witness.blame(carrier.operand) {
                 Blame::Proven => 0,
+                Blame::Open if chain.birth.why.reason.is_some_and(Reason::needs_no_infinity) => return None,
                 Blame::Open if !is_like_mask => 1,
                 Blame::Open => 2,
                 Blame::Cleared => return None,
@@ -393,7 +414,7 @@ fn birth<Note>(flow: &Flow, operand: usize, witness: &impl Witness<Note>) -> Bir
     let (mut link, fresh, purpose) = (witness.link(operand, flow.kind), flow.fresh(operand), flow.launch.purpose);
     (link.count, link.is_doubtful) = (if fresh > 0 { fresh } else { flow.tally(operand).after }, fresh == 0);
     let mut held = Vec::new();
-    for carrier in flow.carriers.iter().filter(|it| it.operand != HIDDEN && flow.is_input(it.operand)) {
+    for carrier in flow.inputs().filter(|it| it.operand != HIDDEN) {
         let (is_own, is_left_over) = (carrier.operand == operand, carrier.stain.source != Source::Data);
         let is_declared = flow.role(carrier.operand) != Role::Unknown;
         if !is_left_over || (is_declared && !is_own) {

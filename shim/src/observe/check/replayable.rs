@@ -35,7 +35,7 @@ impl Replayable {
 fn made(scan: &Scanned) -> impl Iterator<Item = Made> {
     let Buffer { arg, arg_offset, element, .. } = scan.buffer;
     let kinds = Bad::ALL.into_iter().filter(|&kind| scan.reading.tallies[kind as usize].fresh > 0);
-    kinds.map(move |kind| Made { arg, arg_offset, kind, element })
+    kinds.map(move |kind| Made { arg, arg_offset, kind: Some(kind), element })
 }
 
 /// What is known of the launch that makes its inputs lost for good.
