@@ -180,13 +180,17 @@ impl Summary {
         let run = shell_word(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() });
         let timed = self.run.processes.iter().any(|process| process.info.settings.contains_key("GPUTAP_TIME"));
         let captured = self.run.processes.iter().find_map(|process| process.launches.captured().next());
-        let has_nans = self.findings.found.iter().any(|found| found.finding.kind == FindingKind::Nan);
+        let has = |kind| self.findings.found.iter().any(|found| found.finding.kind == kind);
+        let has_nans = has(FindingKind::Nan);
+        // A finding's evidence is no reason to search.
+        let may_search = buffers.has_float_dumps && !has_nans && !has(FindingKind::Inf) && !has(FindingKind::Range);
         let offers = [
             (has_nans, format!("nan {run}")),
+            (has(FindingKind::Inf) && !has_nans, format!("nan {run} --inf")),
             (!self.findings.found.is_empty(), format!("findings {run}")),
             (captured.is_some(), format!("replay {run} --launch {}", captured.unwrap_or(0))),
             (buffers.dumps + buffers.skipped > 0, format!("dumps {run}")),
-            (buffers.has_float_dumps && !has_nans, format!("nan {run}")),
+            (may_search, format!("nan {run}")),
             (buffers.hashes > 0, format!("diff OTHER-RUN {run}")),
             (timed, format!("stats {run}")),
             (true, format!("log {run}")),

@@ -228,6 +228,20 @@ TABLE = {
         "fill c 1; poke c 2 [inf|0]; fill a 1; ramp b [-5|1] 64; divide a b c 64",
         [inf(1, "poke", arg=0, element=2, fate="absorbed"), inf(3, "divide", arg=2, element=5)],
     ),
+    # Launch 1 makes a mask, and the overflow lies elsewhere.
+    "chain_from_an_overflow_under_a_mask": Row(
+        "--check nan",
+        "fill a 1; poke a 3 -inf; fill b 1; put b 40 [1e38|1]; fill c 0; scale b c 1e9 64; fill d 1; divide c c d 64",
+        [nan(3, "divide", arg=2, element=40)],
+        answer=answer(3, cause=2, reason="inf_minus_inf", inputs=["inf", "inf"]),
+    ),
+    # The NaN at 3 is overwritten, and the one at 20 is 0 / 0.
+    "chain_in_a_buffer_that_is_used_again": Row(
+        "--check nan",
+        "fill c 1; poke c 3 [nan|0]; fill a 0; ramp b [-20|1] 64; divide a b c 64; read c 64",
+        [nan(1, "poke", arg=0, element=3, fate="absorbed"), nan(3, "divide", arg=2, element=20)],
+        answer=answer(3, reason="zero_by_zero", inputs=[0, 0], others=[1]),
+    ),
     "chain_out_of_scope": Row(
         "--check nan --kernels poke",
         "fill a 1; poke a 9 [nan|0]; add a 1 64",

@@ -42,5 +42,5 @@ fn kinds_fields_and_events_are_listed() {
     assert!(!output.stdout.contains("damaged"), "{output}");
     let rows = scratch.json(&["findings", "r", "--ignore", "error:*"]);
     assert_eq!(json!([rows.len(), rows[0]["other_launch"], rows[0]["launch"]]), json!([1, 7, 1]));
-    assert_eq!(scratch.json(&["dumps", "r"]).len(), 1);
+    assert_eq!(scratch.json(&["dumps", "r"]).iter().filter(|row| row["transfer"].is_null()).count(), 1);
 }

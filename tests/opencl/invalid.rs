@@ -51,6 +51,7 @@ fn only_the_guilty_launchs_buffers_are_kept() {
     let (scratch, output) = finds_what_is_expected(&[], "born");
     output.says("its buffers are kept");
     let mut rows = scratch.json(&["dumps", "run"]);
+    rows.retain(|row| row["transfer"].is_null());
     rows.sort_by_key(|row| row["arg"].as_u64());
     assert_eq!(rows.iter().map(|row| &row["launch"]).collect::<Vec<_>>(), [3, 3]);
     let (input, result) = (scratch.dump("run", &rows[0]).f32s(), scratch.dump("run", &rows[1]).f32s());

@@ -112,6 +112,8 @@ pub struct Held {
     pub is_left_over: bool,
     /// It is the buffer that the launch wrote.
     pub is_own: bool,
+    /// `operand` is as the launch that last wrote it had it.
+    pub is_of_writer: bool,
     pub last_write: LastWrite,
 }
 
@@ -149,6 +151,8 @@ pub struct Chain {
     pub cause: Option<Birth>,
     /// The birth of infinities that the launch had among its inputs, where nothing shows that they mattered.
     pub bystander: Option<Link>,
+    /// The birth of other infinities that were mixed with the cause's, and may be to blame instead.
+    pub rival: Option<Link>,
     /// The first and the latest of the later links, and how many between them are left out.
     pub spread: Vec<Link>,
     pub omitted: u64,
@@ -212,7 +216,7 @@ impl Chains {
     pub fn links_mut(&mut self) -> impl Iterator<Item = &mut Link> {
         self.chains.iter_mut().flat_map(|chain| {
             let births = [&mut chain.birth].into_iter().chain(&mut chain.cause).map(|birth| &mut birth.link);
-            births.chain(&mut chain.spread).chain(&mut chain.sent).chain(&mut chain.bystander)
+            births.chain(&mut chain.spread).chain(&mut chain.sent).chain(&mut chain.bystander).chain(&mut chain.rival)
         })
     }
 }
@@ -234,11 +238,22 @@ impl Chain {
         if let Some(Birth { link, .. }) = &self.cause {
             lines.push(format!("they came from the {} that {} wrote to {}", link.amount(), link.title(), link.operand));
         }
-        lines.extend(self.bystander_line());
+        lines.extend(self.doubt_line());
         lines
     }
 
-    pub fn bystander_line(&self) -> Option<String> {
+    /// What keeps its cause from being sure.
+    pub fn doubt_line(&self) -> Option<String> {
+        if let Some(rival) = &self.rival {
+            return Some(format!(
+                "infinities from {} were mixed with those, and may be to blame instead",
+                rival.title()
+            ));
+        }
+        let is_elsewhere = |link: &&Link| link.is_doubtful && link.kernel != self.birth.link.kernel;
+        if let Some(link) = self.spread.iter().find(is_elsewhere) {
+            return Some(format!("{} may have made them anew, and be to blame instead", link.title()));
+        }
         let title = self.bystander.as_ref()?.title();
         Some(format!("an input held infinities from {title}, as from a mask; nothing shows that they mattered"))
     }
@@ -328,6 +343,13 @@ impl Birth {
 impl Held {
     fn text(&self, kind: Bad) -> String {
         let source = match &self.last_write {
+            LastWrite::Launch(launch) if self.is_of_writer => {
+                return format!(
+                    "launch {launch} had left {} in its {}",
+                    counted(self.count, kind.noun()),
+                    self.operand
+                );
+            }
             _ if self.is_left_over => ", left over from its memory's earlier use and perhaps never read".into(),
             _ if self.is_own => ", which the kernel may have read".into(),
             LastWrite::Launch(launch) => format!("; last written by launch {launch}"),
@@ -348,7 +370,7 @@ impl Reason {
         match self {
             Self::ZeroByZero => "0 / 0: they are where two inputs are 0".into(),
             Self::NegativeInput => {
-                "the root or logarithm of a negative number: they are where an input is below 0".into()
+                "a negative number, as under a root or a logarithm: they are where an input is below 0".into()
             }
             Self::InfMinusInf => "inf - inf or inf / inf: they are where two inputs are infinite".into(),
             Self::InfTimesZero => "inf * 0: they are where one input is infinite and another is 0".into(),

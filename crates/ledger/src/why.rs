@@ -4,9 +4,9 @@
 //! say, and at no others, the elements correspond and that is the reason.
 
 use crate::Blame;
-use gputap_format::chains::{Bad, Birth, Operand, Reason, Why};
+use gputap_format::chains::{Bad, Birth, Held, Operand, Origin, Reason, Why};
 use gputap_format::element::Number;
-use gputap_format::index::Layout;
+use gputap_format::index::{Layout, Role};
 
 /// How many numbers on either side of the first bad one are compared.
 const REACH: u64 = 1 << 14;
@@ -56,6 +56,8 @@ struct Comparison<'a> {
     is_bad: Vec<bool>,
     first: usize,
     columns: Vec<Column<'a>>,
+    /// See [`row_length`].
+    rows: Option<(usize, usize)>,
     /// The operator's name without `aten::`, or nothing.
     operator: &'a str,
     /// The kernel is known to compute each element from those with the same index.
@@ -93,10 +95,14 @@ impl Values<'_> {
         self.bytes.chunks_exact(self.number.size()).filter(|bytes| self.number.value(bytes).is_nan()).count() as u64
     }
 
+    fn is_whole(&self) -> bool {
+        self.bytes.len() as u64 == self.count * self.number.size() as u64
+    }
+
     /// `None` unless all are here, and finite.
     fn largest(&self) -> Option<f64> {
         let size = self.number.size();
-        (self.bytes.len() as u64 == self.count * size as u64).then_some(())?;
+        self.is_whole().then_some(())?;
         let mut sizes = self.bytes.chunks_exact(size).map(|bytes| self.number.value(bytes).abs());
         sizes.try_fold(0f64, |largest, size| size.is_finite().then(|| largest.max(size)))
     }
@@ -109,25 +115,17 @@ pub fn explain(birth: &mut Birth, output: &Values, first: u64, inputs: &[Values]
     let Some(value) = output.at(first).filter(|_| kind == Bad::Range || output.is_bad(first, kind)) else {
         return Vec::new();
     };
-    let places = first.saturating_sub(REACH).max(output.start)..first + REACH;
-    let places: Vec<_> = places.take_while(|&place| output.at(place).is_some()).collect();
-    let column = |input| Column {
-        input,
-        values: places.iter().map(|&place| input.at(Values::counterpart(input, output, place)?)).collect(),
-    };
     let place = &link.labels.place;
     let operator = place.inner_operator.as_ref().or(place.operator.as_ref()).and_then(|it| it.strip_prefix("aten::"));
-    let first = (first - places[0]) as usize;
     let comparison = Comparison {
-        is_bad: places.iter().map(|&place| output.is_bad(place, kind)).collect(),
-        first,
-        columns: inputs.iter().take(MOST_INPUTS).map(column).filter(|it| it.values[first].is_some()).collect(),
         operator: operator.unwrap_or_default().trim_end_matches('_'),
         is_elementwise: output.layout.is_some() && is_elementwise(&link.kernel),
+        ..Comparison::new(kind, output, first, inputs)
     };
+    let first = comparison.first;
     let found = match kind {
-        Bad::Nan => comparison.reason_for_nans(row_length(output, &places)),
-        Bad::Inf => comparison.reason_for_infinities(inputs.is_empty()),
+        Bad::Nan => comparison.reason_for_nans(),
+        Bad::Inf => comparison.reason_for_infinities(output.number, inputs.is_empty()),
         Bad::Range => None,
     };
     let (reason, proving) = (found.as_ref().map(|it| it.0), found.map(|it| it.1).unwrap_or_default());
@@ -148,8 +146,33 @@ pub fn explain(birth: &mut Birth, output: &Values, first: u64, inputs: &[Values]
     };
     let blame = |input: &Values| (input.id, comparison.blame(input, reason.is_some(), &proving));
     let blames = inputs.iter().map(blame).collect();
+    for at in (0..comparison.columns.len()).filter(|&at| kind == Bad::Nan && comparison.is_passed_on(at)) {
+        let (column, arg) = (&comparison.columns[at], comparison.columns[at].input.operand.arg_text());
+        let is_read =
+            |held: &&mut Held| held.operand.arg_text() == arg && column.values[first].is_some_and(f64::is_nan);
+        if let Some(held) = birth.held.iter_mut().find(is_read).filter(|held| !held.is_own) {
+            (held.is_left_over, birth.origin) = (false, Origin::Inherited);
+        }
+    }
+    if reason.is_some() && birth.link.collective.is_none() && birth.origin == Origin::Inherited {
+        birth.origin = Origin::Born;
+    }
     birth.why = why;
     blames
+}
+
+/// Whether the output's NaNs have a proven reason, and are nowhere that the inputs with these ids have theirs.
+pub fn is_own_work(output: &Values, first: u64, inputs: &[Values], carriers: &[usize]) -> bool {
+    if !output.is_bad(first, Bad::Nan) {
+        return false;
+    }
+    let comparison = Comparison::new(Bad::Nan, output, first, inputs);
+    let is_dropped = |column: &Column| {
+        let rows = || column.values.iter().zip(&comparison.is_bad).filter(|row| row.0.is_some_and(f64::is_nan));
+        rows().count() as u64 == column.input.nans() && column.input.is_whole() && rows().all(|row| !row.1)
+    };
+    let is_cleared = |&id: &usize| comparison.columns.iter().any(|column| column.input.id == id && is_dropped(column));
+    comparison.reason_for_nans().is_some() && carriers.iter().filter(|&&id| id != output.id).all(is_cleared)
 }
 
 /// PyTorch's kernels for operators that work element by element.
@@ -166,7 +189,31 @@ fn row_length(output: &Values, places: &[u64]) -> Option<(usize, usize)> {
 
 type Found = Option<(Reason, Vec<usize>)>;
 
-impl Comparison<'_> {
+impl<'a> Comparison<'a> {
+    /// Around the place `first`, for a kernel of which nothing is known.
+    fn new(kind: Bad, output: &Values, first: u64, inputs: &'a [Values<'a>]) -> Self {
+        let places = first.saturating_sub(REACH).max(output.start)..first + REACH;
+        let places: Vec<_> = places.take_while(|&place| output.at(place).is_some()).collect();
+        let column = |input| Column {
+            input,
+            values: places.iter().map(|&place| input.at(Values::counterpart(input, output, place)?)).collect(),
+        };
+        let first = (first - places[0]) as usize;
+        // Zeros fit any test for zero, and an undeclared buffer with nothing else may be an output that is still unused.
+        let may_be_unused = |column: &Column| {
+            column.input.operand.role == Role::Unknown && column.values.iter().flatten().all(|&value| value == 0.0)
+        };
+        let columns = inputs.iter().take(MOST_INPUTS).map(column);
+        Self {
+            is_bad: places.iter().map(|&place| output.is_bad(place, kind)).collect(),
+            first,
+            columns: columns.filter(|it| it.values[first].is_some() && !may_be_unused(it)).collect(),
+            rows: row_length(output, &places),
+            operator: "",
+            is_elementwise: false,
+        }
+    }
+
     /// Whether the numbers are bad exactly where these columns' values pass the test.
     fn is_exact(&self, [one, other]: [usize; 2], test: impl Fn(f64, f64) -> bool) -> bool {
         let pairs = self.columns[one].values.iter().zip(&self.columns[other].values);
@@ -192,24 +239,24 @@ impl Comparison<'_> {
         pairs.filter(|[one, other]| (one != other) == of_two).find(passes).map(|pair| (reason, pair.into()))
     }
 
-    fn reason_for_nans(&self, rows: Option<(usize, usize)>) -> Found {
+    fn reason_for_nans(&self) -> Found {
         if (0..self.columns.len()).any(|at| self.columns[at].values[self.first].is_some_and(f64::is_nan)) {
             return None;
         }
         let is = |names: &[&str]| names.contains(&self.operator);
-        (self.find(Reason::ZeroByZero, true, is(&["div"]), |a, b| a == 0.0 && b == 0.0))
-            .or_else(|| self.masked_rows(rows))
+        (self.masked_rows())
             .or_else(|| self.find(Reason::InfMinusInf, true, true, |a, b| a.is_infinite() && b.is_infinite()))
             .or_else(|| self.find(Reason::InfTimesZero, true, is(&["mul"]), |a, b| a.is_infinite() && b == 0.0))
             .or_else(|| self.find(Reason::InfiniteInput, false, true, |a, _| a.is_infinite()))
+            .or_else(|| self.find(Reason::ZeroByZero, true, is(&["div"]), |a, b| a == 0.0 && b == 0.0))
             .or_else(|| self.find(Reason::NegativeInput, false, is(&ROOTS), |a, _| a < 0.0))
             .or_else(|| self.find(Reason::ZeroInput, false, false, |a, _| a == 0.0))
     }
 
     /// Without a shape, the first run of NaNs tells the length of a row.
-    fn masked_rows(&self, rows: Option<(usize, usize)>) -> Found {
+    fn masked_rows(&self) -> Found {
         let run = self.is_bad[self.first..].iter().take_while(|&&is_bad| is_bad).count();
-        let (length, skipped) = rows.or((run > 1).then(|| (run, self.first % run.max(1))))?;
+        let (length, skipped) = self.rows.or((run > 1).then(|| (run, self.first % run.max(1))))?;
         let fits = |column: &Column| {
             let is_masked = |value: &Option<f64>| *value == Some(f64::NEG_INFINITY);
             let rows =
@@ -222,18 +269,19 @@ impl Comparison<'_> {
         Some((Reason::MaskedRow, vec![at]))
     }
 
-    fn reason_for_infinities(&self, has_no_inputs: bool) -> Found {
+    fn reason_for_infinities(&self, number: Number, has_no_inputs: bool) -> Found {
         if (0..self.columns.len()).any(|at| self.columns[at].values[self.first].is_some_and(|it| !it.is_finite())) {
             return None;
         }
         let divides = ["div", "reciprocal", "rsqrt", "log", "log2", "log10"].contains(&self.operator);
         let by_operator = (GROWING.contains(&self.operator) && !has_no_inputs).then(|| (Reason::Overflow, Vec::new()));
         by_operator.or_else(|| self.find(Reason::ZeroInput, false, divides, |a, _| a == 0.0)).or_else(|| {
-            // The infinities are where an input is largest.
+            // The infinities are where an input is largest, and so large that at least its exponential overflows.
+            let too_large = number.value(&number.magnitude_within(f64::MAX).to_le_bytes()).ln();
             let is_largest = |&at: &usize| {
                 let bad = self.columns[at].values.iter().zip(&self.is_bad).filter(|(_, is_bad)| **is_bad);
                 let least = bad.filter_map(|(value, _)| value.map(f64::abs)).fold(f64::INFINITY, f64::min);
-                least > 1.0
+                least > too_large
                     && (self.is_exact([at; 2], |a, _| a.abs() >= least) || self.is_exact([at; 2], |a, _| a >= least))
             };
             (0..self.columns.len()).find(is_largest).map(|at| (Reason::Overflow, vec![at]))

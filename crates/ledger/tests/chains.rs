@@ -14,7 +14,7 @@ struct Numbered(u64);
 
 impl Witness<()> for Numbered {
     fn link(&self, _: usize, kind: Bad) -> Link {
-        Link { kind, launch: self.0, ..Link::default() }
+        Link { kind, launch: self.0, kernel: format!("kernel{}", self.0), ..Link::default() }
     }
 
     fn held(&self, _: usize, count: u64) -> Held {
@@ -22,6 +22,10 @@ impl Witness<()> for Numbered {
     }
 
     fn examine(&mut self, _: usize, _: &mut Birth) {}
+
+    fn is_own_work(&mut self, _: usize, _: &[usize]) -> bool {
+        false
+    }
 
     fn blame(&self, _: usize) -> Blame {
         Blame::Open
@@ -253,4 +257,50 @@ fn an_infinity_is_no_cause_where_a_number_has_taken_its_place() {
     assert_eq!(cause_of_nans_over_an_infinity(16, 0), Some(1));
     assert_eq!(cause_of_nans_over_an_infinity(1, 0), None);
     assert_eq!(cause_of_nans_over_an_infinity(16, 10), None);
+}
+
+fn fates(chains: &Chains<()>) -> Vec<(u64, Fate)> {
+    chains.summary().chains.iter().map(|chain| (chain.birth.link.launch, chain.fate)).collect()
+}
+
+#[test]
+fn nothing_is_claimed_of_nans_that_a_partial_read_may_have_met() {
+    let mut chains = Chains::default();
+    chains.launch(&plain(1, &[output(0, Bad::Nan, 2)]), &mut Numbered(1));
+    chains.read_back(&Access { number: Some(Number::F16), ..Access::at(128, 128) }, "read", None);
+    chains.launch(&plain(2, &[output(0, Bad::Nan, 0)]), &mut Numbered(2));
+    assert_eq!(fates(&chains), [(1, Fate::Unknown)]);
+}
+
+#[test]
+fn nans_that_stay_beside_a_later_birth_have_not_died_out() {
+    let mut chains = Chains::default();
+    chains.launch(&plain(1, &[output(0, Bad::Nan, 1)]), &mut Numbered(1));
+    let mut one_more = Reading { sight: Sight::Compared, ..Reading::new(buffer(0), Role::Written) };
+    one_more.tallies[Bad::Nan as usize] = Tally { before: 1, after: 2, fresh: 1, first: 20 };
+    chains.launch(&plain(2, &[one_more]), &mut Numbered(2));
+    assert_eq!(fates(&chains), [(2, Fate::Lasted), (1, Fate::Unknown)]);
+}
+
+#[test]
+fn a_launch_that_may_have_made_the_same_nans_anew_is_named_beside_the_birth() {
+    let mut chains = Chains::default();
+    chains.launch(&plain(1, &[output(0, Bad::Nan, 1)]), &mut Numbered(1));
+    let mut same = Reading { sight: Sight::Compared, has_usual_nans: true, ..Reading::new(buffer(0), Role::Unknown) };
+    same.tallies[Bad::Nan as usize] = Tally { before: 1, after: 1, fresh: 0, first: 8 };
+    chains.launch(&plain(2, &[input(1), same]), &mut Numbered(2));
+    let doubt = chains.summary().chains[0].doubt_line().unwrap();
+    assert!(doubt.starts_with("launch 2 "), "{doubt}");
+}
+
+#[test]
+fn an_overflow_is_blamed_before_the_mask_that_it_was_added_to() {
+    let mut chains = Chains::default();
+    chains.reported = [true, false, false];
+    let mask = [output(0, Bad::Inf, 60)];
+    chains.launch(&Judged { purpose: Purpose::Masking, ..plain(1, &mask) }, &mut Numbered(1));
+    chains.launch(&plain(2, &[output(1, Bad::Inf, 1)]), &mut Numbered(2));
+    chains.launch(&plain(3, &[input(0), input(1), output(2, Bad::Inf, 61)]), &mut Numbered(3));
+    chains.launch(&plain(4, &[input(2), output(3, Bad::Nan, 16)]), &mut Numbered(4));
+    assert_eq!(chains.summary().chains[0].cause.as_ref().map(|cause| cause.link.launch), Some(2));
 }

@@ -53,8 +53,11 @@ pub fn find(content: Content) -> Option<Arc<Files>> {
 
 /// Refuses a dump that is not worth copying from the device: it is over the limit, and cannot be a repeat.
 pub fn admit(buffer: &Buffer) -> Result<(), String> {
+    // Older dumps may be gone by the time that this one is written.
+    let may_get_room = crate::keep_last::is_on() && buffer.bytes <= session().settings.dump_limit;
     let store = STORE.lock();
-    if buffer.hash.is_none() && store.shapes.contains(&shape(buffer)) { Ok(()) } else { store.fit(buffer).map(drop) }
+    let may_be_repeat = buffer.hash.is_none() && store.shapes.contains(&shape(buffer));
+    if may_get_room || may_be_repeat { Ok(()) } else { store.fit(buffer).map(drop) }
 }
 
 impl Store {

@@ -16,7 +16,13 @@ pub fn follow(call: &Call, written: &[Access], crossing: Option<&Crossing>) {
         it.direction == Direction::ReadBack && it.map_flags.is_none_or(|flags| flags & CL_MAP_READ != 0)
     };
     if let Some(crossing) = crossing.filter(is_read) {
-        return check::read_back(crossing.region.access(), function);
+        check::read_back(crossing.region.access(), function);
+    }
+    // The host may mend what it has mapped. The next scan tells whether the same bad values are still there.
+    if let Some(mapped) = crossing.filter(|it| it.map_flags.is_some_and(|flags| flags & !CL_MAP_READ != 0)) {
+        return check::erase(mapped.region.access());
+    } else if crossing.filter(is_read).is_some() {
+        return;
     }
     let is_linear = matches!(verb, "CopyBuffer" | "SVMMemcpy");
     for to in written.iter().cloned() {

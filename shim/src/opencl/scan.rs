@@ -200,9 +200,10 @@ impl Scan {
             let before = subject.found_before();
             if !subject.is_writable {
                 match before {
-                    Some(Found { counts, meaning: Some(Meaning::Floats(_)), .. }) => {
-                        for (count, &kind) in counts.into_iter().zip(subject.kinds()) {
+                    Some(Found { counts, firsts, meaning: Some(Meaning::Floats(_)) }) => {
+                        for ((count, first), &kind) in counts.into_iter().zip(firsts).zip(subject.kinds()) {
                             let tally = &mut scan.reading.tallies[kind as usize];
+                            tally.first = first.unwrap_or(tally.first);
                             (tally.before, tally.after) = (tally.before + count, tally.after + count);
                         }
                     }
@@ -295,14 +296,16 @@ impl Subject {
                 before: tally.before + held[at],
                 after: tally.after + after.counts[at],
                 fresh: tally.fresh + fresh[at],
-                first: first.unwrap_or(tally.first),
+                first: first.or(old_firsts[at].filter(|_| tally.fresh == 0)).unwrap_or(tally.first),
             };
         }
         if self.view.reading.limit.is_some() {
             return;
         }
-        let has_first_gone = old_firsts[0].zip(after.firsts[0]).is_some_and(|(old, new)| new > old);
-        scan.reading.has_lost_nans |= after.counts[0] < held[0] || has_first_gone;
+        // A NaN that has only changed its bits, as under a negation, is not lost.
+        let has_moved = old_firsts[0].zip(output.found[0].first).is_some_and(|(old, new)| new != old);
+        let stayed = after.counts[0].saturating_sub(fresh[0]);
+        scan.reading.has_lost_nans |= after.counts[0] < held[0] || (has_moved && stayed < held[0]);
         if fresh[0] > 0 {
             return;
         }

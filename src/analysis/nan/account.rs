@@ -61,7 +61,8 @@ impl Account<'_> {
         let is_checked = self.checked.covers(info.number);
         let has_dumps = step.launch.buffers.iter().any(|buffer| !buffer.parts.is_empty());
         let spot = || launch_spot(process, info.number, info.kernel);
-        let is_evidence = is_checked && has_dumps && !self.recording.selects(info.number, info.kernel);
+        let is_evidence =
+            self.checked.may_have_kept(info.number) && has_dumps && !self.recording.selects(info.number, info.kernel);
         if is_evidence || (!has_dumps && self.is_only_hashed(step)) {
             if is_checked {
                 hunt.checked += 1;

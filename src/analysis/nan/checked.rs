@@ -47,6 +47,11 @@ impl<'a> Checked<'a> {
         settings.checks(Check::Nan) && (settings.checks(Check::Inf) || !self.options.inf)
     }
 
+    /// Whether it looked for any kind of bad value there, and so may have kept the launch's buffers.
+    pub fn may_have_kept(&self, launch: u64) -> bool {
+        self.process.settings_at(launch).sought().contains(&true)
+    }
+
     /// Whether its word on this launch is better than that of dumps, which seldom show what memory held before.
     pub fn knows_better(&self, launch: u64) -> bool {
         let has_other_types = self.options.typing.element.is_some() || self.options.typing.rules.is_some();
@@ -113,10 +118,12 @@ impl<'a> Checked<'a> {
             operand: last.operand,
             count: last.count,
             last_write: LastWrite::Launch(last.launch),
+            is_of_writer: true,
             ..Held::default()
         };
+        let finding = link.launch;
         let birth = Birth { link, origin: Origin::Inherited, held: vec![held], ..Birth::default() };
-        Some(Chain { birth, cause: None, bystander: None, spread: links.collect(), ..chain })
+        Some(Chain { birth, finding, cause: None, bystander: None, rival: None, spread: links.collect(), ..chain })
     }
 }
 

@@ -28,10 +28,13 @@ pub struct Dumped<'a> {
     readings: Vec<Reading>,
     blames: Vec<(usize, Blame)>,
     may_explain: bool,
+    /// The same for launches that seem only to pass NaNs on.
+    may_compare: bool,
+    has_compared: bool,
 }
 
 pub fn chains(hunter: &Hunter) -> Result<Vec<Chain>> {
-    let (process, mut chains, mut births) = (hunter.process, Chains::default(), 0);
+    let (process, mut chains, mut births, mut compared) = (hunter.process, Chains::default(), 0, 0);
     chains.reported = [true, hunter.options.inf, false];
     let (mut flows, mut latest) = (Flows::of(process)?, 0);
     // The inputs of the operator that is running, which its earlier launches have shown.
@@ -52,7 +55,7 @@ pub fn chains(hunter: &Hunter) -> Result<Vec<Chain>> {
         }
 
         let mut dumped = Dumped::new(hunter, &step, accesses)?;
-        dumped.may_explain = births < MOST_EXPLAINED;
+        (dumped.may_explain, dumped.may_compare) = (births < MOST_EXPLAINED, compared < MOST_EXPLAINED);
         let readings = dumped.readings.clone();
         let purpose = process.kernels.get(&info.kernel).map_or(Purpose::Computing, Purpose::of);
         let site = foldhash::fast::FixedState::default().hash_one((info.kernel, info.tag.place));
@@ -67,6 +70,7 @@ pub fn chains(hunter: &Hunter) -> Result<Vec<Chain>> {
         chains.launch(&judged, &mut dumped);
         hidden.extend(readings.into_iter().filter(|it| it.role == Role::Read).map(|it| it.access));
         hidden.truncate(MOST_HIDDEN);
+        compared += usize::from(dumped.has_compared);
         births += chains.take_news().len();
     }
     flows.enter_until(u64::MAX, &mut chains);
@@ -80,7 +84,16 @@ fn search_for(kind: Bad) -> Search {
 impl<'a> Dumped<'a> {
     pub fn new(hunter: &'a Hunter<'a>, step: &'a Step, accesses: Vec<Access>) -> Result<Self> {
         let views = step.uses.iter().map(|used| hunter.viewer.open(used.dumped(), used.may_hold_garbage)).collect();
-        let mut dumped = Self { hunter, step, views, readings: Vec::new(), blames: Vec::new(), may_explain: true };
+        let mut dumped = Self {
+            hunter,
+            step,
+            views,
+            readings: Vec::new(),
+            blames: Vec::new(),
+            may_explain: true,
+            may_compare: true,
+            has_compared: false,
+        };
         for (at, access) in accesses.into_iter().enumerate() {
             dumped.readings.push(dumped.read(at, access)?);
         }
@@ -131,17 +144,18 @@ impl<'a> Dumped<'a> {
                 reading.past = if live.count > 0 { Past::New } else { reading.past };
             }
             let (before, fresh) = match &earlier {
-                _ if reading.role == Role::Read => (live.count, Matches::default()),
-                Some(earlier) if live.count == 0 => (search(earlier, leftovers.as_ref())?.count, live),
-                Some(earlier) => (search(earlier, leftovers.as_ref())?.count, search(view, Some(&earlier.dump))?),
-                None => (0, live),
+                _ if reading.role == Role::Read => (live, Matches::default()),
+                Some(earlier) if live.count == 0 => (search(earlier, leftovers.as_ref())?, live),
+                Some(earlier) => (search(earlier, leftovers.as_ref())?, search(view, Some(&earlier.dump))?),
+                None => (Matches::default(), live),
             };
-            let first = fresh.first.unwrap_or(0) * size;
-            reading.tallies[kind as usize] =
-                Tally { before, after: live.count, fresh: fresh.count.min(live.count), first };
+            let (first, remade) = (fresh.first.or(before.first).unwrap_or(0) * size, fresh.count.min(live.count));
+            reading.tallies[kind as usize] = Tally { before: before.count, after: live.count, fresh: remade, first };
+            // A NaN that has only changed its bits, as under a negation, is not lost.
+            let kept = if fresh.first == before.first { live.count } else { live.count - remade };
+            reading.has_lost_nans |= kind == Bad::Nan && before.count > kept;
         }
-        let Tally { before, after, fresh, .. } = reading.tallies[Bad::Nan as usize];
-        reading.has_lost_nans = before > after - fresh;
+        let Tally { after, fresh, .. } = reading.tallies[Bad::Nan as usize];
         reading.has_usual_nans = after > fresh;
         Ok(reading)
     }
@@ -156,8 +170,29 @@ impl<'a> Dumped<'a> {
 
     /// Fills in the birth's `why` from the dumps.
     pub fn explain(&mut self, guilty: usize, birth: &mut Birth) -> Option<()> {
+        self.blames = self.compare(guilty, birth.link.element?, birth.link.kind, |output, first, inputs| {
+            // What the output held may only have been overwritten, so it counts where the others explain nothing.
+            let others = inputs.iter().filter(|input| input.id != guilty).count();
+            let blames = why::explain(birth, output, first, &inputs[..others]);
+            if birth.why.reason.is_none() && others < inputs.len() {
+                why::explain(birth, output, first, inputs)
+            } else {
+                blames
+            }
+        })?;
+        Some(())
+    }
+
+    /// `judge` gets the guilty buffer, the place of its first bad number, and the inputs. Its own earlier values come last.
+    fn compare<T>(
+        &self,
+        guilty: usize,
+        element: u64,
+        kind: Bad,
+        judge: impl FnOnce(&Values, u64, &[Values]) -> T,
+    ) -> Option<T> {
         let output = self.view(guilty)?.clone();
-        let (element, elements) = (birth.link.element?, output.dump.elements());
+        let elements = output.dump.elements();
         let is_input = |&at: &usize| at != guilty && self.readings[at].role != Role::Written;
         let own = [guilty].into_iter().filter(|&at| self.readings[at].role != Role::Written);
         let inputs = (0..self.views.len()).filter(is_input).chain(own).filter_map(|at| Some((at, self.earlier(at)?)));
@@ -171,10 +206,8 @@ impl<'a> Dumped<'a> {
             Some(Values { id: *at, operand: self.operand(*at), number, layout, count, start, bytes })
         });
         let (output, lanes) = (all.next()??, views[0].1.dump.element.stored_lanes() as u64);
-        let first = (element * lanes..(element + 1) * lanes).find(|&place| output.is_bad(place, birth.link.kind))?;
-        let blames = why::explain(birth, &output, first, &all.flatten().collect::<Vec<_>>());
-        self.blames = blames;
-        Some(())
+        let first = (element * lanes..(element + 1) * lanes).find(|&place| output.is_bad(place, kind))?;
+        Some(judge(&output, first, &all.flatten().collect::<Vec<_>>()))
     }
 }
 
@@ -218,6 +251,16 @@ impl Witness<()> for Dumped<'_> {
         if self.may_explain {
             self.explain(operand, birth);
         }
+    }
+
+    fn is_own_work(&mut self, operand: usize, carriers: &[usize]) -> bool {
+        let element = self.link(operand, Bad::Nan).element.filter(|_| self.may_compare);
+        let judge = |output: &Values, first, inputs: &[Values]| {
+            let others = inputs.iter().filter(|input| input.id != operand).count();
+            why::is_own_work(output, first, &inputs[..others], carriers)
+        };
+        self.has_compared = true;
+        element.and_then(|element| self.compare(operand, element, Bad::Nan, judge)) == Some(true)
     }
 
     fn blame(&self, input: usize) -> Blame {

@@ -80,7 +80,14 @@ impl<'a> Flows<'a> {
                 (None, to) => chains.erase(&to.filter(|_| is_linear)?),
             }
         } else if is(&["clEnqueueRead", "clEnqueueMap", "clEnqueueSVMMap"]) {
-            chains.read_back(&self.memories.of_call(&args(), &OBJECTS, "offset")?, function, None);
+            let (args, is_map) = (args(), !is(&["clEnqueueRead"]));
+            let read = self.memories.of_call(&args, &OBJECTS, "offset")?;
+            chains.read_back(&read, function, None);
+            // The host may mend what it has mapped.
+            let flags = args.get("map_flags").or(args.get("flags")).map(Value::to_string);
+            if is_map && flags.is_some_and(|flags| flags.contains("CL_MAP_WRITE")) {
+                chains.erase(&read);
+            }
         } else if ["clEnqueueWriteBuffer", "clEnqueueFillBuffer", "clEnqueueSVMMemFill"].contains(&function.as_str()) {
             chains.erase(&self.memories.of_call(&args(), &OBJECTS, "offset")?);
         } else if let Some(bits) = function.strip_prefix("cuMemsetD").filter(|rest| !rest.starts_with("2D")) {

@@ -211,14 +211,15 @@ pub fn hunt(run: &Run, options: &Options) -> Result<Hunt> {
     });
     hunt.missed = [of_the_run, hunt.tally.gaps(), hunt.missed].concat();
     if hunt.missed.is_empty() && hunt.dumped == 0 && hunt.checked == 0 {
-        hunt.missed.push(nothing_to_examine(run, &options.scope));
+        hunt.missed.push(nothing_to_examine(run, options));
     }
     Ok(hunt)
 }
 
-fn nothing_to_examine(run: &Run, scope: &Scope) -> Gap {
-    let remedy = "record with `gputap run --check nan -- PROGRAM`, or with --dump '*' for the values";
+fn nothing_to_examine(run: &Run, Options { scope, inf, .. }: &Options) -> Gap {
+    let checks = if *inf { "nan,inf" } else { "nan" };
+    let remedy = format!("record with `gputap run --check {checks} -- PROGRAM`, or with --dump '*' for the values");
     let narrowed = run.narrowed_checks().map(|line| format!(": {line}")).unwrap_or_default();
     let message = format!("no launch of the run was dumped or checked for this{narrowed}");
-    scope.why_empty(run).unwrap_or_else(|| Gap::new(message, &[Concern::Values], remedy))
+    scope.why_empty(run).unwrap_or_else(|| Gap::new(message, &[Concern::Values], &remedy))
 }

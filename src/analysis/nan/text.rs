@@ -130,7 +130,7 @@ impl<'a> Text<'a> {
             }
             None => tell_birth(body, &chain.birth, false, of(&chain.birth)),
         }
-        body.lines(chain.bystander_line());
+        body.lines(chain.doubt_line());
         if (1..chain.birth.link.launch).contains(&chain.finding) {
             body.line(format!("That place had made such values before, first in launch {}", chain.finding));
         }
@@ -171,7 +171,8 @@ impl<'a> Text<'a> {
             let first = cause.as_ref().unwrap_or(birth);
             format!("{} from {}{}: they {fate}", plural(birth.link.kind), title(&first.link), self.whose(found))
         };
-        let lines: Vec<_> = others.iter().map(line).collect();
+        let mut lines: Vec<_> = others.iter().map(line).collect();
+        lines.extend((self.hunt.omitted > 0).then(|| format!("and {} more", self.hunt.omitted)));
         let count = others.len() as u64 + self.hunt.omitted;
         self.document.list(format!("{}:", counted(count, "other chain")), lines);
     }
@@ -192,6 +193,9 @@ impl<'a> Text<'a> {
             Some(launch) => format!("To follow it back: {}", dump_command(self.run, process, launch, None)),
             None if birth.origin == Origin::Unknown || !has_dumps(launch) => {
                 format!("To learn more: {}", dump_command(self.run, process, launch, None))
+            }
+            None if launch != birth.link.launch => {
+                format!("To see the buffers of that first time: gputap show {run} --launch {launch}")
             }
             None => format!("To see its buffers: gputap show {run} --launch {launch}"),
         };
@@ -251,6 +255,10 @@ fn collective_title(link: &Link) -> String {
 
 fn spread_line(link: &Link) -> String {
     let through = link.copied_by.as_ref().map(|function| format!(", through {function}")).unwrap_or_default();
-    let doubt = if link.is_doubtful { "; it replaced others there, and may have made these anew" } else { "" };
+    let doubt = if link.is_doubtful {
+        "; they have the bits that they had, so it may have left them or made them anew"
+    } else {
+        ""
+    };
     format!("{}{through}: {} in {}{doubt}", title(link), link.amount(), link.operand)
 }

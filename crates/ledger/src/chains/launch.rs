@@ -1,113 +1,16 @@
 //! Tells the bad values that a launch made from those that it passed on.
 
-use super::reading::{Blame, Judged, News, Past, Purpose, Reading, Sight, Tally, Witness};
+use super::cause::is_like_mask;
+use super::flow::{Carrier, Flow, HIDDEN, birth, stain_of};
+use super::reading::{Judged, News, Past, Purpose, Reading, Sight, Witness};
 use super::scaler::Scaled;
 use super::stains::{Source, Stain};
 use super::{ChainId, Chains};
-use gputap_format::chains::{Bad, Birth, Chain, Held, Link, Origin, Reason};
+use gputap_format::chains::{Bad, Chain, Link, Origin};
 use gputap_format::index::{Phase, Role};
 
 /// How many sites a chain remembers as harmless.
 const MOST_HARMLESS: usize = 16;
-
-/// Stands for the operand of a hidden input.
-const HIDDEN: usize = usize::MAX;
-
-/// Bad values that an operand held when the launch began.
-#[derive(Clone)]
-struct Carrier {
-    operand: usize,
-    stain: Stain,
-}
-
-/// One kind of bad value around one launch.
-struct Flow<'a> {
-    kind: Bad,
-    launch: &'a Judged<'a>,
-    /// Its number among the collectives, if it is one.
-    collective: Option<u64>,
-    carriers: Vec<Carrier>,
-    /// The chain that this launch has begun, and the one that it has been entered in.
-    born: Option<ChainId>,
-    extended: Option<ChainId>,
-}
-
-impl Carrier {
-    fn chain(&self) -> Option<ChainId> {
-        if let Source::Chain(id) = self.stain.source { Some(id) } else { None }
-    }
-}
-
-impl Flow<'_> {
-    fn tally(&self, operand: usize) -> Tally {
-        self.launch.readings[operand].tallies[self.kind as usize]
-    }
-
-    fn of(&self, operand: usize) -> impl Iterator<Item = &Carrier> {
-        self.carriers.iter().filter(move |carrier| carrier.operand == operand)
-    }
-
-    fn role(&self, operand: usize) -> Role {
-        self.launch.readings.get(operand).map_or(Role::Read, |reading| reading.role)
-    }
-
-    /// How many the operand held.
-    fn held(&self, operand: usize) -> u64 {
-        self.of(operand).map(|carrier| carrier.stain.count).sum()
-    }
-
-    fn fresh(&self, operand: usize) -> u64 {
-        let (reading, tally) = (&self.launch.readings[operand], self.tally(operand));
-        match reading.sight {
-            Sight::Unseen => 0,
-            Sight::Compared => tally.fresh,
-            Sight::After if reading.role == Role::Written => tally.after,
-            // Work in place leaves a NaN where it is.
-            Sight::After => tally.after.saturating_sub(self.held(operand)),
-        }
-    }
-
-    /// Whether the launch is likely to have read what the operand held. Few kernels declare their outputs, but arithmetic in
-    /// place gets rid of no NaN.
-    fn is_input(&self, operand: usize) -> bool {
-        let (readings, tally) = (self.launch.readings, || self.tally(operand));
-        match self.role(operand) {
-            Role::Read | Role::Both => true,
-            Role::Written => false,
-            Role::Unknown if self.kind != Bad::Nan || readings[operand].sight == Sight::Unseen => true,
-            Role::Unknown if tally().after == 0 => false,
-            // A sort moves them.
-            Role::Unknown => {
-                !readings[operand].has_lost_nans || (tally().after >= self.held(operand) && self.float_operands() == 1)
-            }
-        }
-    }
-
-    /// Whether infinities were only lying in a buffer that the launch has overwritten. Work in place leaves each where it is,
-    /// or makes a NaN of it there.
-    fn has_overwritten(&self, carrier: &Carrier) -> bool {
-        let Some(reading) = self.launch.readings.get(carrier.operand) else { return false };
-        let [nans, infinities, _] = reading.tallies;
-        let may_cover_it = |tally: &Tally| {
-            let (first, stain) = (reading.access.bytes.start + tally.first, &carrier.stain.bytes);
-            first < stain.end && (first >= stain.start || tally.fresh > 1)
-        };
-        let remade: u64 = [nans, infinities].into_iter().filter(may_cover_it).map(|it| it.fresh).sum();
-        let left = infinities.after.saturating_sub(infinities.fresh) + remade;
-        let has_changed = nans.fresh + infinities.fresh > 0 || infinities.after == 0;
-        let may_be_output = reading.role == Role::Unknown && reading.sight == Sight::Compared && has_changed;
-        self.kind == Bad::Inf && may_be_output && self.float_operands() > 1 && left < carrier.stain.count
-    }
-
-    /// The bad values that the launch is likely to have read.
-    fn inputs(&self) -> impl Iterator<Item = &Carrier> {
-        self.carriers.iter().filter(|carrier| self.is_input(carrier.operand) && !self.has_overwritten(carrier))
-    }
-
-    fn float_operands(&self) -> usize {
-        self.launch.readings.iter().filter(|it| it.access.number.is_none_or(|number| number.is_float())).count()
-    }
-}
 
 impl<Note> Chains<Note> {
     pub fn launch(&mut self, launch: &Judged, witness: &mut impl Witness<Note>) {
@@ -123,8 +26,9 @@ impl<Note> Chains<Note> {
             if self.stains[kind as usize].is_empty() && !launch.readings.iter().any(is_seen) {
                 continue;
             }
+            let carriers = self.carriers(kind, launch);
             let mut flow =
-                Flow { kind, launch, collective, carriers: self.carriers(kind, launch), born: None, extended: None };
+                Flow { kind, launch, collective, carriers, born: None, own_work: Vec::new(), extended: None };
             self.follow(&mut flow, &infinities, witness);
             if kind == Bad::Inf {
                 infinities = flow.inputs().cloned().collect();
@@ -158,8 +62,7 @@ impl<Note> Chains<Note> {
                 carriers.push(Carrier { operand, stain: Stain { source, ..stain.clone() } });
             }
             if carriers.len() == known && tally.before > 0 {
-                let (bytes, number, source) = (access.bytes.clone(), access.number, self.source(kind, reading));
-                let stain = Stain { bytes, source, number, count: tally.before, others: 0, copied_by: None };
+                let stain = Stain::new(access.bytes.clone(), self.source(kind, reading), access.number, tally.before);
                 carriers.push(Carrier { operand, stain });
             }
         }
@@ -171,10 +74,12 @@ impl<Note> Chains<Note> {
 
     /// For values that a buffer held, and that no entry put there. A chain can come back from where we did not follow it.
     fn source(&self, kind: Bad, reading: &Reading) -> Source {
-        let count = reading.tallies[kind as usize].before;
+        let tally = reading.tallies[kind as usize];
+        let is_same =
+            |sent: &&Stain| sent.count == tally.before && (tally.fresh > 0 || sent.bytes.contains(&tally.first));
         let chain = match reading.past {
             Past::New => return Source::Leftover,
-            Past::Host => self.on_host[kind as usize].filter(|sent| sent.1 == count).map(|sent| sent.0),
+            Past::Host => self.on_host[kind as usize].as_ref().filter(is_same).and_then(Stain::chain),
             Past::Unseen => self.table.latest(|it| it.has_left_scope() && it.chain.birth.link.kind == kind),
         };
         chain.filter(|&id| self.table.get(id).is_some()).map_or(Source::Data, Source::Chain)
@@ -192,7 +97,11 @@ impl<Note> Chains<Note> {
                 .then(|| self.owner(flow, operand, infinities, witness))
                 .flatten();
             match owner {
-                Some(id) => written.push((access.memory, stain_of(flow, operand, id))),
+                Some(id) => {
+                    self.lose_track_of_others(flow, operand, id);
+                    let (whole, stain) = stain_of(flow, operand, id);
+                    written.push((access.memory, (whole, Stain { mixed: self.mixed_into(id, flow), ..stain })));
+                }
                 None if tally.after == 0 => self.stains[kind].clear(access.memory, &access.bytes),
                 None => self.keep_stains(flow, operand),
             }
@@ -215,6 +124,16 @@ impl<Note> Chains<Note> {
         }
     }
 
+    /// A stain has one chain, so where older bad values stay beside the `owner`'s, their own chains' fates are not known.
+    fn lose_track_of_others(&mut self, flow: &Flow, operand: usize, owner: ChainId) {
+        let have_stayed = flow.tally(operand).after > flow.fresh(operand) && flow.born == Some(owner);
+        for id in flow.of(operand).filter_map(Carrier::chain).filter(|&id| have_stayed && id != owner) {
+            if let Some(followed) = self.table.get_mut(id) {
+                followed.may_have_reached_host = true;
+            }
+        }
+    }
+
     /// For an operand whose bad values are none of this launch's work.
     fn keep_stains(&mut self, flow: &Flow, operand: usize) {
         let (access, after) = (&flow.launch.readings[operand].access, flow.tally(operand).after);
@@ -223,7 +142,7 @@ impl<Note> Chains<Note> {
             let is_all_seen = access.bytes.start <= stain.bytes.start && stain.bytes.end <= access.bytes.end;
             let mut stain = stain.clone();
             if is_all_seen && carriers.len() == 1 {
-                stain.count = after;
+                (stain.count, stain.may_be_empty) = (after, false);
                 if after <= stain.others {
                     (stain.source, stain.others) = (Source::Leftover, 0);
                 }
@@ -242,7 +161,14 @@ impl<Note> Chains<Note> {
     ) -> Option<ChainId> {
         let (reading, parent) = (&flow.launch.readings[operand], self.parent(flow, operand));
         if flow.fresh(operand) > 0 {
-            return Some(match parent {
+            // A site that makes more NaNs while its earlier ones are about goes on with their chain.
+            let of_parent = parent.as_ref().and_then(|parent| self.table.get(parent.chain()?));
+            let is_from_elsewhere = of_parent.is_some_and(|followed| followed.site != flow.launch.site);
+            if is_from_elsewhere && flow.kind == Bad::Nan && flow.collective.is_none() {
+                let carriers: Vec<_> = flow.inputs().map(|carrier| carrier.operand).collect();
+                flow.own_work.extend(witness.is_own_work(operand, &carriers).then_some(operand));
+            }
+            return Some(match parent.filter(|_| !flow.own_work.contains(&operand)) {
                 Some(parent) => self.spread(flow, operand, &parent, witness),
                 None => self.begin(flow, operand, infinities, witness),
             });
@@ -254,7 +180,8 @@ impl<Note> Chains<Note> {
         let is_output = matches!(reading.role, Role::Written | Role::Both) || flow.float_operands() == 1;
         match parent.filter(|parent| self.is_awake(&[parent.stain.source])) {
             Some(parent) if parent.operand == operand => {
-                is_output.then(|| self.spread(flow, operand, &parent, witness))
+                let may_be_anew = flow.kind == Bad::Nan && reading.has_usual_nans && flow.is_only_output(operand);
+                (is_output || may_be_anew).then(|| self.spread(flow, operand, &parent, witness))
             }
             Some(parent) if own.contains(&parent.stain.source) || (may_be_written && self.is_blank(&own)) => {
                 Some(self.spread(flow, operand, &parent, witness))
@@ -291,7 +218,8 @@ impl<Note> Chains<Note> {
             let followed = self.table.get(id)?;
             // What may only be lying in the memory must not hide a birth.
             let is_quiet = followed.is_dormant || followed.chain.is_ignored;
-            let is_deliberate = followed.chain.birth.is_deliberate;
+            let birth = &followed.chain.birth;
+            let is_deliberate = if flow.kind == Bad::Inf { is_like_mask(birth) } else { birth.is_deliberate };
             let is_harmless = followed.harmless_at.contains(&flow.launch.site);
             let is_own = carrier.operand == output && role == Role::Unknown;
             let may_be_unread = is_own || (role == Role::Unknown && followed.is_dormant);
@@ -314,7 +242,8 @@ impl<Note> Chains<Note> {
         }
         let mut link = witness.link(operand, flow.kind);
         link.copied_by = parent.stain.copied_by.map(String::from);
-        link.is_doubtful = fresh == 0 && parent.operand == operand && !flow.is_input(operand);
+        let may_be_anew = !flow.is_input(operand) || (reading.role == Role::Unknown && flow.float_operands() > 1);
+        link.is_doubtful = fresh == 0 && parent.operand == operand && may_be_anew;
         link.count = flow.tally(operand).after;
         link.collective = flow.collective;
         self.table.extend(id, link);
@@ -382,74 +311,4 @@ impl<Note> Chains<Note> {
             self.news.push(News::Born { chain: id, finding, is_first, is_pending });
         }
     }
-
-    /// The infinities that a NaN came from. Masks are everywhere, so those count only on proof.
-    fn find_cause(&self, chain: &mut Chain, infinities: &[Carrier], witness: &impl Witness<Note>) -> Option<ChainId> {
-        let ranked = infinities.iter().filter_map(|carrier| {
-            let id = carrier.chain()?;
-            let birth = &self.table.get(id)?.chain.birth;
-            let is_overflow =
-                birth.why.reason == Some(Reason::Overflow) || birth.link.labels.place.phase == Some(Phase::Backward);
-            let is_like_mask = birth.is_deliberate || (birth.why.is_negative && !is_overflow);
-            let rank = match witness.blame(carrier.operand) {
-                Blame::Proven => 0,
-                Blame::Open if chain.birth.why.reason.is_some_and(Reason::needs_no_infinity) => return None,
-                Blame::Open if !is_like_mask => 1,
-                Blame::Open => 2,
-                Blame::Cleared => return None,
-            };
-            Some(((rank, is_like_mask, id), birth))
-        });
-        let ((rank, _, id), birth) = ranked.min_by_key(|(rank, _)| *rank)?;
-        if rank == 2 {
-            chain.bystander = Some(birth.link.clone());
-            return None;
-        }
-        chain.cause = Some(birth.clone());
-        Some(id)
-    }
-}
-
-fn birth<Note>(flow: &Flow, operand: usize, witness: &impl Witness<Note>) -> Birth {
-    let (mut link, fresh, purpose) = (witness.link(operand, flow.kind), flow.fresh(operand), flow.launch.purpose);
-    (link.count, link.is_doubtful) = (if fresh > 0 { fresh } else { flow.tally(operand).after }, fresh == 0);
-    let mut held = Vec::new();
-    for carrier in flow.inputs().filter(|it| it.operand != HIDDEN) {
-        let (is_own, is_left_over) = (carrier.operand == operand, carrier.stain.source != Source::Data);
-        let is_declared = flow.role(carrier.operand) != Role::Unknown;
-        if !is_left_over || (is_declared && !is_own) {
-            let is_own = is_own && !is_declared;
-            held.push(Held { is_own, is_left_over, ..witness.held(carrier.operand, carrier.stain.count) });
-        }
-    }
-    link.collective = flow.collective;
-    let origin = match () {
-        () if link.collective.is_some() || held.iter().any(|it| !it.is_own && !it.is_left_over) => Origin::Inherited,
-        () if link.is_doubtful => Origin::Unknown,
-        () => Origin::Born,
-    };
-    let is_deliberate = matches!(purpose, Purpose::Filling | Purpose::Masking);
-    Birth { link, origin, is_deliberate, held, ..Birth::default() }
-}
-
-/// The operand's bytes, and the stain that replaces what is known of them.
-fn stain_of(flow: &Flow, operand: usize, id: ChainId) -> (std::ops::Range<u64>, Stain) {
-    let (reading, tally) = (&flow.launch.readings[operand], flow.tally(operand));
-    let (whole, number) = (reading.access.bytes.clone(), reading.access.number);
-    let mut bytes = whole.clone();
-    if tally.fresh == tally.after {
-        bytes.start = (whole.start + tally.first).min(whole.end.saturating_sub(1)).max(whole.start);
-        if let Some(number) = number.filter(|_| tally.after == 1) {
-            bytes.end = whole.end.min(bytes.start + number.size() as u64);
-        }
-    } else if let [only] = &flow.of(operand).collect::<Vec<_>>()[..]
-        && flow.fresh(operand) == 0
-    {
-        bytes = only.stain.bytes.start.max(whole.start)..only.stain.bytes.end.min(whole.end);
-    }
-    let foreign =
-        |carrier: &Carrier| if carrier.chain().is_some() { carrier.stain.others } else { carrier.stain.count };
-    let others = flow.of(operand).map(foreign).sum::<u64>().min(tally.after - flow.fresh(operand).min(tally.after));
-    let others = if others == tally.after { 0 } else { others };
-    (whole, Stain { bytes, source: Source::Chain(id), number, count: tally.after, others, copied_by: None })
 }

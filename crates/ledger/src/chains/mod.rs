@@ -2,6 +2,8 @@
 //!
 //! Entries must come in an order that the device could have run them in. [`crate::InOrder`] sees to that.
 
+mod cause;
+mod flow;
 mod launch;
 mod reading;
 mod scaler;
@@ -26,8 +28,8 @@ pub struct Chains<Note> {
     stains: [Stains; 3],
     table: Table<Note>,
     scaler: Scaler,
-    /// The latest chain of each kind that the host got, and how many values.
-    on_host: [Option<(ChainId, u64)>; 3],
+    /// The latest stain of each kind that the host got, counted from the start of what it read.
+    on_host: [Option<Stain>; 3],
     collectives: u64,
     news: Vec<News>,
 }
@@ -49,13 +51,13 @@ impl<Note> Chains<Note> {
     /// With `is_linear`, each byte keeps its place among the others.
     pub fn copy(&mut self, from: &Access, to: &Access, is_linear: bool, function: &'static str) {
         for kind in Bad::ALL {
-            let copied: Vec<_> = self.stains[kind as usize].within(from.memory, &from.bytes).cloned().collect();
+            let copied = self.stains[kind as usize].within(from.memory, &from.bytes);
+            let copied: Vec<_> = copied.map(|stain| stain.part(&from.bytes)).collect();
             if is_linear {
                 self.stains[kind as usize].clear(to.memory, &to.bytes);
             }
             for stain in copied {
-                let moved =
-                    |byte: u64| to.bytes.start + (byte.clamp(from.bytes.start, from.bytes.end) - from.bytes.start);
+                let moved = |byte: u64| to.bytes.start + (byte - from.bytes.start);
                 let bytes = if is_linear { moved(stain.bytes.start)..moved(stain.bytes.end) } else { to.bytes.clone() };
                 if let Source::Chain(id) = stain.source {
                     self.table.touch(id);
@@ -73,12 +75,16 @@ impl<Note> Chains<Note> {
                 let Some(followed) = self.table.get_mut(id).filter(|followed| followed.finding.is_some()) else {
                     continue;
                 };
-                if followed.chain.read_back.is_none() {
+                let stain = stain.part(&access.bytes);
+                if stain.may_be_empty {
+                    followed.may_have_reached_host = true;
+                } else if followed.chain.read_back.is_none() {
                     followed.chain.read_back = Some(ReadBack { function: function.into(), step });
                     self.news.push(News::ReachedHost { chain: id });
                 }
                 self.table.touch(id);
-                self.on_host[kind as usize] = Some((id, stain.count));
+                let bytes = stain.bytes.start - access.bytes.start..stain.bytes.end - access.bytes.start;
+                self.on_host[kind as usize] = Some(Stain { bytes, ..stain });
             }
         }
     }

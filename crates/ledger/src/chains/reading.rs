@@ -13,7 +13,7 @@ pub struct Tally {
     pub after: u64,
     /// How many of those the launch put where there was none, or one with other bits.
     pub fresh: u64,
-    /// The byte offset of the first fresh one.
+    /// The byte offset of the first fresh one, or else of the first that it held.
     pub first: u64,
 }
 
@@ -133,6 +133,8 @@ pub trait Witness<Note> {
     fn held(&self, operand: usize, count: u64) -> Held;
     /// Adds what the buffers prove. The note is kept with the chain.
     fn examine(&mut self, operand: usize, birth: &mut Birth) -> Note;
+    /// Whether the buffers prove that the launch made this operand's NaNs itself, though these inputs held some.
+    fn is_own_work(&mut self, operand: usize, carriers: &[usize]) -> bool;
     /// After [`Witness::examine`] of NaNs.
     fn blame(&self, input: usize) -> Blame;
     fn is_ignored(&self, birth: &Birth) -> bool;

@@ -2,9 +2,11 @@
 
 use super::ChainId;
 use crate::Memory;
+use gputap_format::chains::Birth;
 use gputap_format::element::Number;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Source {
@@ -25,6 +27,29 @@ pub struct Stain {
     pub count: u64,
     pub others: u64,
     pub copied_by: Option<&'static str>,
+    /// It is a part of a larger one, whose bad values may all have been elsewhere.
+    pub may_be_empty: bool,
+    /// The births of other infinities that a launch has mixed with the source's.
+    pub mixed: Vec<(ChainId, Arc<Birth>)>,
+}
+
+impl Stain {
+    pub fn new(bytes: Range<u64>, source: Source, number: Option<Number>, count: u64) -> Self {
+        Self { bytes, source, number, count, others: 0, copied_by: None, may_be_empty: false, mixed: Vec::new() }
+    }
+
+    pub fn chain(&self) -> Option<ChainId> {
+        if let Source::Chain(id) = self.source { Some(id) } else { None }
+    }
+
+    /// What lies in `bytes`. A stain starts at its first bad value, where that is known.
+    pub fn part(&self, bytes: &Range<u64>) -> Self {
+        let bytes = bytes.start.max(self.bytes.start)..bytes.end.min(self.bytes.end);
+        let left_out = (self.bytes.end - self.bytes.start) - bytes.end.saturating_sub(bytes.start);
+        let all_fit_elsewhere = self.count * self.number.map_or(1, |number| number.size() as u64) <= left_out;
+        let may_be_empty = self.may_be_empty || (bytes.start > self.bytes.start && all_fit_elsewhere);
+        Self { bytes, may_be_empty, ..self.clone() }
+    }
 }
 
 /// They do not overlap.
@@ -58,7 +83,7 @@ impl Stains {
             let Some(old) = self.by_start.remove(&(memory, start)) else { continue };
             self.note(old.source, -1);
             for rest in [old.bytes.start..bytes.start, bytes.end..old.bytes.end] {
-                self.insert(memory, Stain { bytes: rest, ..old.clone() });
+                self.insert(memory, old.part(&rest));
             }
         }
     }

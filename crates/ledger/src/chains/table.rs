@@ -30,6 +30,7 @@ pub struct Followed<Note> {
     pub joined: Option<ChainId>,
     /// Sites that have read it and written nothing bad.
     pub harmless_at: Vec<u64>,
+    pub may_have_reached_host: bool,
     stains: i64,
     /// It had no stain left when a launch ended.
     is_dead: bool,
@@ -102,6 +103,7 @@ impl<Note> Table<Note> {
             scaled: Scaled::No,
             joined: None,
             harmless_at: Vec::new(),
+            may_have_reached_host: false,
             stains: 0,
             is_dead: false,
             has_left_scope: false,
@@ -172,7 +174,8 @@ impl<Note> Table<Note> {
         for id in std::mem::take(&mut self.dying) {
             let Some(followed) = self.get_mut(id).filter(|it| it.stains == 0 && !it.is_dead) else { continue };
             followed.is_dead = true;
-            let may_return = followed.chain.read_back.is_some() || followed.has_left_scope;
+            let may_return =
+                followed.chain.read_back.is_some() || followed.has_left_scope || followed.may_have_reached_host;
             match (followed.finding, followed.scaled.is_open()) {
                 (None, _) => self.forget(id),
                 (Some(at), false) if self.findings[at].first != id => {
@@ -209,7 +212,9 @@ impl<Note> Table<Note> {
         let own = |followed: &Followed<Note>| match followed {
             Followed { scaled: Scaled::Handled, .. } => Fate::Handled,
             _ if !followed.is_dead || followed.chain.read_back.is_some() => Fate::Lasted,
-            _ if followed.has_left_scope || followed.chain.sent.is_some() => Fate::Unknown,
+            _ if followed.has_left_scope || followed.may_have_reached_host || followed.chain.sent.is_some() => {
+                Fate::Unknown
+            }
             _ => Fate::Absorbed,
         };
         // Two chains can have joined each other.

@@ -72,18 +72,24 @@ impl<'a> Examination<'a> {
         reading.role == Role::Read || (reading.role == Role::Unknown && !has_new)
     }
 
+    /// The guilty operand's values, the place of its first bad one, and the inputs' values.
+    fn split<'b>(
+        &self,
+        pieces: &'b [(Buffer, Piece)],
+        guilty: usize,
+        kind: Bad,
+    ) -> Option<(Values<'b>, u64, Vec<Values<'b>>)> {
+        let all = || pieces.iter().filter_map(|(buffer, piece)| values(&self.scans[piece.operand], buffer, piece));
+        let output = all().find(|values| values.id == guilty)?;
+        let inputs = all().filter(|it| it.id != guilty && self.is_input(it.id) && it.number.is_float()).collect();
+        let first = self.scans[guilty].reading.tallies[kind as usize].first / output.number.size() as u64;
+        Some((output, first, inputs))
+    }
+
     fn explain(&mut self, guilty: usize, birth: &mut Birth) -> Option<()> {
         let evidence = self.vault.get(self.suspect.number)?;
-        let all =
-            || evidence.pieces.iter().filter_map(|(buffer, piece)| values(&self.scans[piece.operand], buffer, piece));
-        let output = all().find(|values| values.id == guilty)?;
-        let inputs: Vec<_> =
-            all().filter(|it| it.id != guilty && self.is_input(it.id) && it.number.is_float()).collect();
-        let first = self.scans[guilty].reading.tallies[birth.link.kind as usize].first / output.number.size() as u64;
+        let (output, first, inputs) = self.split(&evidence.pieces, guilty, birth.link.kind)?;
         self.blames = why::explain(birth, &output, first, &inputs);
-        if birth.why.reason.is_some() && birth.link.collective.is_none() && birth.origin == Origin::Inherited {
-            birth.origin = Origin::Born;
-        }
         // Inputs are not scanned again, and something that we do not see may have written one.
         let is_unseen = |input: &&Values| self.scans[input.id].reading.sight == Sight::Unseen;
         for input in
@@ -149,6 +155,14 @@ impl Witness<Note> for Examination<'_> {
             self.explain(operand, birth);
         }
         Note { origin: self.suspect.origin.clone(), dump: self.suspect.dumps.get(operand).cloned() }
+    }
+
+    fn is_own_work(&mut self, operand: usize, carriers: &[usize]) -> bool {
+        let Some(buffers) = self.buffers.filter(|_| !self.scans[operand].buffer.after_graph) else { return false };
+        // Most launches that get here only pass NaNs on, and must not push the births' evidence out of the vault.
+        let pieces: Vec<_> = buffers.kept().into_iter().map(|piece| (buffers.operand(piece.operand), piece)).collect();
+        self.split(&pieces, operand, Bad::Nan)
+            .is_some_and(|(output, first, inputs)| why::is_own_work(&output, first, &inputs, carriers))
     }
 
     fn blame(&self, input: usize) -> Blame {
