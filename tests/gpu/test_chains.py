@@ -21,7 +21,7 @@ def test_an_overflow_is_the_cause_and_a_harmless_logarithm_is_not(tap):
     assert run.rows() == [{"nans": 4 * 64}]
     assert (cause["module"], cause["operator"], cause["count"], cause["reason"]) == ("1", "aten::mm", 256, "overflow")
     assert (answer["module"], answer["fate"], answer["other_chains"]) == ("2", "lasted", [])
-    kept = {row["launch"] for row in run.json("dumps")}
+    kept = {row["launch"] for row in run.json("dumps") if "transfer" not in row}
     assert kept == {cause["launch"], answer["launch"]}
 
 
@@ -57,11 +57,30 @@ def test_of_a_large_tensor_the_part_around_the_nan_is_kept(tap):
     run, answer = hunt(tap, "overwritten")
     assert (answer["element"], [value["value"] for value in answer["inputs"]]) == (9_000_000, [-4])
     starts = {event["role"]: event["first_element"] for event in run.events("buffer")}
-    kept = {row["role"]: run.array(row) for row in run.json("dumps")}
+    kept = {row["role"]: run.array(row) for row in run.json("dumps") if "transfer" not in row}
     values = np.arange(starts["read"], starts["read"] + len(kept["read"]), dtype=np.float32)
     values[9_000_000 - starts["read"]] = -4
     assert len(values) > 1 << 20 and np.array_equal(kept["read"], values)
     assert np.flatnonzero(np.isnan(kept["written"])).tolist() == [9_000_000 - starts["written"]]
+
+
+def test_the_batch_is_kept_and_the_guilty_launch_replays(tap):
+    run, answer = hunt(tap, "spoiled_batch")
+    assert (answer["step"], answer["operator"], answer["index"]) == (4, "aten::sqrt", [3, 17])
+    batch = np.full((32, 64), 5, np.float32)
+    batch[3, 17] = -1
+    uploads = [run.content(row) for row in run.json("dumps") if "transfer" in row]
+    assert uploads == [batch.tobytes()]
+    print(tap.bare("gputap", "replay", run.path, "--launch", answer["launch"]).stdout)
+    assert run.json("replay", "--launch", answer["launch"])[0]["identical"]
+
+
+def test_a_check_that_is_set_later_ends_the_program_at_its_nan(tap):
+    run = tap.run("", *python("nan_stories.py", "set_later", needs="torch"), status=1)
+    [answer] = run.json("nan")
+    assert "sqrt" in answer["kernel"] and answer["element"] == 77 and not run.rows(), answer
+    dumped = {row["launch"] for row in run.json("dumps") if row["parts"] and "transfer" not in row}
+    assert {answer["launch"] - 1, answer["launch"]} <= dumped and min(dumped) >= answer["launch"] - 5
 
 
 @pytest.mark.parametrize(("model", "count"), [("llama", 40), ("resnet50", 30), ("vit_small_patch16_224", 30)])

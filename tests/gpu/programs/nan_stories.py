@@ -1,7 +1,9 @@
 """`nan_stories.py STORY`: PyTorch programs in which the cause of a NaN is known by construction."""
 
 import json
+import subprocess
 import sys
+import time
 
 import torch
 from torch import nn
@@ -70,6 +72,37 @@ def overwritten():
     return {"nans": total.cpu().isnan().sum().item()}
 
 
+def spoiled_batch():
+    """Batches come through one pinned buffer, which the next step overwrites. Step 4 has a negative number."""
+    model = nn.Linear(64, 8).cuda()
+    optimizer, staging = torch.optim.SGD(model.parameters(), 1e-4), torch.empty(32, 64).pin_memory()
+    for step in range(6):
+        staging.fill_(step + 1)
+        if step == 4:
+            staging[3, 17] = -1
+        loss = model(staging.cuda(non_blocking=True).sqrt()).square().mean()
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        loss.item()
+    return {}
+
+
+def set_later():
+    """Switches the check on for its own run, and should not live to print anything."""
+    values = torch.ones(1000, device="cuda")
+    for step in range(400):
+        if step == 50:
+            flags = ["--check", "nan", "--dump", "*", "--keep-last", "5", "--on-finding", "exit"]
+            subprocess.run(["gputap", "set", "run1", *flags], check=True, stdout=sys.stderr)
+        if step == 200:
+            values[77] = -9
+        values = (values + 1).sqrt()
+        torch.cuda.synchronize()
+        time.sleep(0.005)
+    return {"survived": True}
+
+
 STORIES = {
     "overflow": overflow,
     "masked_row": masked_row,
@@ -77,5 +110,7 @@ STORIES = {
     "scaler": lambda: scaled(None),
     "scaler_and_a_bug": lambda: scaled(37),
     "overwritten": overwritten,
+    "spoiled_batch": spoiled_batch,
+    "set_later": set_later,
 }
 print(json.dumps(STORIES[sys.argv[1]]()))
