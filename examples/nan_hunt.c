@@ -1,7 +1,7 @@
 /* Ripples on a pond that dries up. Every call succeeds, and the result is NaN; docs/nan.md finds out why.
  *
  *     cc examples/nan_hunt.c -o nan_hunt -lOpenCL -lm
- *     gputap run --dump '*' -- ./nan_hunt
+ *     gputap run --check nan -- ./nan_hunt
  *     gputap nan
  *
  * `./nan_hunt --fixed` runs without the bug. */

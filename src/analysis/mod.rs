@@ -1,4 +1,4 @@
-//! What the dumps of whole runs say: where the first NaN came from, and where two runs part.
+//! What the dumps of whole runs say: where a NaN came from, and where two runs part.
 
 mod arguments;
 mod cache;

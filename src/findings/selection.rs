@@ -54,7 +54,7 @@ fn unchecked(run: &Run, scope: &Scope) -> Option<Gap> {
     (!run.all_launches().any(is_in_both)).then_some(gap)
 }
 
-/// A search for NaNs or infinities ends with its first finding, even if that is none of the selection's.
+/// A finding of NaNs or infinities can hide later ones, even if it is none of the selection's.
 fn past_the_search(run: &Run, scope: &Scope, outside: &[Found]) -> Option<Gap> {
     for Found { finding, process: number, .. } in outside {
         let (FindingKind::Nan | FindingKind::Inf, Some(last)) = (finding.kind, finding.launch) else { continue };
@@ -62,8 +62,19 @@ fn past_the_search(run: &Run, scope: &Scope, outside: &[Found]) -> Option<Gap> {
             Some(process.number) == *number && launch > last && scope.includes(process, launch, kernel)
         };
         if run.all_launches().any(is_later) {
-            let message = format!("the {} check ended with its finding at launch {last}", finding.kind.name());
-            return Some(Gap::new(message, &[Concern::Values], &format!("record again with {}", scope.text())));
+            let (kind, scope) = (finding.kind.name(), scope.text());
+            let (message, remedy) = match finding.fate {
+                Some(_) => (
+                    format!("the {kind} finding at launch {last} also stands for its later births and its spread"),
+                    format!("ask `gputap nan {scope}`"),
+                ),
+                // Version 0.1.0 stopped there.
+                None => (
+                    format!("the {kind} check ended with its finding at launch {last}"),
+                    format!("record again with {scope}"),
+                ),
+            };
+            return Some(Gap::new(message, &[Concern::Values], &remedy));
         }
     }
     None

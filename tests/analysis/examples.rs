@@ -32,6 +32,19 @@ fn the_pond_runs_dry_in_its_third_step() {
 }
 
 #[test]
+fn later_launches_of_the_pond_are_traced_to_the_birth_and_to_no_bystander() {
+    let (scratch, program) = (Scratch::new(), opencl_program("examples/nan_hunt.c"));
+    scratch.run(&["--check", "nan"], &program).succeeds();
+    // Launch 11 reads nothing that launch 9 wrote.
+    let answer = answers(&scratch, "nan --launches 11", 1, json!({"launch": 11}));
+    assert_eq!(answer["inherited_from"][0]["launch"], 8);
+    gputap(&scratch, "nan --launches 11").exits(1).prints("their chain began in launch 8");
+    gputap(&scratch, "findings --launches 11")
+        .exits(2)
+        .says("launch 8 also stands for its later births and its spread");
+}
+
+#[test]
 fn the_seams_lie_between_work_groups() {
     let (scratch, program) = (Scratch::new(), opencl_program("examples/seams.c"));
     for (run, group) in [("good", "64"), ("bad", "16")] {

@@ -112,8 +112,8 @@ pub struct Held {
     pub is_left_over: bool,
     /// It is the buffer that the launch wrote.
     pub is_own: bool,
-    /// `operand` is as the launch that last wrote it had it.
-    pub is_of_writer: bool,
+    /// It is the buffer in which the chain began, in a launch that the user has left out.
+    pub is_of_birth: bool,
     pub last_write: LastWrite,
 }
 
@@ -343,9 +343,9 @@ impl Birth {
 impl Held {
     fn text(&self, kind: Bad) -> String {
         let source = match &self.last_write {
-            LastWrite::Launch(launch) if self.is_of_writer => {
+            LastWrite::Launch(launch) if self.is_of_birth => {
                 return format!(
-                    "launch {launch} had left {} in its {}",
+                    "their chain began in launch {launch}, with {} in its {}",
                     counted(self.count, kind.noun()),
                     self.operand
                 );

@@ -112,13 +112,14 @@ impl<'a> Checked<'a> {
             return Some(chain);
         }
         let entry = chain.spread.iter().position(|link| self.is_in_scope(link))?;
-        let mut links = std::iter::once(chain.birth.link).chain(chain.spread).skip(entry);
-        let (last, link) = (links.next()?, links.next()?);
+        let mut links = chain.spread.into_iter().skip(entry);
+        // Links do not say which earlier one they have read, so only the birth is a sure source.
+        let (first, link) = (chain.birth.link, links.next()?);
         let held = Held {
-            operand: last.operand,
-            count: last.count,
-            last_write: LastWrite::Launch(last.launch),
-            is_of_writer: true,
+            operand: first.operand,
+            count: first.count,
+            last_write: LastWrite::Launch(first.launch),
+            is_of_birth: true,
             ..Held::default()
         };
         let finding = link.launch;

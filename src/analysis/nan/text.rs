@@ -220,7 +220,8 @@ fn tell_birth(body: &mut Document, birth: &Birth, is_turned: bool, hit: Option<&
     if let Some(hit) = hit {
         let unknown = hit.unknown_before.iter().filter(|_| birth.origin == Origin::Unknown);
         body.lines(unknown.map(|place| format!("no dump shows what {place} held beforehand")));
-        for carrier in hit.inherited_from.iter().filter(|carrier| carrier.certain) {
+        let is_told = birth.held.iter().any(|held| held.is_of_birth);
+        for carrier in hit.inherited_from.iter().filter(|carrier| carrier.certain && !is_told) {
             let writer = carrier.launch.zip(carrier.kernel.as_ref());
             body.lines(
                 writer.map(|(launch, kernel)| format!("they came from {}", carrier.labels.title(launch, kernel))),

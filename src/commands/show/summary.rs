@@ -58,6 +58,8 @@ struct Origin<'a> {
     when: When,
     exact: bool,
     after_graph: bool,
+    /// Where the dump starts in its buffer, if it is only a part of that.
+    first_element: u64,
 }
 
 fn in_one_list<S: Serializer>(lines: &[Line], out: S) -> Result<S::Ok, S::Error> {
@@ -88,6 +90,7 @@ impl<'a> Summary<'a> {
             when: buffer.when,
             exact: !buffer.inexact,
             after_graph: buffer.after_graph,
+            first_element: buffer.first_element,
         });
         Ok(Self {
             dump,
@@ -132,6 +135,9 @@ impl<'a> Summary<'a> {
         let bytes = size(self.dump.bytes());
         let sizes = self.dump.layout().map_or_else(|| shape.text(), |layout| bracketed(&layout.shape));
         table.row(["shape", &format!("{sizes} elements of {} B, {bytes}{estimate}", shape.elemsize)]);
+        if let Some(start) = self.origin.as_ref().map(|origin| origin.first_element).filter(|&start| start > 0) {
+            table.row(["part", &format!("add {start} to a place below for its element in the whole buffer")]);
+        }
         if let Some(layout) = self.dump.layout().filter(|layout| !layout.strides.is_empty()) {
             table.row(["strides", &bracketed(&layout.strides)]);
         }

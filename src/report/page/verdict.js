@@ -89,7 +89,7 @@ function verdictView() {
     ),
     cards((kind) => !isLesser(kind)),
     nan?.found &&
-      verdictCard("nan", "first NaN", nan.words.headline, h("div.explained", words(nan.words.blocks), evidence(nan.dump))),
+      verdictCard("nan", "NaN", nan.words.headline, h("div.explained", words(nan.words.blocks), evidence(nan.dump))),
     against && differenceCard(words(against.words.blocks), h("p", link("difference", "Both runs side by side"))),
     cards(isLesser),
     list("What was missed", summary.missed),
