@@ -37,6 +37,7 @@ pub struct Process {
     /// By launch.
     pub evidence: BTreeMap<u64, index::Evidence>,
     pub programs: Vec<Program>,
+    pub codes: HashMap<u32, index::Code>,
     /// What `GPUTAP_SOURCE_DIR` could replace: see [`Event::Source`].
     pub sources: Vec<Option<String>>,
     /// By id, which is the order in which they were found. None of these is expected.
@@ -188,6 +189,7 @@ impl Process {
             Event::Dropped { launch, bytes } => self.launches.add_drop(launch, bytes, offset),
             Event::DroppedTransfer { transfer } => self.transfers.add_drop(transfer),
             Event::Program(program) => self.programs.push(program),
+            Event::Code(code) => drop(self.codes.insert(code.id, code)),
             Event::Source { name } => self.sources.push(name),
             Event::Finding(finding) => drop(self.findings.insert(finding.id, Counted { finding, count: 1 })),
             Event::Repeated { finding, count } => {

@@ -4,6 +4,7 @@
 mod support;
 
 mod bad_input;
+mod causes;
 mod diff;
 mod examples;
 mod files;

@@ -5,6 +5,7 @@ mod support;
 
 #[macro_use]
 mod api;
+mod causes;
 mod guilty;
 mod long_runs;
 

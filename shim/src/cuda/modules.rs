@@ -9,9 +9,10 @@ use crate::record::programs;
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, peek, peek_bytes, peek_list, peek_text};
 use crate::track::names;
+use gputap_format::hash::Hash;
 use gputap_format::image::{self, Architecture};
 use gputap_format::index::Concern;
-use gputap_format::index::{Api, Program};
+use gputap_format::index::{Api, Code, Program};
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use std::collections::HashMap;
@@ -30,6 +31,8 @@ const CU_LIBRARY_BINARY_IS_PRESERVED: u32 = 1;
 const LARGEST_SPARE: usize = 4 << 20;
 const MOST_SPARE: usize = 64 << 20;
 const MOST_EVIDENCE: usize = 256 << 20;
+/// Larger images are those of libraries, which would have to come from the disk just for their hash.
+const LARGEST_HASHED: u64 = 32 << 20;
 
 static SPARE_BYTES: PerProcess<AtomicUsize> = PerProcess::new();
 static EVIDENCE_BYTES: PerProcess<AtomicUsize> = PerProcess::new();
@@ -42,6 +45,9 @@ pub struct Module {
     image: Lock<Image>,
     /// A copy of a small image, in case a check finds one of its kernels guilty. That may be after the unload.
     spare: Option<Vec<u8>>,
+    /// Taken at the load, unless the image stays in place.
+    hash: Option<Hash>,
+    code_id: OnceLock<u32>,
     program: OnceLock<Option<u32>>,
     variables: OnceLock<Vec<String>>,
 }
@@ -115,6 +121,8 @@ pub fn load(call: &mut Call) {
         handle,
         context: if is_library { 0 } else { current_context() },
         spare: matches!(image, Image::Summary(_)).then(|| spare_image(call)).flatten(),
+        hash: (programs::wants_hashes() && !is_preserved(call)).then(|| loaded_hash(call)).flatten(),
+        code_id: OnceLock::new(),
         image: Lock::new(image),
         program: OnceLock::new(),
         variables: OnceLock::new(),
@@ -135,6 +143,11 @@ fn loaded_architectures(call: &Call) -> Vec<Architecture> {
         return image::architectures(&given_image(call).unwrap_or_default());
     }
     with_loaded_image(call, image::architectures).unwrap_or_default()
+}
+
+fn loaded_hash(call: &Call) -> Option<Hash> {
+    let hash = |image: &[u8]| (image.len() as u64 <= LARGEST_HASHED).then(|| Hash::of(image));
+    if given_path(call).is_some() { hash(&given_image(call)?) } else { with_loaded_image(call, hash)? }
 }
 
 /// The image of an accepted load, if a check may want it and it costs little.
@@ -218,6 +231,12 @@ impl Image {
         }
     }
 
+    fn hash_in_place(&self) -> Option<Hash> {
+        let &Image::InPlace(address) = self else { return None };
+        image::locate(address, peek_bytes).filter(|place| place.end - place.start <= LARGEST_HASHED)?;
+        Some(Hash::of(&self.bytes()?))
+    }
+
     fn architectures(&self) -> Vec<Architecture> {
         match self {
             Image::Summary(architectures) => architectures.clone(),
@@ -242,6 +261,14 @@ impl Module {
 
     pub fn image(&self) -> Option<Vec<u8>> {
         self.image.lock().bytes()
+    }
+
+    /// The id of its code in the index, or 0 if it has no hash.
+    pub fn code_id(&self) -> u32 {
+        *self.code_id.get_or_init(|| {
+            let binary = self.hash.or_else(|| self.image.lock().hash_in_place());
+            binary.map_or(0, |_| programs::record_code(Code { binary, ..Code::default() }))
+        })
     }
 
     /// The symbols of its variables.

@@ -128,7 +128,10 @@ impl pipeline::Queue for Watched {
         if plan.capture {
             unread::report_lacking(&job);
         }
-        worker::after(self.lane(), None, move |_| launch::record(Launch { capture, ..job.describe() }));
+        worker::after(self.lane(), None, move |_| {
+            let code = job.invocation.function.module.as_ref().map_or(0, |module| module.code_id());
+            launch::record(Launch { capture, code, ..job.describe() });
+        });
     }
 
     fn check_memory(&mut self, origin: &Origin) {

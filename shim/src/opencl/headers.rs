@@ -2,8 +2,9 @@
 
 use crate::record::programs::keep_file;
 use crate::system::{Lock, PerProcess};
+use gputap_format::hash::Hash;
 use gputap_format::includes::{Include, includes};
-use gputap_format::index::{Header, Includes};
+use gputap_format::index::{Code, Header, Includes};
 use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -38,6 +39,14 @@ impl Headers {
     pub fn text(&self) -> (String, bool) {
         let texts: Vec<_> = self.contents.values().map(|content| String::from_utf8_lossy(content)).collect();
         (texts.join("\n"), self.includes.doubt.is_none() && !texts.is_empty())
+    }
+
+    pub fn hash(&self) -> Option<Hash> {
+        Code::hash_of_headers(self.contents.values().map(|content| &content[..]))
+    }
+
+    pub fn are_in_doubt(&self) -> bool {
+        self.includes.doubt.is_some()
     }
 
     /// Adds those of another part of a linked program.

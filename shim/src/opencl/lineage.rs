@@ -17,6 +17,8 @@ pub struct Lineage {
     pub build: Build,
     /// Its id in the run, once it is kept.
     pub id: OnceLock<u32>,
+    /// See [`super::fingerprint::id`].
+    pub code_id: OnceLock<u32>,
     /// For each device, what the host program is given in place of an edited binary.
     pub stand_ins: OnceLock<Vec<Vec<u8>>>,
 }

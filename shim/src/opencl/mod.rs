@@ -19,6 +19,7 @@ mod events;
 mod evidence;
 mod faults;
 mod filling;
+mod fingerprint;
 mod flows;
 mod fresh;
 mod headers;

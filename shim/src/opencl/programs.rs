@@ -88,7 +88,8 @@ fn keep_source(source: &[u8]) -> Option<String> {
 }
 
 fn may_keep() -> bool {
-    session().recording.is_some() && (settings().programs || settings().capture.is_some() || coverage::is_on())
+    let is_asked = settings().programs || settings().capture.is_some() || coverage::is_on();
+    (session().recording.is_some() && is_asked) || programs::wants_hashes()
 }
 
 fn may_edit() -> bool {

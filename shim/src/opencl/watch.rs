@@ -160,7 +160,7 @@ impl pipeline::Queue for Watched<'_> {
 
     fn record(&mut self, plan: Plan, _: &str) {
         let capture = plan.capture.then(|| capture::describe(&self.kernel, &self.arguments, self.chain.queue.device));
-        launch::record(Launch { capture, ..self.describe() });
+        launch::record(Launch { capture, code: super::fingerprint::id(self.kernel.program), ..self.describe() });
     }
 
     fn inputs_published(&mut self) {

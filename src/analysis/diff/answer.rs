@@ -1,10 +1,10 @@
 //! A comparison as `--json` prints it. Every answer has the same core of fields, null where they do not apply.
 
 use super::ending::Ending;
-use super::{Change, Detail, Diff, Difference, Pair, Parting};
+use super::{Cause, Change, Detail, Diff, Difference, Pair, Parting, ReadBack};
 use crate::analysis::{Tally, dump_command};
 use crate::data::{Comparison, Shape};
-use crate::run::{LaunchLabels, Run};
+use crate::run::{LaunchLabels, Process, Run};
 use crate::verdict::Verdict;
 use gputap_format::index::Gap;
 use gputap_format::text::shell_word;
@@ -42,7 +42,7 @@ pub struct OfFiles<'a> {
 struct Head {
     verdict: Verdict,
     same: bool,
-    cause: Option<&'static str>,
+    cause: Option<Cause>,
 }
 
 #[derive(Serialize)]
@@ -107,6 +107,8 @@ struct Sides<'a> {
     stale: u64,
     earlier_input: &'a Option<Difference>,
     earlier_changes: Option<EarlierChanges<'a>>,
+    earlier_code: Option<EarlierChanges<'a>>,
+    read_back: &'a Option<ReadBack>,
     commands: Vec<String>,
 }
 
@@ -116,6 +118,12 @@ struct EarlierChanges<'a> {
     #[serde(flatten)]
     labels: LaunchLabels,
     changes: &'a [Change],
+}
+
+impl<'a> EarlierChanges<'a> {
+    fn of(process: &Process, launch: u64, changes: &'a [Change]) -> Self {
+        Self { launch, labels: process.labels_at(launch), changes }
+    }
 }
 
 impl Head {
@@ -140,8 +148,10 @@ impl Diff<'_> {
     pub fn answer(&self, runs: [&Run; 2]) -> OfRuns<'_> {
         let has_parting = self.pairs.iter().any(|pair| pair.parting.is_some());
         let ending = self.ending.as_ref().filter(|_| !has_parting);
-        let head = Head { cause: ending.map(|_| "ending"), ..Head::of(self.verdict()) };
-        let first = match self.pairs.get(ending.and_then(|ending| ending.pair).unwrap_or(0)) {
+        let pair = self.pairs.get(ending.and_then(|ending| ending.pair).unwrap_or(0));
+        let cause = ending.map(|_| Cause::Ending).or(pair.and_then(Pair::cause));
+        let head = Head { cause, ..Head::of(self.verdict()) };
+        let first = match pair {
             Some(pair) => OfPair { head, ..pair.answer(runs) },
             None => {
                 let outcome = Outcome::Agrees { place: Nowhere::default(), errors: Errors::default() };
@@ -154,6 +164,13 @@ impl Diff<'_> {
 }
 
 impl Pair<'_> {
+    fn cause(&self) -> Option<Cause> {
+        match &self.parting {
+            Some(parting) => parting.causes.first().copied(),
+            None => self.read_back.as_ref().map(|_| Cause::ReadBack),
+        }
+    }
+
     fn answer(&self, runs: [&Run; 2]) -> OfPair<'_> {
         let Comparison { max_abs, max_rel, max_ulp, .. } = self.tolerated;
         let (max_abs, max_rel, max_ulp) = (Some(max_abs), Some(max_rel), Some(max_ulp));
@@ -178,14 +195,13 @@ impl Pair<'_> {
             only_in_b,
             stale: self.stale,
             earlier_input: &self.harmless_input,
-            earlier_changes: self.harmless_changes.as_ref().map(|it| EarlierChanges {
-                launch: it.0,
-                labels: a.labels_at(it.0),
-                changes: &it.2,
-            }),
+            earlier_changes: self.harmless_changes.as_ref().map(|it| EarlierChanges::of(a, it.0, &it.2)),
+            earlier_code: self.harmless_code.as_ref().map(|it| EarlierChanges::of(a, it.0, &it.2)),
+            read_back: &self.read_back,
             commands: commands(runs, self),
         };
-        OfPair { head: Head::of(Verdict::of(self.parting.is_some(), &[])), outcome, sides: Some(sides) }
+        let head = Head { cause: self.cause(), ..Head::of(Verdict::of(self.parting.is_some(), &[])) };
+        OfPair { head, outcome, sides: Some(sides) }
     }
 }
 

@@ -5,7 +5,7 @@ use super::buffers::{Comparer, Verdict};
 use super::side::Side;
 use super::unpaired::Fates;
 use super::walk::{Match, Walk};
-use super::{Options, Pair, Source, setup};
+use super::{Options, Pair, ReadBack, Source, setup};
 use crate::analysis::arguments::{buffer_spot, launch_spot};
 use crate::analysis::history::{self, Step, Steps, Use};
 use crate::analysis::recording::End;
@@ -54,17 +54,22 @@ pub fn compare<'a>(
         parting: None,
         harmless_input: None,
         harmless_changes: None,
+        harmless_code: None,
+        read_back: None,
         tolerated: Comparison::default(),
         stale: 0,
     };
     let mut walk = Walk::new(&comparer, pair);
+    let mut is_identical = comparer.hashes_compare && sides.iter().all(|side| side.launches.len() == pairs.len());
     for batch in batches(&sides, &pairs) {
         let matches: Vec<_> =
             batch.par_iter().map(|steps| match_buffers(&comparer, &sides, steps.each_ref())).collect();
         for (steps, mut matches) in batch.iter().zip(matches) {
             pass_over_unmatched(&comparer, &sides, steps.each_ref(), &matches, tally);
             walk.step(steps.each_ref(), &mut matches)?;
+            is_identical &= steps.iter().all(|step| step.uses.len() == matches.len() && step.missing() == 0);
             for Match { buffers, verdict, .. } in &matches {
+                is_identical &= buffers[0].hash.is_some() && buffers[0].hash == buffers[1].hash;
                 if let Verdict::NotCompared(reason) = verdict {
                     tally.pass_over(1, reason, || buffer_spot(processes[0], buffers[0]));
                 } else {
@@ -78,6 +83,7 @@ pub fn compare<'a>(
         }
     }
     let mut pair = walk.finish();
+    pair.read_back = (is_identical && !pairs.is_empty()).then(|| ReadBack::find(processes)).flatten();
     for which in 0..2 {
         pass_over_unpaired(&sides, which, &lone[which], &fates[which], &options.scope, &mut pair, tally);
     }

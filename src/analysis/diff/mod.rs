@@ -3,21 +3,29 @@
 mod align;
 mod answer;
 mod buffers;
+mod cause;
+mod code;
 mod ending;
 mod growth;
+mod inputs;
 mod launches;
 mod setup;
 mod side;
 mod text;
 mod trace;
+mod transfers;
 mod unpaired;
 mod walk;
 
 pub use super::arguments::Change;
 pub use buffers::Verdict;
+pub use cause::Cause;
+pub use code::CodeComparison;
 pub use ending::Ending;
 pub use growth::Growth;
 pub use trace::{ComparedLaunch, Trace};
+
+pub use transfers::ReadBack;
 
 pub use answer::OfFiles;
 pub use text::Telling;
@@ -81,6 +89,10 @@ pub struct Pair<'a> {
     pub harmless_input: Option<Difference>,
     /// The same for work sizes and scalar arguments.
     pub harmless_changes: Option<(u64, &'a str, Vec<Change>)>,
+    /// And for the kernel's code.
+    pub harmless_code: Option<(u64, &'a str, Vec<Change>)>,
+    /// Only where all launches are equal bit for bit.
+    pub read_back: Option<ReadBack>,
     /// The worst errors of the buffers that agree within the tolerance.
     pub tolerated: Comparison,
     /// The buffers that differ only in what their memory held before it was put to its use.
@@ -116,6 +128,10 @@ pub struct Parting {
     pub first: Difference,
     #[serde(flatten)]
     pub detail: Option<Detail>,
+    pub causes: Vec<Cause>,
+    pub code: CodeComparison,
+    #[serde(skip)]
+    pub has_same_devices: bool,
     /// `None` if that is not known of all of them.
     pub inputs_equal: Option<bool>,
     pub inputs: Vec<Input>,
@@ -157,6 +173,9 @@ pub struct Input {
     pub state: State,
     /// What last wrote it in A: `launch 3`, or a function's name.
     pub written_by: Option<String>,
+    pub written_by_b: Option<String>,
+    /// Why it differs, if only within the tolerance.
+    pub causes: Vec<Cause>,
 }
 
 /// Of a buffer as the launch began.
@@ -230,7 +249,7 @@ fn workers(run: &Run) -> Vec<((Option<u32>, u32), &Process)> {
 
 impl<'a> Diff<'a> {
     pub fn is_found(&self) -> bool {
-        self.ending.is_some() || self.pairs.iter().any(|pair| pair.parting.is_some())
+        self.ending.is_some() || self.pairs.iter().any(|pair| pair.parting.is_some() || pair.read_back.is_some())
     }
 
     pub fn verdict(&self) -> crate::verdict::Verdict {
@@ -265,7 +284,12 @@ impl<'a> Diff<'a> {
         // Ranks run side by side, so their launch numbers compare; other processes run one after another.
         self.pairs.sort_by_key(|pair| {
             let turn = if pair.sides[0].info.rank.is_some() { 0 } else { pair.sides[0].number };
-            (pair.parting.is_none(), turn, pair.parting.as_ref().map(|parting| parting.first.launch))
+            (
+                pair.parting.is_none(),
+                pair.read_back.is_none(),
+                turn,
+                pair.parting.as_ref().map(|parting| parting.first.launch),
+            )
         });
         self.ending = Ending::find(runs, &self.pairs, !options.scope.is_all());
         self.missed = self.gaps(runs, &options.scope);

@@ -33,6 +33,14 @@ pub fn changes(a: &Process, b: &Process) -> Vec<Change> {
     changes
 }
 
+/// Whether the two ran on the same kind of device, with the same driver.
+pub fn has_same_devices(sides: [&Process; 2]) -> bool {
+    let [ours, theirs] = sides.map(|side| {
+        BTreeSet::from_iter(side.devices.iter().map(|it| (&it.name, &it.driver_version, it.compute_units)))
+    });
+    ours == theirs
+}
+
 fn device_changes(title: &str, a: &Device, b: &Device) -> Vec<Change> {
     let [ours, theirs] = [a, b].map(|device| serde_json::to_value(device).unwrap_or_default());
     let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);

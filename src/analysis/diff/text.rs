@@ -1,7 +1,7 @@
 //! Tells where two runs or two files part.
 
 use super::answer::{OfFiles, commands};
-use super::{Change, Detail, Diff, Difference, Growth, Pair, Parting, State};
+use super::{Change, CodeComparison, Detail, Diff, Difference, Growth, Pair, Parting, State};
 use crate::analysis::{Role, stale_line};
 use crate::data::picture::Painter;
 use crate::data::{Comparison, Tolerance, rounded, terminal};
@@ -15,6 +15,7 @@ use gputap_format::text::counted;
 const LISTED: u64 = 10;
 /// Longer values are cut; JSON has them whole.
 const WIDEST_VALUE: usize = 100;
+const WIDEST_LINE: usize = 300;
 const WIDEST_KERNEL: usize = 48;
 
 #[derive(Clone, Copy)]
@@ -50,7 +51,7 @@ impl Diff<'_> {
         let mut document = Document::default();
         match self.pairs.first().and_then(|pair| Some((pair, pair.parting.as_ref()?))) {
             Some((pair, parting)) => telling.parting(&mut document, parting, &which(runs, pair))?,
-            None if self.ending.is_some() => {}
+            None if self.is_found() => {}
             None => {
                 let headline = match self.verdict() {
                     Verdict::Incomplete => "Cannot tell: no difference was seen, but not everything could be compared.",
@@ -60,6 +61,10 @@ impl Diff<'_> {
                 let errors = self.pairs.iter().map(|pair| pair.tolerated).reduce(|a, b| a.merge(b));
                 document.section(headline).lines(errors.as_ref().and_then(agreement));
             }
+        }
+        if let Some((pair, read_back)) = self.pairs.first().and_then(|pair| Some((pair, pair.read_back.as_ref()?))) {
+            let head = format!("All launches are equal, but a read-back brought other bytes{}:", which(runs, pair));
+            document.list(head, read_back.lines());
         }
         if let Some(ending) = &self.ending {
             let which = ending.pair.map(|at| which(runs, &self.pairs[at])).unwrap_or_default();
@@ -91,23 +96,24 @@ impl Telling {
             None if self.tolerance == Tolerance::default() => body.line("its hashes differ"),
             None => body.line("its hashes differ, and no tolerance applies to hashes"),
         }
-        let is_partial = first.comparison.is_some_and(|it| it.count < it.elements);
-        let has_cause = parting.inputs_equal == Some(false) || !parting.changes.is_empty();
         let notes = [
             (!first.exact, "its end is an estimate, so the difference may be a neighbour's; see --exact-extents"),
             (first.after_graph, "it was taken after the whole graph, so a later node may have made the difference"),
             (
-                parting.may_be_unwritten && is_partial && !has_cause,
+                parting.is_partly_unwritten() && first.comparison.is_some(),
                 "it was new memory; --dump-when both would rule out elements that the kernel never wrote",
             ),
         ];
         body.lines(notes.iter().filter(|note| note.0).map(|note| note.1));
         body.lines(first.labels.details(&first.kernel));
+        let (cause, doubts) = parting.cause_text();
+        document.section(cause).lines(doubts);
         inputs(document, parting);
         match &parting.changes[..] {
             [] => document.line("Its work sizes and scalar arguments are equal."),
             changes => document.list("It was launched differently:", changes.iter().map(change)),
         }
+        code(document, &parting.code);
         document.list("Its structs differ, perhaps only in padding:", parting.struct_changes.iter().map(change));
         growth(document, &parting.growth);
         Ok(())
@@ -148,20 +154,31 @@ fn which(runs: [&Run; 2], pair: &Pair) -> String {
 fn inputs(document: &mut Document, parting: &Parting) {
     let lines = parting.inputs.iter().filter_map(|input| {
         let writer = input.written_by.as_ref().map(|writer| format!("; last written by {writer}")).unwrap_or_default();
+        let other = input.written_by_b.as_ref().filter(|_| input.written_by_b != input.written_by);
+        let writer = writer + &other.map(|writer| format!("; in B by {writer}")).unwrap_or_default();
         match input.state {
             State::Differs => Some(format!("{} differed beforehand{writer}", input.place)),
             State::Unknown => Some(format!("what {} held beforehand is unknown{writer}", input.place)),
+            _ if !input.causes.is_empty() => Some(format!("{} differed within the tolerance{writer}", input.place)),
             State::Equal | State::EqualAfterwards => None,
         }
     });
     let lines: Vec<_> = lines.collect();
     match parting.inputs_equal {
         Some(true) if parting.inputs.is_empty() => document.line("It has no input buffers."),
-        Some(true) => document.line("Its inputs were still equal."),
+        Some(true) if lines.is_empty() => document.line("Its inputs were still equal."),
+        Some(true) => document.list("Its inputs still agreed, but:", lines),
         Some(false) => document.list("Its inputs were not equal:", lines),
         None if lines.is_empty() => document.line("Some of its inputs were not recorded; the others were equal."),
         None => document.list("No input is known to have differed, but:", lines),
     }
+}
+
+fn code(document: &mut Document, code: &CodeComparison) {
+    let is_unkept = code.has_other_text() && code.lines.is_empty();
+    let hint = is_unkept.then(|| "to see the lines, record both runs with --programs".into());
+    let lines = code.lines.iter().map(|line| line.chars().take(WIDEST_LINE).collect());
+    document.list("Its code differs:", code.changes.iter().map(change).chain(lines).chain(hint));
 }
 
 /// The next few launches, and then some at even steps up to the last.
@@ -208,6 +225,11 @@ fn circumstances(document: &mut Document, pair: &Pair) {
         let launch = pair.sides[0].labels_at(*launch).name(*launch, kernel);
         let head = format!("With no difference in its buffers, {launch} was launched differently:");
         document.list(head, changes.iter().map(change));
+    }
+    if let Some((launch, kernel, changes)) = &pair.harmless_code {
+        let launch = pair.sides[0].labels_at(*launch).name(*launch, kernel);
+        document
+            .list(format!("With no difference in its buffers, {launch} had other code:"), changes.iter().map(change));
     }
     for (side, process, launches) in [0, 1].map(|at| (["A", "B"][at], pair.sides[at], &pair.unpaired[at])) {
         if launches.is_empty() {

@@ -1,17 +1,18 @@
 //! Goes through the compared launches in order, to find and describe the one at which they part.
 
 use super::buffers::{Comparer, Verdict};
-use super::{Detail, Difference, Input, Pair, Parting, State};
+use super::inputs::Inputs;
+use super::{CodeComparison, Detail, Difference, Pair, Parting, State, setup};
 use crate::analysis::arguments::{self, Word};
 use crate::analysis::history::{Prior, Role, Step, Use};
 use crate::analysis::layers::overlap;
 use crate::analysis::{Place, Reason};
 use anyhow::Result;
-use gputap_format::index::{self, Buffer, LastWrite, When};
+use gputap_format::index::{Buffer, When};
 use std::collections::HashSet;
 use std::sync::Arc;
 
-const STRAY: &str = "unused fields of structs, which happen to point to different buffers";
+pub const STRAY: &str = "unused fields of structs, which happen to point to different buffers";
 
 /// One argument on both sides, with the records that are compared.
 pub struct Match<'a> {
@@ -22,7 +23,7 @@ pub struct Match<'a> {
 
 impl Match<'_> {
     /// An output on either side is an output.
-    fn role(&self) -> Role {
+    pub fn role(&self) -> Role {
         if self.buffers[0].when == When::Before {
             return Role::Read;
         }
@@ -37,11 +38,24 @@ pub struct Walk<'a, 'c> {
     input: Option<Parting>,
     /// Words of each kernel's structs that have differed without effect: padding, most likely.
     noise: HashSet<(u32, Word)>,
+    /// These two are for [`Inputs`].
+    partners: Vec<[u64; 2]>,
+    names_agree: bool,
+    /// The ids of the programs that have been compared.
+    codes: HashSet<[u32; 2]>,
 }
 
 impl<'a, 'c> Walk<'a, 'c> {
     pub fn new(comparer: &'c Comparer<'c>, pair: Pair<'a>) -> Self {
-        Self { comparer, pair, input: None, noise: HashSet::new() }
+        Self {
+            comparer,
+            pair,
+            input: None,
+            noise: HashSet::new(),
+            partners: Vec::new(),
+            names_agree: true,
+            codes: HashSet::new(),
+        }
     }
 
     pub fn step(&mut self, steps: [&Step; 2], matches: &mut [Match]) -> Result<()> {
@@ -80,7 +94,16 @@ impl<'a, 'c> Walk<'a, 'c> {
                     let (kernel, changes) = (self.pair.sides[0].kernel_name(a.kernel), arguments::changes(a, b));
                     self.pair.harmless_changes = (!changes.is_empty()).then_some((a.number, kernel, changes));
                 }
+                if self.pair.harmless_code.is_none() && self.codes.insert([a.code, b.code]) {
+                    let changes = CodeComparison::of(self.pair.sides, [a, b]).changes;
+                    let kernel = self.pair.sides[0].kernel_name(a.kernel);
+                    self.pair.harmless_code = (!changes.is_empty()).then_some((a.number, kernel, changes));
+                }
             }
+        }
+        self.partners.push([a.number, b.number]);
+        for Match { buffers: [a, b], .. } in &*matches {
+            self.names_agree &= (&a.memory, a.offset) == (&b.memory, b.offset);
         }
         Ok(())
     }
@@ -133,7 +156,8 @@ impl<'a, 'c> Walk<'a, 'c> {
             .comparison
             .map(|it| Detail::of(self.comparer.open(found.buffers.map(Arc::as_ref))?, it.first))
             .transpose()?;
-        let inputs: Vec<_> = matches.iter().filter_map(|found| self.input(found)).collect();
+        let (comparer, partners, names_agree) = (self.comparer, &self.partners, self.names_agree);
+        let inputs = Inputs { comparer, matches, partners, names_agree }.all();
         let has = |state| inputs.iter().any(|input| input.state == state);
         let is_complete = steps.iter().all(|step| step.uses.len() == matches.len() && step.missing() == 0);
         let inputs_equal =
@@ -144,8 +168,11 @@ impl<'a, 'c> Walk<'a, 'c> {
         let (changes, struct_changes) = (arguments::changes(a, b), words.map(|(_, change)| change).collect());
         let may_be_unwritten =
             found.uses.iter().any(|used| matches!(used.prior, Prior::Fresh) && used.before.is_none());
-        Ok(Parting {
+        let parting = Parting {
             first,
+            causes: Vec::new(),
+            code: CodeComparison::with_lines(self.pair.sides, [a, b]),
+            has_same_devices: setup::has_same_devices(self.pair.sides),
             detail,
             inputs_equal,
             inputs,
@@ -153,42 +180,7 @@ impl<'a, 'c> Walk<'a, 'c> {
             struct_changes,
             may_be_unwritten,
             growth: Default::default(),
-        })
-    }
-
-    /// `None` for memory that nothing had written, and for a mere output.
-    fn input(&self, found: &Match) -> Option<Input> {
-        let before = match found.uses.map(|used| &used.prior) {
-            [Prior::Fresh, Prior::Fresh] => return None,
-            _ if found.buffers[0].role == index::Role::Written => return None,
-            [Prior::Known(a), Prior::Known(b)] => Some(self.comparer.compare_live([a, b], found.uses)),
-            _ => None,
         };
-        let state = match (before, &found.verdict) {
-            (_, Verdict::NotCompared(reason)) if *reason == Reason::stated(STRAY) => State::Unknown,
-            (Some(Verdict::Differs(_)), _) if self.comparer.is_workspace(found.buffers[0]) => State::Unknown,
-            (Some(_), Verdict::Differs(_)) if found.role() == Role::Read => State::Differs,
-            (Some(Verdict::Equal(_)), _) if found.buffers[0].inexact => self.estimated_input(found),
-            (Some(Verdict::Equal(_)), _) => State::Equal,
-            (Some(Verdict::Differs(_)), _) => State::Differs,
-            (_, Verdict::Equal(_)) => State::EqualAfterwards,
-            _ => State::Unknown,
-        };
-        let written_by = match &found.uses[0].before.as_ref().unwrap_or(found.buffers[0]).last_write {
-            LastWrite::Launch(number) => Some(format!("launch {number}")),
-            LastWrite::Call(function) => Some(function.clone()),
-            LastWrite::Nothing | LastWrite::Unknown => None,
-        };
-        Some(Input { place: Place::of(self.pair.sides[0], found.buffers[0]), state, written_by })
-    }
-
-    /// A difference in an estimated extent may be the argument's or a neighbour's.
-    fn estimated_input(&self, found: &Match) -> State {
-        match found.uses.map(|used| &used.prior) {
-            [Prior::Known(a), Prior::Known(b)] if matches!(self.comparer.compare([a, b]), Verdict::Equal(_)) => {
-                State::Equal
-            }
-            _ => State::Unknown,
-        }
+        Ok(Parting { causes: parting.find_causes(), ..parting })
     }
 }

@@ -51,6 +51,9 @@ pub struct Launch {
     /// The stable name of the executable graph that this launch is a node of.
     #[serde(skip_serializing_if = "is_default")]
     pub graph: Option<String>,
+    /// The id of its [`super::Code`], or 0 where that is not known.
+    #[serde(skip_serializing_if = "is_default")]
+    pub code: u32,
     /// Present when the launch was captured for replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub capture: Option<Capture>,

@@ -65,6 +65,8 @@ pub enum Event {
         transfer: u64,
     },
     Program(Program),
+    /// Comes before the first launch with its id.
+    Code(Code),
     /// Under `GPUTAP_SOURCE_DIR`: a source that could be replaced, by the name that it would be kept under. Without a
     /// name, some program was made from a binary, and so had no source.
     Source {

@@ -1,8 +1,41 @@
-//! The event that describes a kept OpenCL program or CUDA module.
+//! The events that describe an OpenCL program or a CUDA module.
 
-use super::Api;
+use super::{Api, is_default};
+use crate::hash::Hash;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+/// What tells one program or module from another, whether or not it is kept.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Code {
+    /// From 1 in each process.
+    pub id: u32,
+    /// Of OpenCL C. That of a linked program covers all its parts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub source: Option<Hash>,
+    /// Of all that the source includes, if anything.
+    #[serde(skip_serializing_if = "is_default")]
+    pub headers: Option<Hash>,
+    /// The build may have seen other headers.
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_unseen_headers: bool,
+    /// Of an OpenCL binary, or of PTX, a cubin or a fatbin.
+    #[serde(skip_serializing_if = "is_default")]
+    pub binary: Option<Hash>,
+    /// Without the folders of `-I` where the headers are known, since those change with the installation.
+    #[serde(skip_serializing_if = "is_default")]
+    pub options: String,
+}
+
+impl Code {
+    /// Of their contents alone, since equal headers may lie in other folders. `None` if there are none.
+    pub fn hash_of_headers<'a>(contents: impl Iterator<Item = &'a [u8]>) -> Option<Hash> {
+        let mut hashes: Vec<_> = contents.map(|content| Hash::of(content).0).collect();
+        hashes.sort_unstable();
+        (!hashes.is_empty()).then(|| Hash::of(hashes.as_flattened()))
+    }
+}
 
 /// One build of a program, or one module. Paths start at the process's folder; equal contents share a file.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -215,6 +215,11 @@ impl Settings {
         dumps || self.hash || self.sync || checks
     }
 
+    /// Whether the index gets every launch in scope, with its buffers.
+    pub fn lists_buffers(&self) -> bool {
+        self.dump.is_some() || self.capture.is_some() || self.hash
+    }
+
     /// Whether launches are labelled. That takes time, so it is left out where nothing would show or use the labels.
     pub fn needs_labels(&self) -> bool {
         self.watches_memory() || self.time || self.step_at.is_some() || self.modules.is_some() || !self.steps.is_all()

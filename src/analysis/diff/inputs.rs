@@ -1,0 +1,127 @@
+//! Compares what a launch's buffers held when it began, and tells why one differed.
+
+use super::buffers::{Comparer, Verdict};
+use super::transfers::Upload;
+use super::walk::{Match, STRAY};
+use super::{Cause, Input, State};
+use crate::analysis::history::{Prior, Role, Use};
+use crate::analysis::{Place, Reason};
+use gputap_format::index::{self, LastWrite};
+
+/// Parts of the names of the calls that bring the host's bytes to the device.
+const UPLOADS: [&str; 6] = ["Write", "HtoD", "HtoA", "clCreate", "MapBuffer", "nmap"];
+
+pub struct Inputs<'a> {
+    pub comparer: &'a Comparer<'a>,
+    pub matches: &'a [Match<'a>],
+    /// The numbers of the earlier launches that were compared, in A and in B.
+    pub partners: &'a [[u64; 2]],
+    /// Every earlier buffer had the same name on both sides, so another name means another buffer.
+    pub names_agree: bool,
+}
+
+impl Inputs<'_> {
+    pub fn all(&self) -> Vec<Input> {
+        self.matches.iter().filter_map(|found| self.input(found)).collect()
+    }
+
+    /// `None` for memory that nothing had written, and for a mere output.
+    fn input(&self, found: &Match) -> Option<Input> {
+        let before = match found.uses.map(|used| &used.prior) {
+            [Prior::Fresh, Prior::Fresh] => return None,
+            _ if found.buffers[0].role == index::Role::Written => return None,
+            [Prior::Known(a), Prior::Known(b)] => Some(self.comparer.compare_live([a, b], found.uses)),
+            _ => None,
+        };
+        let uploads = self.uploads(found);
+        let state = match (&before, &found.verdict) {
+            (_, Verdict::NotCompared(reason)) if *reason == Reason::stated(STRAY) => State::Unknown,
+            (Some(Verdict::Differs(_)), _) if self.comparer.is_workspace(found.buffers[0]) => State::Unknown,
+            (Some(_), Verdict::Differs(_)) if found.role() == Role::Read => State::Differs,
+            (Some(Verdict::Equal(_)), _) if found.buffers[0].inexact => self.estimated_input(found),
+            (Some(Verdict::Equal(_)), _) => State::Equal,
+            (Some(Verdict::Differs(_)), _) => State::Differs,
+            (_, Verdict::Equal(_)) => State::EqualAfterwards,
+            _ => uploads.as_ref().map_or(State::Unknown, Upload::compare),
+        };
+        let is_rounded = |verdict: &Verdict| matches!(verdict, Verdict::Equal(Some(errors)) if errors.max_ulp > 0);
+        let causes = match state {
+            State::Differs => self.causes(found, uploads.as_ref()),
+            State::Equal | State::EqualAfterwards if is_rounded(before.as_ref().unwrap_or(&found.verdict)) => {
+                vec![Cause::Input]
+            }
+            _ => Vec::new(),
+        };
+        let [written_by, written_by_b] = found.uses.map(writer);
+        Some(Input {
+            place: Place::of(self.comparer.sides[0], found.buffers[0]),
+            state,
+            written_by,
+            written_by_b,
+            causes,
+        })
+    }
+
+    /// A difference in an estimated extent may be the argument's or a neighbour's.
+    fn estimated_input(&self, found: &Match) -> State {
+        match found.uses.map(|used| &used.prior) {
+            [Prior::Known(a), Prior::Known(b)] if matches!(self.comparer.compare([a, b]), Verdict::Equal(_)) => {
+                State::Equal
+            }
+            _ => State::Unknown,
+        }
+    }
+
+    /// The uploads that last wrote the buffer on the two sides, if the runs have their hashes.
+    fn uploads(&self, found: &Match) -> Option<[Upload; 2]> {
+        (self.comparer.hashes_compare && !found.buffers[0].inexact).then_some(())?;
+        let [a, b] = [0, 1].map(|side| Upload::last_to(self.comparer.sides[side], found.uses[side]));
+        Some([a?, b?])
+    }
+
+    /// For an input that differs. Two causes mean that the runs do not tell which it is.
+    fn causes(&self, found: &Match, uploads: Option<&[Upload; 2]>) -> Vec<Cause> {
+        let is_upload = |write: &LastWrite| matches!(write, LastWrite::Call(function) if UPLOADS.iter().any(|part| function.contains(part)));
+        let writes = found.uses.map(Use::last_write);
+        let of_content = match writes.into_iter().any(is_upload) || uploads.is_some() {
+            true => Cause::Upload,
+            false => Cause::Input,
+        };
+        let [a, b] = found.buffers;
+        // A framework's pool may hand out other places in every run.
+        let is_elsewhere =
+            self.names_agree && !self.comparer.knows_tensors && (&a.memory, a.offset) != (&b.memory, b.offset);
+        match uploads {
+            _ if a.inexact || b.inexact => vec![of_content],
+            _ if self.has_changed_places(found) || self.has_other_writer(writes) => vec![Cause::Binding],
+            Some([ours, theirs]) if ours.number == theirs.number => vec![Cause::Upload],
+            Some([_, theirs]) if theirs.is_unused_by(self.comparer.sides[0], a) => vec![Cause::Binding],
+            None if is_elsewhere => vec![Cause::Binding, of_content],
+            _ => vec![of_content],
+        }
+    }
+
+    /// Whether another argument has what this one should have, and the other way round.
+    fn has_changed_places(&self, found: &Match) -> bool {
+        let contents = |found: &Match| {
+            found.uses.map(|used| if let Prior::Known(buffer) = &used.prior { buffer.hash } else { None })
+        };
+        let [a, b] = contents(found);
+        a.is_some() && b.is_some() && a != b && self.matches.iter().any(|other| contents(other) == [b, a])
+    }
+
+    /// Whether launches wrote it that both runs have, and that are not each other's partners.
+    fn has_other_writer(&self, writes: [&LastWrite; 2]) -> bool {
+        let [&LastWrite::Launch(a), &LastWrite::Launch(b)] = writes else { return false };
+        let position = |side: usize, launch| self.partners.binary_search_by_key(&launch, |pair| pair[side]).ok();
+        position(0, a).zip(position(1, b)).is_some_and(|(ours, theirs)| ours != theirs)
+    }
+}
+
+fn writer(used: &Use) -> Option<String> {
+    match used.last_write() {
+        LastWrite::Launch(number) => Some(format!("launch {number}")),
+        LastWrite::Call(function) => Some(function.clone()),
+        LastWrite::Nothing | LastWrite::Unknown => None,
+    }
+}

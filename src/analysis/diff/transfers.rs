@@ -1,0 +1,105 @@
+//! What the hashes of uploads and read-backs add to a comparison. Runs have them under `--hash` and `--transfers`.
+
+use super::State;
+use crate::analysis::history::Use;
+use crate::run::Process;
+use gputap_format::hash::Hash;
+use gputap_format::index::{Buffer, Direction, LastWrite, Transfer};
+use serde::Serialize;
+
+/// The last write to a launch's buffer before it.
+pub struct Upload {
+    pub number: u64,
+    hash: Hash,
+    /// Counted from the buffer's start.
+    bytes: std::ops::Range<u64>,
+    is_whole: bool,
+}
+
+impl Upload {
+    /// `None` unless that was an upload with a hash, and to no memory outside the buffer.
+    pub fn last_to(process: &Process, used: &Use) -> Option<Self> {
+        let (buffer, LastWrite::Call(function)) = (&used.latest, used.last_write()) else { return None };
+        let end = buffer.offset.saturating_add(buffer.bytes);
+        let is_to_it = |it: &Transfer| {
+            let overlaps = it.offset < end && buffer.offset < it.offset.saturating_add(it.bytes);
+            it.direction == Direction::Upload && it.memory == buffer.memory && overlaps
+        };
+        let earlier = process.read_transfers().flatten().take_while(|it| it.after_launch < buffer.launch);
+        let last = earlier.filter(is_to_it).last().filter(|it| it.function == *function)?;
+        let start = last.offset.checked_sub(buffer.offset)?;
+        let bytes = start..start.checked_add(last.bytes).filter(|&end| end <= buffer.bytes)?;
+        Some(Self { number: last.number, hash: last.hash?, is_whole: bytes == (0..buffer.bytes), bytes })
+    }
+
+    /// What two uploads prove of their buffers.
+    pub fn compare([a, b]: &[Self; 2]) -> State {
+        match () {
+            () if a.bytes != b.bytes => State::Unknown,
+            () if a.hash != b.hash => State::Differs,
+            () if a.is_whole && b.is_whole => State::Equal,
+            () => State::Unknown,
+        }
+    }
+
+    /// Whether the other side had made the very same upload, but to other memory than the buffer that it used.
+    pub fn is_unused_by(&self, other: &Process, used: &Buffer) -> bool {
+        let Some(Ok(theirs)) = other.transfer(self.number) else { return false };
+        let is_elsewhere = theirs.memory != used.memory || theirs.offset.abs_diff(used.offset) >= used.bytes;
+        theirs.hash == Some(self.hash) && theirs.after_launch < used.launch && is_elsewhere
+    }
+}
+
+/// The first read-back that brought other bytes to the host.
+#[derive(Serialize)]
+pub struct ReadBack {
+    pub a: Read,
+    pub b: Read,
+}
+
+#[derive(Serialize)]
+pub struct Read {
+    transfer: u64,
+    function: String,
+    after_launch: u64,
+    memory: String,
+    offset: u64,
+    bytes: u64,
+}
+
+impl ReadBack {
+    /// For processes whose launches are all equal. Their read-backs must come at the same points.
+    pub fn find(sides: [&Process; 2]) -> Option<Self> {
+        let [ours, theirs] =
+            sides.map(|side| side.read_transfers().flatten().filter(|it| it.direction == Direction::ReadBack));
+        // A program that polls reads as often as time allows.
+        let points = |transfer: Transfer| transfer.after_launch;
+        ours.clone().map(points).eq(theirs.clone().map(points)).then_some(())?;
+        let (a, b) = ours.zip(theirs).find(|(a, b)| a.hash.zip(b.hash).is_some_and(|(ours, theirs)| ours != theirs))?;
+        Some(Self { a: a.into(), b: b.into() })
+    }
+
+    pub fn lines(&self) -> Vec<String> {
+        let [a, b] = [&self.a, &self.b];
+        let why = match (&a.memory, a.offset, a.bytes) == (&b.memory, b.offset, b.bytes) {
+            true => "it did not wait for its launch, or something other than a launch wrote those bytes",
+            false => "it was made from another place",
+        };
+        vec![format!("in A, {}", a.text()), format!("in B, {}", b.text()), why.into()]
+    }
+}
+
+impl Read {
+    fn text(&self) -> String {
+        let Self { transfer, function, after_launch, memory, offset, bytes } = self;
+        format!(
+            "transfer {transfer} ({function}) read {bytes} bytes at {offset} of {memory}, after launch {after_launch}"
+        )
+    }
+}
+
+impl From<Transfer> for Read {
+    fn from(Transfer { number, function, after_launch, memory, offset, bytes, .. }: Transfer) -> Self {
+        Self { transfer: number, function, after_launch, memory, offset, bytes }
+    }
+}
