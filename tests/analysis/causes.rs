@@ -103,3 +103,33 @@ fn fewer_work_items_are_the_cause() {
     story(&scratch, "b", "--hash", "a=0 b=0 add:ab:1:50").succeeds();
     answers(&scratch, "diff a b", 1, json!({"causes": ["geometry"]}));
 }
+
+#[test]
+fn a_program_that_is_made_anew_from_its_binary_goes_by_its_source() {
+    let scratch = Scratch::new();
+    for (run, term) in [("a", "1.0f"), ("b", "2.0f")] {
+        coded(&scratch, run, "--hash", &[term]).env("RELOAD", "1").succeeds();
+    }
+    answers(
+        &scratch,
+        "diff a b",
+        1,
+        json!({"cause": "code", "code": {"equal": false, "changes": [{"what": "source"}]}}),
+    );
+}
+
+#[test]
+fn an_input_that_differs_unseen_is_no_nondeterminism() {
+    let drained = ["0", "-DDRAIN"];
+    let signed = ["copysign(1.0f, x[0])", ""];
+    for (flags, args, firsts, cause) in [
+        ("--hash", drained, ["1", "2"], json!("upload")),
+        ("--dump *", drained, ["1", "2"], json!(null)),
+        (BOTH, signed, ["0.0", "-0.0"], json!(null)),
+    ] {
+        let scratch = Scratch::new();
+        coded(&scratch, "a", flags, &args).env("FIRST", firsts[0]).succeeds();
+        coded(&scratch, "b", flags, &args).env("FIRST", firsts[1]).succeeds();
+        answers(&scratch, "diff a b", 1, json!({"cause": cause}));
+    }
+}

@@ -12,7 +12,11 @@ on_both! {
     the_result_of_another_launch
     another_uploaded_buffer
     a_read_back_from_another_buffer
+    a_result_that_went_to_another_buffer
     equal_programs_have_no_cause
+    a_launch_that_only_one_run_has
+    a_writable_input_is_known_by_its_upload
+    read_backs_in_another_order_or_of_memory_that_no_launch_had
 }
 
 const ALL_WAYS: [&str; 3] = ["--hash", "--dump * --transfers", "--dump * --dump-when both"];
@@ -79,10 +83,32 @@ fn a_read_back_from_another_buffer(api: Api) {
     }
 }
 
+fn a_result_that_went_to_another_buffer(api: Api) {
+    let start = "fill a 1; fill b 0; fill c 0; scale a";
+    let programs = [format!("{start} b 2 64; read b 64"), format!("{start} c 2 64; read b 64")];
+    assert_eq!(diff(api, "--hash", [&programs[0], &programs[1]], &[], 1)["cause"], "read_back");
+}
+
 fn equal_programs_have_no_cause(api: Api) {
     let program = "send a 1; scale a b 2 64; add b 1 64; read b 64";
     for flags in ALL_WAYS {
         let answer = diff(api, flags, [program; 2], &[], 0);
         assert_eq!([&answer["cause"], &answer["earlier_code"], &answer["read_back"]], [&Value::Null; 3]);
     }
+}
+
+fn a_launch_that_only_one_run_has(api: Api) {
+    has_causes(api, &ALL_WAYS, ["send a 1; scale a b 2 64", "send a 1; add a 1 64; scale a b 2 64"], &["input"]);
+}
+
+fn a_writable_input_is_known_by_its_upload(api: Api) {
+    let programs = ["send a 1; send b 0; beside b a 2 0", "send a 1; send b 0; beside b a 3 0"];
+    assert_eq!(diff(api, "--dump *", programs, &[], 1)["inputs"][1]["state"], "equal_afterwards");
+    assert_eq!(diff(api, "--hash", programs, &[], 1)["inputs"][1]["state"], "equal");
+}
+
+fn read_backs_in_another_order_or_of_memory_that_no_launch_had(api: Api) {
+    let programs = ["fill a 1; scale a b 2 64; read a 64; read b 64", "fill a 1; scale a b 2 64; read b 64; read a 64"];
+    diff(api, "--hash", programs, &[], 0);
+    diff(api, "--hash", ["ramp a 1 64; fill s 1; read s 64", "ramp a 1 64; fill s 2; read s 64"], &[], 0);
 }

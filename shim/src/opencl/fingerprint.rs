@@ -2,8 +2,22 @@
 
 use super::lineage::{self, Lineage};
 use crate::record::programs;
+use crate::system::{Lock, PerProcess};
 use gputap_format::hash::Hash;
 use gputap_format::index::Code;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+/// What the binaries that the host program has asked for were built from. Two builds of one source can differ, so a
+/// program that is made from such a binary goes by that source.
+static ORIGINS: PerProcess<Lock<HashMap<Hash, Code>>> = PerProcess::new();
+
+pub fn note_binaries(lineage: Arc<Lineage>, hashes: Vec<Hash>) {
+    if let Some((hash, code)) = joined(hashes).zip(describe(&lineage)).filter(|(_, code)| code.source.is_some()) {
+        lineage.handed_out.get_or_init(|| hash);
+        ORIGINS.lock().insert(hash, code);
+    }
+}
 
 /// The id of the program's code in the index, or 0 if we did not see what it was made from.
 pub fn id(program: u64) -> u32 {
@@ -17,6 +31,8 @@ fn describe(lineage: &Lineage) -> Option<Code> {
         headers: build.headers.hash(),
         has_unseen_headers: build.headers.are_in_doubt(),
         options: options(build),
+        // A later run may load it from a cache.
+        binary: lineage.handed_out.get().copied(),
         ..Code::default()
     };
     match &lineage.code {
@@ -24,11 +40,13 @@ fn describe(lineage: &Lineage) -> Option<Code> {
         lineage::Code::Source { .. } => code.source = Some(Hash::of(lineage.source()?)),
         lineage::Code::Binaries { given, is_edited: false } => {
             code.binary = joined(given.iter().map(|(_, binary)| Hash::of(binary)).collect());
+            if let Some(origin) = ORIGINS.lock().get(&code.binary?) {
+                return Some(Code { binary: code.binary, ..origin.clone() });
+            }
         }
         lineage::Code::Linked(parts) => {
             let parts: Vec<_> = parts.iter().map(|part| describe(part)).collect::<Option<_>>()?;
-            code.source = joined(parts.iter().filter_map(|part| part.source).collect());
-            code.binary = joined(parts.iter().filter_map(|part| part.binary).collect());
+            code.source = joined(parts.iter().filter_map(|part| part.source.or(part.binary)).collect());
             let options = parts.iter().map(|part| part.options.as_str()).chain([code.options.as_str()]);
             code.options = Vec::from_iter(options.filter(|options| !options.is_empty())).join(" ");
         }

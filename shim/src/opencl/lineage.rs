@@ -4,6 +4,7 @@ use super::headers::Headers;
 use crate::call::Call;
 use crate::system::{Lock, PerProcess};
 use crate::track::names;
+use gputap_format::hash::Hash;
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use std::cell::RefCell;
@@ -19,6 +20,8 @@ pub struct Lineage {
     pub id: OnceLock<u32>,
     /// See [`super::fingerprint::id`].
     pub code_id: OnceLock<u32>,
+    /// Of the binaries that the host program has asked for.
+    pub handed_out: OnceLock<Hash>,
     /// For each device, what the host program is given in place of an edited binary.
     pub stand_ins: OnceLock<Vec<Vec<u8>>>,
 }

@@ -156,7 +156,7 @@ pub fn create_with_binary(call: &mut Call) {
 }
 
 pub fn get_info(call: &mut Call) {
-    if !may_edit() && !settings().programs {
+    if !may_edit() && !settings().programs && !programs::wants_hashes() {
         return;
     }
     let args::clGetProgramInfo { program, param_name, param_value, .. } = call.args();
@@ -166,7 +166,9 @@ pub fn get_info(call: &mut Call) {
         edits::hide(call, &lineage);
     } else if param_name == CL_PROGRAM_BINARIES && param_value != 0 && call.forward() {
         let binaries = binaries(program).unwrap_or_default();
-        HANDED_OUT.lock().extend(binaries.iter().map(|binary| Hash::of(binary)));
+        let hashes: Vec<_> = binaries.iter().map(|binary| Hash::of(binary)).collect();
+        HANDED_OUT.lock().extend(&hashes);
+        super::fingerprint::note_binaries(lineage, hashes);
     }
 }
 

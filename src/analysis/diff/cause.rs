@@ -1,6 +1,6 @@
 //! What made the first launch with a difference differ.
 
-use super::{Input, Parting, State};
+use super::{Change, Input, Parting, State};
 use crate::analysis::history::Role;
 use serde::Serialize;
 
@@ -25,9 +25,8 @@ impl Parting {
         let mut causes: Vec<_> = self.inputs.iter().flat_map(|input| &input.causes).copied().collect();
         // No output differs, so nothing about the launch itself has mattered.
         if self.first.role != Role::Read {
-            let of_change = |is_argument| if is_argument { Cause::Scalar } else { Cause::Geometry };
-            causes.extend(self.changes.iter().map(|change| of_change(change.what.contains("argument"))));
-            causes.extend((self.code.equal == Some(false)).then_some(Cause::Code));
+            causes.extend(self.changes.iter().map(Cause::of_change));
+            causes.extend((!self.code.changes.is_empty()).then_some(Cause::Code));
             if causes.is_empty() && self.doubts().is_empty() {
                 causes.push(Cause::Nondeterminism);
             }
@@ -39,13 +38,18 @@ impl Parting {
 
     /// What else may be the cause.
     fn doubts(&self) -> Vec<&'static str> {
-        let is_unexplained = |input: &Input| input.state == State::Unknown;
-        let has_unknown_input = self.inputs_equal.is_none() || self.inputs.iter().any(is_unexplained);
+        let is_unknown = |input: &Input| matches!(input.state, State::Unknown | State::EqualAfterwards);
+        let has_other_bits = |input: &Input| input.has_other_bits && input.causes.is_empty();
+        let has_unknown_input = self.inputs.iter().any(is_unknown);
+        let is_code_known = !self.code.changes.is_empty();
         let doubts = [
-            (has_unknown_input, "an input was not recorded, which --dump-when both does"),
+            (has_unknown_input, "what a buffer held beforehand is not known; record with --dump-when both to see it"),
+            (self.inputs_equal.is_none() && !has_unknown_input, "some of its buffers were not compared"),
+            (self.inputs.iter().any(has_other_bits), "an input has other bits, as in 0 and -0, or in unused bytes"),
             (!self.struct_changes.is_empty(), "its structs differ"),
             (!self.has_same_devices, "the devices or their drivers differ"),
-            (self.code.equal.is_none(), "its code could not be compared"),
+            (self.code.equal.is_none() && is_code_known, "two builds of one source can give other binaries"),
+            (self.code.equal.is_none() && !is_code_known, "the runs do not show whether its code is the same"),
             (!self.first.exact, "the difference may be a neighbour's"),
             (self.first.after_graph, "a later node of its graph may have made the difference"),
             (
@@ -58,7 +62,7 @@ impl Parting {
 
     /// The buffer was new memory, and need not differ anywhere that the kernel wrote.
     pub(super) fn is_partly_unwritten(&self) -> bool {
-        let has_cause = self.inputs_equal == Some(false) || !self.changes.is_empty() || self.code.equal == Some(false);
+        let has_cause = self.inputs_equal == Some(false) || !self.changes.is_empty() || !self.code.changes.is_empty();
         self.may_be_unwritten && !has_cause && self.first.comparison.is_none_or(|it| it.count < it.elements)
     }
 
@@ -74,13 +78,21 @@ impl Parting {
                 return ("The kernel is not deterministic: all that it was given is equal.".into(), vec![why.into()]);
             }
             (_, []) => format!("The cause is {names}."),
-            _ => format!("The cause may be {names}, but also:"),
+            _ => format!("The cause may be {names}. That is not proven:"),
         };
         (head, doubts)
     }
 }
 
 impl Cause {
+    fn of_change(change: &Change) -> Self {
+        match () {
+            () if change.a == "NULL" || change.b == "NULL" => Self::Binding,
+            () if change.what.contains("argument") => Self::Scalar,
+            () => Self::Geometry,
+        }
+    }
+
     fn text(self) -> &'static str {
         match self {
             Self::Binding => "another buffer as an argument",
@@ -88,7 +100,7 @@ impl Cause {
             Self::Input => "an input that differed already",
             Self::Code => "the kernel's code",
             Self::Scalar => "a scalar argument",
-            Self::Geometry => "the work size",
+            Self::Geometry => "the work size or offset",
             Self::Nondeterminism => "nondeterminism",
             Self::ReadBack => "a read-back",
             Self::Ending => "how the runs ended",

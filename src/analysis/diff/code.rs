@@ -14,7 +14,7 @@ const MOST_LINES: usize = 40;
 
 #[derive(Clone, Default, Serialize)]
 pub struct CodeComparison {
-    /// `None` where a run does not show what its program was made from.
+    /// `None` where a run does not show what its program was made from, or only binaries differ.
     pub equal: Option<bool>,
     pub changes: Vec<Change>,
     /// Where both runs keep them: the lines of the sources and headers that differ.
@@ -24,18 +24,26 @@ pub struct CodeComparison {
 impl CodeComparison {
     pub fn of(sides: [&Process; 2], launches: [&Launch; 2]) -> Self {
         let Some([a, b]) = codes(sides, launches) else { return Self::default() };
-        // One may have come from a cache, and each device has binaries of its own.
-        let is_alike = (a.source.is_some(), a.binary.is_some()) == (b.source.is_some(), b.binary.is_some())
-            && (a.binary == b.binary || super::setup::has_same_devices(sides));
-        if !is_alike {
-            return Self::default();
+        match (a.source.zip(b.source), a.binary.zip(b.binary)) {
+            (_, Some((ours, theirs))) if ours == theirs => Self { equal: Some(true), ..Self::default() },
+            (Some(_), _) => Self::of_sources(a, b),
+            // Each kind of device has binaries of its own.
+            (None, Some(_)) if super::setup::has_same_devices(sides) => {
+                let changes = Vec::from_iter(Change::of("binary", hash_text(a.binary), hash_text(b.binary)));
+                Self { equal: None, changes, lines: Vec::new() }
+            }
+            _ => Self::default(),
         }
-        let hashes =
-            [("source", a.source, b.source), ("headers", a.headers, b.headers), ("binary", a.binary, b.binary)];
-        let hashes = hashes.into_iter().filter_map(|(what, a, b)| Change::of(what, hash_text(a), hash_text(b)));
-        let [ours, theirs] =
-            [a, b].map(|code| if code.options.is_empty() { "none".into() } else { code.options.clone() });
-        let changes: Vec<_> = hashes.chain(Change::of("build options", ours, theirs)).collect();
+    }
+
+    fn of_sources(a: &Code, b: &Code) -> Self {
+        let options = |code: &Code| if code.options.is_empty() { "none".into() } else { code.options.clone() };
+        let changes = [
+            Change::of("source", hash_text(a.source), hash_text(b.source)),
+            Change::of("headers", hash_text(a.headers), hash_text(b.headers)),
+            Change::of("build options", options(a), options(b)),
+        ];
+        let changes: Vec<_> = changes.into_iter().flatten().collect();
         let is_sure = !changes.is_empty() || !(a.has_unseen_headers || b.has_unseen_headers);
         Self { equal: is_sure.then_some(changes.is_empty()), changes, lines: Vec::new() }
     }

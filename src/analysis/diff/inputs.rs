@@ -6,6 +6,7 @@ use super::walk::{Match, STRAY};
 use super::{Cause, Input, State};
 use crate::analysis::history::{Prior, Role, Use};
 use crate::analysis::{Place, Reason};
+use gputap_format::hash::Hash;
 use gputap_format::index::{self, LastWrite};
 
 /// Parts of the names of the calls that bring the host's bytes to the device.
@@ -27,25 +28,30 @@ impl Inputs<'_> {
 
     /// `None` for memory that nothing had written, and for a mere output.
     fn input(&self, found: &Match) -> Option<Input> {
+        let is_other_image = found.buffers[0].image != found.buffers[1].image;
         let before = match found.uses.map(|used| &used.prior) {
+            _ if is_other_image => None,
             [Prior::Fresh, Prior::Fresh] => return None,
             _ if found.buffers[0].role == index::Role::Written => return None,
             [Prior::Known(a), Prior::Known(b)] => Some(self.comparer.compare_live([a, b], found.uses)),
             _ => None,
         };
         let uploads = self.uploads(found);
+        let of_uploads = uploads.as_ref().map_or(State::Unknown, Upload::compare);
         let state = match (&before, &found.verdict) {
+            _ if is_other_image => State::Differs,
             (_, Verdict::NotCompared(reason)) if *reason == Reason::stated(STRAY) => State::Unknown,
             (Some(Verdict::Differs(_)), _) if self.comparer.is_workspace(found.buffers[0]) => State::Unknown,
             (Some(_), Verdict::Differs(_)) if found.role() == Role::Read => State::Differs,
             (Some(Verdict::Equal(_)), _) if found.buffers[0].inexact => self.estimated_input(found),
             (Some(Verdict::Equal(_)), _) => State::Equal,
             (Some(Verdict::Differs(_)), _) => State::Differs,
-            (_, Verdict::Equal(_)) => State::EqualAfterwards,
-            _ => uploads.as_ref().map_or(State::Unknown, Upload::compare),
+            (_, Verdict::Equal(_)) if of_uploads == State::Unknown => State::EqualAfterwards,
+            _ => of_uploads,
         };
         let is_rounded = |verdict: &Verdict| matches!(verdict, Verdict::Equal(Some(errors)) if errors.max_ulp > 0);
         let causes = match state {
+            State::Differs if is_other_image => vec![Cause::Binding],
             State::Differs => self.causes(found, uploads.as_ref()),
             State::Equal | State::EqualAfterwards if is_rounded(before.as_ref().unwrap_or(&found.verdict)) => {
                 vec![Cause::Input]
@@ -58,6 +64,7 @@ impl Inputs<'_> {
             state,
             written_by,
             written_by_b,
+            has_other_bits: matches!(contents(found), [Some(a), Some(b)] if a != b),
             causes,
         })
     }
@@ -83,7 +90,10 @@ impl Inputs<'_> {
     fn causes(&self, found: &Match, uploads: Option<&[Upload; 2]>) -> Vec<Cause> {
         let is_upload = |write: &LastWrite| matches!(write, LastWrite::Call(function) if UPLOADS.iter().any(|part| function.contains(part)));
         let writes = found.uses.map(Use::last_write);
-        let of_content = match writes.into_iter().any(is_upload) || uploads.is_some() {
+        let is_extra =
+            |side: usize| matches!(*writes[side], LastWrite::Launch(it) if self.position(side, it).is_none());
+        let is_from_host = writes.into_iter().any(is_upload) && !(0..2).any(is_extra);
+        let of_content = match is_from_host || uploads.is_some() {
             true => Cause::Upload,
             false => Cause::Input,
         };
@@ -103,9 +113,6 @@ impl Inputs<'_> {
 
     /// Whether another argument has what this one should have, and the other way round.
     fn has_changed_places(&self, found: &Match) -> bool {
-        let contents = |found: &Match| {
-            found.uses.map(|used| if let Prior::Known(buffer) = &used.prior { buffer.hash } else { None })
-        };
         let [a, b] = contents(found);
         a.is_some() && b.is_some() && a != b && self.matches.iter().any(|other| contents(other) == [b, a])
     }
@@ -113,9 +120,18 @@ impl Inputs<'_> {
     /// Whether launches wrote it that both runs have, and that are not each other's partners.
     fn has_other_writer(&self, writes: [&LastWrite; 2]) -> bool {
         let [&LastWrite::Launch(a), &LastWrite::Launch(b)] = writes else { return false };
-        let position = |side: usize, launch| self.partners.binary_search_by_key(&launch, |pair| pair[side]).ok();
-        position(0, a).zip(position(1, b)).is_some_and(|(ours, theirs)| ours != theirs)
+        self.position(0, a).zip(self.position(1, b)).is_some_and(|(ours, theirs)| ours != theirs)
     }
+
+    /// Among the partners.
+    fn position(&self, side: usize, launch: u64) -> Option<usize> {
+        self.partners.binary_search_by_key(&launch, |pair| pair[side]).ok()
+    }
+}
+
+/// The hashes of what the buffer held when the launch began.
+fn contents(found: &Match) -> [Option<Hash>; 2] {
+    found.uses.map(|used| if let Prior::Known(buffer) = &used.prior { buffer.hash } else { None })
 }
 
 fn writer(used: &Use) -> Option<String> {

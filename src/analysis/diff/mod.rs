@@ -174,6 +174,9 @@ pub struct Input {
     /// What last wrote it in A: `launch 3`, or a function's name.
     pub written_by: Option<String>,
     pub written_by_b: Option<String>,
+    /// Its hashes differ, whether or not its values do.
+    #[serde(skip)]
+    pub has_other_bits: bool,
     /// Why it differs, if only within the tolerance.
     pub causes: Vec<Cause>,
 }

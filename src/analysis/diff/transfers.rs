@@ -6,13 +6,16 @@ use crate::run::Process;
 use gputap_format::hash::Hash;
 use gputap_format::index::{Buffer, Direction, LastWrite, Transfer};
 use serde::Serialize;
+use std::cell::LazyCell;
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 /// The last write to a launch's buffer before it.
 pub struct Upload {
     pub number: u64,
     hash: Hash,
     /// Counted from the buffer's start.
-    bytes: std::ops::Range<u64>,
+    bytes: Range<u64>,
     is_whole: bool,
 }
 
@@ -75,17 +78,57 @@ impl ReadBack {
         // A program that polls reads as often as time allows.
         let points = |transfer: Transfer| transfer.after_launch;
         ours.clone().map(points).eq(theirs.clone().map(points)).then_some(())?;
-        let (a, b) = ours.zip(theirs).find(|(a, b)| a.hash.zip(b.hash).is_some_and(|(ours, theirs)| ours != theirs))?;
-        Some(Self { a: a.into(), b: b.into() })
+        let results = sides.map(|side| LazyCell::new(move || Results::of(side)));
+        let mut pairs = ours.zip(theirs).peekable();
+        while let Some(point) = pairs.peek().map(|pair| pair.0.after_launch) {
+            // Threads read in any order.
+            let (a, b): (Vec<_>, Vec<_>) =
+                std::iter::from_fn(|| pairs.next_if(|it| it.0.after_launch == point)).unzip();
+            let hashes = [&a, &b].map(|reads| HashSet::from_iter(reads.iter().map(|read| read.hash)));
+            let news = |side: usize, reads: Vec<Transfer>| {
+                let others: &HashSet<_> = &hashes[1 - side];
+                let is_news =
+                    |read: &Transfer| read.hash.is_some() && !others.contains(&read.hash) && !others.contains(&None);
+                let news = reads.into_iter().filter(is_news).map(|read| (results[side].has(&read), read));
+                news.min_by_key(|(is_result, _)| !is_result)
+            };
+            if let Some(((is_result, a), (is_result_b, b))) = news(0, a).zip(news(1, b))
+                && (is_result || is_result_b)
+            {
+                return Some(Self { a: a.into(), b: b.into() });
+            }
+        }
+        None
     }
 
     pub fn lines(&self) -> Vec<String> {
         let [a, b] = [&self.a, &self.b];
         let why = match (&a.memory, a.offset, a.bytes) == (&b.memory, b.offset, b.bytes) {
-            true => "it did not wait for its launch, or something other than a launch wrote those bytes",
+            true => "it did not wait for its launch, or an upload, a copy or a launch wrote there in only one run",
             false => "it was made from another place",
         };
         vec![format!("in A, {}", a.text()), format!("in B, {}", b.text()), why.into()]
+    }
+}
+
+/// The memory that launches have had. Any other may hold bytes that nothing wrote, as a staging buffer does.
+struct Results(HashMap<String, HashMap<Range<u64>, u64>>);
+
+impl Results {
+    /// By memory object: its parts, each with the first launch that had it.
+    fn of(process: &Process) -> Self {
+        let mut parts = HashMap::<_, HashMap<_, _>>::new();
+        for buffer in process.launches.iter().flat_map(|launch| launch.buffers) {
+            let bytes = buffer.offset..buffer.offset.saturating_add(buffer.bytes);
+            parts.entry(buffer.memory.clone()).or_default().entry(bytes).or_insert(buffer.launch);
+        }
+        Self(parts)
+    }
+
+    fn has(&self, read: &Transfer) -> bool {
+        let end = read.offset.saturating_add(read.bytes);
+        let mut parts = self.0.get(&read.memory).into_iter().flatten();
+        parts.any(|(part, &launch)| launch <= read.after_launch && part.start <= read.offset && end <= part.end)
     }
 }
 

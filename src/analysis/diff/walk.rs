@@ -95,9 +95,9 @@ impl<'a, 'c> Walk<'a, 'c> {
                     self.pair.harmless_changes = (!changes.is_empty()).then_some((a.number, kernel, changes));
                 }
                 if self.pair.harmless_code.is_none() && self.codes.insert([a.code, b.code]) {
-                    let changes = CodeComparison::of(self.pair.sides, [a, b]).changes;
+                    let CodeComparison { equal, changes, .. } = CodeComparison::of(self.pair.sides, [a, b]);
                     let kernel = self.pair.sides[0].kernel_name(a.kernel);
-                    self.pair.harmless_code = (!changes.is_empty()).then_some((a.number, kernel, changes));
+                    self.pair.harmless_code = (equal == Some(false)).then_some((a.number, kernel, changes));
                 }
             }
         }

@@ -1,6 +1,7 @@
 /* `coded TERM [OPTIONS]` launches one kernel that adds TERM to 64 ones, and reads the result.
  * TERM may use `header`, which is in term.h of the working directory, and `chance`, which differs in every run.
- * With PARTS set, the program is compiled and then linked. */
+ * With PARTS set, the program is compiled and then linked. With RELOAD set, it is made anew from its binary.
+ * FIRST is the input's first value, and with DRAIN defined the kernel clears that input. */
 #include "cl.h"
 #include <string.h>
 #include <sys/mman.h>
@@ -13,9 +14,10 @@ int main(int argc, char **argv) {
     char source[1000];
     snprintf(source, sizeof source,
              "%s\n"
-             "kernel void add(global const float *x, global float *y, ulong address) {\n"
+             "kernel void add(global float *x, global float *y, ulong address) {\n"
              "    int chance = *(global int *)address;\n"
              "    y[get_global_id(0)] = x[get_global_id(0)] + %s;\n"
+             "#ifdef DRAIN\n x[get_global_id(0)] = 0;\n#endif\n"
              "}\n",
              strstr(argv[1], "header") ? "#include \"term.h\"" : "", argv[1]);
     const char *text = source, *options = argc > 2 ? argv[2] : NULL;
@@ -27,8 +29,17 @@ int main(int argc, char **argv) {
     } else {
         program = cl_build(cl, source, options);
     }
+    if (getenv("RELOAD")) {
+        size_t size;
+        CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARY_SIZES, sizeof size, &size, NULL));
+        const unsigned char *binary = malloc(size);
+        CHECK(clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof binary, &binary, NULL));
+        program = clCreateProgramWithBinary(cl.context, 1, &cl.device, &size, &binary, NULL, NULL);
+        CHECK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+    }
     float ones[COUNT], zeros[COUNT] = {0};
     for (int at = 0; at < COUNT; at++) ones[at] = 1;
+    if (getenv("FIRST")) ones[0] = strtof(getenv("FIRST"), NULL);
     cl_mem x = clCreateBuffer(cl.context, CL_MEM_COPY_HOST_PTR, sizeof ones, ones, NULL);
     cl_mem y = clCreateBuffer(cl.context, CL_MEM_COPY_HOST_PTR, sizeof zeros, zeros, NULL);
     /* PoCL's device is this process, so a kernel can read memory that is no argument. */

@@ -20,7 +20,7 @@ pub struct Code {
     /// The build may have seen other headers.
     #[serde(skip_serializing_if = "is_default")]
     pub has_unseen_headers: bool,
-    /// Of an OpenCL binary, or of PTX, a cubin or a fatbin.
+    /// Of PTX, a cubin or a fatbin, or of the OpenCL binary that the host program gave or asked for.
     #[serde(skip_serializing_if = "is_default")]
     pub binary: Option<Hash>,
     /// Without the folders of `-I` where the headers are known, since those change with the installation.
