@@ -21,7 +21,7 @@ def _executable() -> str:
     return next((str(file.locate()) for file in installed if file.match("bin/gputap")), "gputap")
 
 
-def rows(*args: str) -> Iterator[dict[str, Any]]:
+def rows(*args: str, statuses: tuple[int, ...] = (0,)) -> Iterator[dict[str, Any]]:
     """The JSON lines of a command. What it says about gaps in the run goes to stderr."""
     with tempfile.TemporaryFile() as messages:
         try:
@@ -32,7 +32,7 @@ def rows(*args: str) -> Iterator[dict[str, Any]]:
             yield from map(json.loads, command.stdout or [])
         messages.seek(0)
         said = messages.read().decode(errors="replace")
-    if command.returncode != 0:
+    if command.returncode not in statuses:
         raise Error(said.strip().removeprefix("[gputap] "))
     sys.stderr.write(said)
 

@@ -106,10 +106,21 @@ class Run:
         """Compares it with another run. `flags` are those of `gputap diff`, such as "--rtol=1e-5"."""
         return Answer(verdict("diff", str(self.path), str(other.path), *self._process, *other._process, *flags))
 
+    def values(self, *flags: str) -> list[dict[str, Any]]:
+        """The rows of `gputap values`, as pandas and Polars take them. `flags` are its own, such as "--by=module"."""
+        return list(rows("values", *self._choice, *flags))
+
+    def findings(self, *flags: str) -> list[dict[str, Any]]:
+        """The rows of `gputap findings`. An incomplete verdict raises, unless `flags` has "--allow-gaps"."""
+        return list(rows("findings", *self._choice, *flags, statuses=(0, 1)))
+
     def dumps(self, *flags: str) -> list[Dump]:
-        """All dumps in order, with those that were skipped. `flags` choose among them, such as "--steps=3"."""
+        """The launches' dumps in order, with those that were skipped. `flags` choose some, such as "--steps=3"."""
         dumps = []
         for row in rows("dumps", *self._choice, *flags):
+            # An upload or a read-back belongs to no launch.
+            if "transfer" in row:
+                continue
             row["parts"] = [self.path / part for part in row["parts"]]
             values = {each.name: row[each.name] for each in fields(Dump)}
             values.update({name: tuple(value) for name, value in values.items() if isinstance(value, list)})
@@ -129,6 +140,5 @@ class Run:
             for row in call["launches"]:
                 launch(call["process"], call["rank"], row)
         for dump in self.dumps():
-            if dump.launch is not None:
-                launch(dump.process, dump.rank, vars(dump)).dumps.append(dump)
+            launch(dump.process, dump.rank, vars(dump)).dumps.append(dump)
         return [found[key] for key in sorted(found)]

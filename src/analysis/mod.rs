@@ -11,6 +11,7 @@ mod rerun;
 mod sequence;
 mod tally;
 mod typing;
+pub mod values;
 
 pub use crate::run::Scope;
 pub use arguments::Place;

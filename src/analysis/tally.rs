@@ -131,6 +131,11 @@ impl Tally {
         self.missed.iter().map(gap).collect()
     }
 
+    /// `HEAD 3 buffers: only hashed`, for each reason.
+    pub fn passed_over_lines(&self, head: &str) -> impl Iterator<Item = String> {
+        self.reasons.iter().map(move |(reason, &count)| format!("{head} {}: {reason}", counted(count, "buffer")))
+    }
+
     /// `done` is `Examined` or `Compared`, and `not_done` its opposite.
     pub fn tell(&self, document: &mut Document, done: &str, not_done: &str) {
         let examined = counted(self.examined, "buffer");

@@ -28,6 +28,7 @@ mod set;
 mod show;
 mod stats;
 mod timeline;
+mod values;
 
 /// Traces OpenCL and CUDA programs, dumps their buffers and explains what went wrong.
 #[derive(Parser)]
@@ -46,6 +47,7 @@ enum Command {
     Dumps(dumps::Args),
     Show(show::Args),
     Export(export::Args),
+    Values(values::Args),
     Nan(nan::Args),
     Diff(diff::Args),
     Replay(replay::Args),
@@ -70,6 +72,7 @@ impl Command {
             Command::Dumps(args) => dumps::run(args),
             Command::Show(args) => show::run(args),
             Command::Export(args) => export::run(args),
+            Command::Values(args) => values::run(args),
             Command::Nan(args) => nan::run(args),
             Command::Diff(args) => diff::run(args),
             Command::Replay(args) => replay::run(args),

@@ -22,7 +22,7 @@ pub use dump::{Dump, Identity, Patch, Shape};
 pub use fields::Fields;
 pub use integrity::Integrity;
 pub use invalid::{Invalid, Matches, Search, find_invalid};
-pub use number::{Element, Value, decode, rounded};
+pub use number::{Element, Value, decode, rounded, smallest_normal};
 pub use places::Places;
 pub use progress::Progress;
 pub use statistics::{Histogram, Statistics};

@@ -82,7 +82,7 @@ pub(super) fn ordinals(number: Number, bytes: &[u8], out: &mut Vec<i64>) {
 }
 
 /// Nonzero values below this are subnormal.
-pub(super) fn smallest_normal(number: Number) -> f64 {
+pub fn smallest_normal(number: Number) -> f64 {
     match number {
         Number::F8E4M3 => 1.0 / 64.0,
         Number::F8E5M2 | Number::F16 => 1.0 / 16384.0,

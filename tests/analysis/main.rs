@@ -11,6 +11,7 @@ mod files;
 mod nan;
 mod pools;
 mod types;
+mod values;
 mod verdicts;
 
 use serde_json::Value;

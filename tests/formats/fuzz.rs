@@ -10,13 +10,15 @@ use std::fs;
 use std::ops::Range;
 
 /// `GOOD` is the undamaged run, and `DUMP` a file of the damaged one.
-const READERS: [&str; 16] = [
+const READERS: [&str; 18] = [
     "log r --times",
     "log r --json",
     "dumps r --hashes",
     "findings r",
     "stats r",
     "stats r --loop add --skip 1",
+    "values r",
+    "values r --by step -o out/values.parquet",
     "nan r",
     "diff r GOOD",
     "diff GOOD r",

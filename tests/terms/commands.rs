@@ -150,3 +150,27 @@ fn columns_line_up_behind_long_and_wide_names() {
         assert_eq!(starts(cell), vec![starts(head)[0]; count], "{text}");
     }
 }
+
+#[test]
+fn values_are_summed_by_module_without_a_views_gaps() {
+    let scratch = Scratch::new();
+    model::dumped(&scratch, "run", |_| {});
+    // Each output holds 1 to 6, in each of three steps.
+    let modules = rows(&scratch, "values run --by module");
+    assert_eq!(column(&modules, "module"), json!(["encoder.埋め込み", "decoder.ffn", "decoder"]));
+    assert_has(&modules[2], json!({"phase": "backward", "buffers": 3, "count": 18, "nan": 0, "min": 1.0, "max": 6.0}));
+    assert_eq!(column(&rows(&scratch, "values run --by step --modules decoder"), "buffers"), json!([2, 2, 2]));
+    assert_has(&rows(&scratch, "values run --launch 5")[0], fifth());
+}
+
+#[test]
+fn a_name_that_looks_like_a_formula_stays_text_in_a_csv() {
+    let scratch = Scratch::new();
+    let mut run = model::process(&scratch, "run", &[]);
+    let launched = run.launch("=SUM(1,\"2\")", queue(1), None);
+    model::dump(&mut run, launched, |output| output[0] = -1.0);
+    run.exit();
+    gputap(&scratch, "values run -o table.csv", 0);
+    let table = std::fs::read_to_string(scratch.join("table.csv")).unwrap();
+    assert!(table.contains(r#","'=SUM(1,""2"")","#) && table.contains(",-1.0,6.0,"), "{table}");
+}
