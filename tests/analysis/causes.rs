@@ -133,3 +133,11 @@ fn an_input_that_differs_unseen_is_no_nondeterminism() {
         answers(&scratch, "diff a b", 1, json!({"cause": cause}));
     }
 }
+
+#[test]
+fn runs_of_unrelated_programs_have_nothing_to_compare() {
+    let scratch = Scratch::new();
+    coded(&scratch, "a", "--hash", &["1.0f"]).succeeds();
+    scratch.run(&["-o", "b", "--hash"], opencl_program("examples/nan_hunt.c")).succeeds();
+    gputap(&scratch, "diff a b").exits(2).says("the runs have no kernel in common");
+}

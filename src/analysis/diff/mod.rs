@@ -38,7 +38,7 @@ use crate::run::{LaunchLabels, Process, Run};
 use anyhow::Result;
 use gputap_format::index::{Concern, Gap, When};
 use serde::Serialize;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 #[derive(Default, clap::Args)]
 pub struct Options {
@@ -250,6 +250,11 @@ fn workers(run: &Run) -> Vec<((Option<u32>, u32), &Process)> {
     workers.map(|it| ((it.info.rank, *seen.entry(it.info.rank).and_modify(|n| *n += 1).or_insert(0)), it)).collect()
 }
 
+fn has_no_kernel_in_common([a, b]: [&Process; 2]) -> bool {
+    let ours: HashSet<_> = a.kernels.values().map(|kernel| &kernel.name).collect();
+    !b.kernels.values().any(|kernel| ours.contains(&kernel.name))
+}
+
 impl<'a> Diff<'a> {
     pub fn is_found(&self) -> bool {
         self.ending.is_some() || self.pairs.iter().any(|pair| pair.parting.is_some() || pair.read_back.is_some())
@@ -301,6 +306,10 @@ impl<'a> Diff<'a> {
 
     fn gaps(&self, runs: [&Run; 2], scope: &Scope) -> Vec<Gap> {
         let mut gaps = Vec::new();
+        if !self.pairs.is_empty() && self.pairs.iter().all(|pair| has_no_kernel_in_common(pair.sides)) {
+            let message = "the runs have no kernel in common, so nothing was compared";
+            gaps.push(Gap::new(message, &[Concern::Buffers], "name two runs of one program"));
+        }
         let distinct = if std::ptr::eq(runs[0], runs[1]) { &runs[..1] } else { &runs[..] };
         for run in distinct {
             let locate = |gap: Gap| Gap { message: format!("in {}, {}", run.path.display(), gap.message), ..gap };
