@@ -44,8 +44,18 @@ typedef struct {
     uint first, end, step;
 } Share;
 
+// A CPU's threads each take a run of work-items. Tasks take turns there, or one with nothing to scan would idle a thread.
+#ifdef CONTIGUOUS
+static uint place(void) { return get_global_id(1) * get_global_size(0) + get_global_id(0); }
+static uint own_task(void) { return place() % get_global_size(1); }
+static uint own_item(void) { return place() / get_global_size(1); }
+#else
+static uint own_task(void) { return get_global_id(1); }
+static uint own_item(void) { return get_global_id(0); }
+#endif
+
 static Share share_of(uint count) {
-    uint item = get_global_id(0), items = get_global_size(0);
+    uint item = own_item(), items = get_global_size(0);
 #ifdef CONTIGUOUS
     uint each = (count + items - 1) / items;
     Share share = {min(item * each, count), min((item + 1) * each, count), 1};
@@ -281,7 +291,7 @@ __attribute__((reqd_work_group_size(GROUP, 1, 1)))
 #endif
 kernel void gputap_probe(global Task *tasks, uint first_task, global uchar *marks,
                          global uchar *reserve EACH_BUFFER(PARAMETER)) {
-    global Task *task = tasks + first_task + get_global_id(1);
+    global Task *task = tasks + first_task + own_task();
     global const uchar *data = 0;
     EACH_BUFFER(CHOOSE)
     data += task->skip;
