@@ -5,6 +5,7 @@ use crate::run::Process;
 use gputap_format::chains::Operand;
 use gputap_format::element::ElementType;
 use gputap_format::index::{Arg, ArgValue, Buffer, Launch, Role, bracketed};
+use gputap_format::settings::ArgSelector;
 use gputap_format::text::printable;
 use gputap_format::{c_types, scalar};
 use serde::Serialize;
@@ -27,6 +28,12 @@ pub fn launch_spot(process: &Process, launch: u64, kernel: u32) -> String {
 pub fn buffer_spot(process: &Process, buffer: &Buffer) -> String {
     let kernel = process.launches.kernel_of(buffer.launch).unwrap_or(0);
     format!("{} of {}", Place::of(process, buffer), launch_spot(process, buffer.launch, kernel))
+}
+
+/// Whether `--arg` means this buffer: by its number, its parameter's name or its tensor's.
+pub fn is_meant(arg: &ArgSelector, launch: &Launch, buffer: &Buffer) -> bool {
+    let name = launch.args.get(buffer.arg as usize).and_then(|arg| arg.name.as_deref());
+    [name, buffer.tensor.as_deref()].into_iter().any(|name| arg.matches(buffer.arg, buffer.arg_offset, name))
 }
 
 /// An argument that is a buffer. It shows as `argument 2 "out" (mem3)`, or as `embed.weight, f16[8, 512] (argument 2)`.

@@ -1,6 +1,6 @@
 //! Which dumps `show` and `export` work on, and how they and `diff` read a file.
 
-use crate::analysis::{Place, Scope, Typing};
+use crate::analysis::{Place, Scope, Typing, is_meant};
 use crate::data::{Dump, Integrity};
 use crate::run::{Has, LaunchLabels, Process, Run, RunArgs, RunBuffer};
 use anyhow::{Context, Result, bail, ensure};
@@ -221,10 +221,9 @@ impl Selection {
             }
             None => both || buffer.when == When::After || !launch.buffers.iter().any(is_replaced),
         };
-        let name = launch.info.args.get(buffer.arg as usize).and_then(|arg| arg.name.as_deref());
         let tensor = buffer.tensor.as_deref();
         let is_argument = match &self.arg {
-            Some(arg) => [name, tensor].into_iter().any(|name| arg.matches(buffer.arg, buffer.arg_offset, name)),
+            Some(arg) => is_meant(arg, &launch.info, buffer),
             // There is nothing to show of scratch memory, and that is no error.
             None => !buffer.excused || !buffer.parts.is_empty(),
         };

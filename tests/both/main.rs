@@ -62,7 +62,7 @@ rows! {
     inf_born inf_by_overflow inf_inherited inf_then_nan chain_from_an_overflow chain_beside_a_mask chain_from_a_mask
     chain_through_a_copy chain_absorbed chain_read_back_and_overwritten chain_not_read_back chain_behind_a_self_test
     chain_before_one_that_dies chain_born_twice_at_one_site chain_over_an_older_one
-    chain_over_an_older_infinity inf_over_an_older_one chain_from_an_overflow_under_a_mask
+    chain_over_an_older_infinity inf_over_an_older_one chain_from_an_overflow_after_an_unused_mask
     chain_in_a_buffer_that_is_used_again chain_out_of_scope range
     range_is_no_infinity range_of_integers bounds_behind bounds_before bounds_repeated uninit_input uninit_read_back
     uninit_sum leaks all_checks_at_once evidence evidence_with_its_input evidence_that_is_overwritten

@@ -228,8 +228,8 @@ TABLE = {
         "fill c 1; poke c 2 [inf|0]; fill a 1; ramp b [-5|1] 64; divide a b c 64",
         [inf(1, "poke", arg=0, element=2, fate="absorbed"), inf(3, "divide", arg=2, element=5)],
     ),
-    # Launch 1 makes a mask, and the overflow lies elsewhere.
-    "chain_from_an_overflow_under_a_mask": Row(
+    # Launch 1 makes a mask that no later launch reads.
+    "chain_from_an_overflow_after_an_unused_mask": Row(
         "--check nan",
         "fill a 1; poke a 3 -inf; fill b 1; put b 40 [1e38|1]; fill c 0; scale b c 1e9 64; fill d 1; divide c c d 64",
         [nan(3, "divide", arg=2, element=40)],

@@ -100,6 +100,11 @@ impl Number {
         within
     }
 
+    /// A float type's greatest finite value.
+    pub fn largest(self) -> f64 {
+        self.value(&self.magnitude_within(f64::MAX).to_le_bytes())
+    }
+
     pub fn name(self) -> &'static str {
         SPELLINGS[self as usize].1[0]
     }

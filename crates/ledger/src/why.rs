@@ -277,7 +277,7 @@ impl<'a> Comparison<'a> {
         let by_operator = (GROWING.contains(&self.operator) && !has_no_inputs).then(|| (Reason::Overflow, Vec::new()));
         by_operator.or_else(|| self.find(Reason::ZeroInput, false, divides, |a, _| a == 0.0)).or_else(|| {
             // The infinities are where an input is largest, and so large that at least its exponential overflows.
-            let too_large = number.value(&number.magnitude_within(f64::MAX).to_le_bytes()).ln();
+            let too_large = number.largest().ln();
             let is_largest = |&at: &usize| {
                 let bad = self.columns[at].values.iter().zip(&self.is_bad).filter(|(_, is_bad)| **is_bad);
                 let least = bad.filter_map(|(value, _)| value.map(f64::abs)).fold(f64::INFINITY, f64::min);

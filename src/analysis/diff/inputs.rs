@@ -8,6 +8,7 @@ use crate::analysis::history::{Prior, Role, Use};
 use crate::analysis::{Place, Reason};
 use gputap_format::hash::Hash;
 use gputap_format::index::{self, LastWrite};
+use std::cell::LazyCell;
 
 /// Parts of the names of the calls that bring the host's bytes to the device.
 const UPLOADS: [&str; 6] = ["Write", "HtoD", "HtoA", "clCreate", "MapBuffer", "nmap"];
@@ -36,8 +37,9 @@ impl Inputs<'_> {
             [Prior::Known(a), Prior::Known(b)] => Some(self.comparer.compare_live([a, b], found.uses)),
             _ => None,
         };
-        let uploads = self.uploads(found);
-        let of_uploads = uploads.as_ref().map_or(State::Unknown, Upload::compare);
+        // It reads all transfers of both runs.
+        let uploads = LazyCell::new(|| self.uploads(found));
+        let of_uploads = || uploads.as_ref().map_or(State::Unknown, Upload::compare);
         let state = match (&before, &found.verdict) {
             _ if is_other_image => State::Differs,
             (_, Verdict::NotCompared(reason)) if *reason == Reason::stated(STRAY) => State::Unknown,
@@ -46,8 +48,8 @@ impl Inputs<'_> {
             (Some(Verdict::Equal(_)), _) if found.buffers[0].inexact => self.estimated_input(found),
             (Some(Verdict::Equal(_)), _) => State::Equal,
             (Some(Verdict::Differs(_)), _) => State::Differs,
-            (_, Verdict::Equal(_)) if of_uploads == State::Unknown => State::EqualAfterwards,
-            _ => of_uploads,
+            (_, Verdict::Equal(_)) if of_uploads() == State::Unknown => State::EqualAfterwards,
+            _ => of_uploads(),
         };
         let is_rounded = |verdict: &Verdict| matches!(verdict, Verdict::Equal(Some(errors)) if errors.max_ulp > 0);
         let causes = match state {

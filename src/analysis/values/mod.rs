@@ -8,7 +8,7 @@ pub use figures::Figures;
 pub use groups::{Grouping, Groups};
 pub use series::{Series, Trend, Watch};
 
-use super::arguments::buffer_spot;
+use super::arguments::{buffer_spot, is_meant};
 use super::history::{self, Role, Step, Use};
 use super::recording::Recording;
 use super::{Place, Reason, Scope, Tally, Typing};
@@ -89,11 +89,8 @@ fn may_be_written(used: &Use) -> bool {
 
 impl Options {
     fn chooses(&self, step: &Step, buffer: &Buffer) -> bool {
-        let name = step.launch.info.args.get(buffer.arg as usize).and_then(|arg| arg.name.as_deref());
         let tensor = buffer.tensor.as_deref();
-        let is_named =
-            |arg: &ArgSelector| [name, tensor].iter().any(|&it| arg.matches(buffer.arg, buffer.arg_offset, it));
-        self.arg.as_ref().is_none_or(is_named)
+        self.arg.as_ref().is_none_or(|arg| is_meant(arg, &step.launch.info, buffer))
             && self.tensor.as_ref().is_none_or(|globs| globs.matches(tensor.as_slice()))
     }
 }

@@ -94,7 +94,7 @@ impl Series {
         let steady =
             recent.windows(2).filter(|pair| pair[0].1 != pair[1].1 && (pair[1].1 > pair[0].1) == grows).count();
         let is_trend = (to / from).max(from / to) >= LEAST_FACTOR && 4 * steady >= 3 * (recent.len() - 1);
-        let limit = if grows { largest(self.number) } else { smallest_normal(self.number) };
+        let limit = if grows { self.number.largest() } else { smallest_normal(self.number) };
         let rate = (to.ln() - earlier.ln()) / (now - then);
         let left = (limit.ln() - to.ln()) / rate;
         let is_near = (rate > 0.0) == grows && rate.is_finite() && left <= HORIZON * (now - began);
@@ -103,8 +103,4 @@ impl Series {
             if grows { Trend::Grows { from, to, limit, left } } else { Trend::Vanishes { from, to, limit, left } };
         (is_trend && is_near).then_some(trend)
     }
-}
-
-fn largest(number: Number) -> f64 {
-    number.value(&number.magnitude_within(f64::MAX).to_le_bytes())
 }

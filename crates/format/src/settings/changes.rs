@@ -21,7 +21,6 @@ pub const CHANGEABLE: &[&str] = &[
     "GPUTAP_KEEP_LAST",
     "GPUTAP_TRANSFERS",
     "GPUTAP_HASH",
-    "GPUTAP_VALUES",
     CHECK,
     "GPUTAP_MAX_ABS",
     "GPUTAP_IGNORE",

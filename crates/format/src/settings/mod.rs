@@ -211,8 +211,7 @@ impl Settings {
             return true;
         }
         let checks = self.check.iter().any(|&check| check != Check::Leaks) || self.max_abs.is_some();
-        let dumps = self.dump.is_some() || self.capture.is_some() || self.transfers;
-        dumps || self.hash || self.sync || checks
+        self.lists_buffers() || self.transfers || self.sync || checks
     }
 
     /// Whether the index gets every launch in scope, with its buffers.
