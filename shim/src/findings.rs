@@ -18,6 +18,7 @@ struct Repeats {
     id: u32,
     count: u64,
     is_expected: bool,
+    is_only_likely: bool,
     /// How many of these have turned out to be routine.
     excused: u64,
     /// What to say at exit, where the user saw only the first.
@@ -38,6 +39,12 @@ pub fn repeat(key: &str) -> Option<bool> {
     Some(repeats.is_expected)
 }
 
+/// Like [`repeat`], and false too where this would be the first time that the finding is proven.
+pub fn repeats(key: &str, is_proven: bool) -> bool {
+    let is_upgrade = is_proven && FINDINGS.lock().by_key.get(key).is_some_and(|known| known.is_only_likely);
+    !is_upgrade && repeat(key).is_some()
+}
+
 /// Notes that `count` more of the times that this finding happened have turned out to be routine.
 pub fn excuse(key: &str, count: u64, reason: &str) {
     keep_last::release(key);
@@ -53,21 +60,22 @@ pub fn excuse(key: &str, count: u64, reason: &str) {
 /// Enters a finding in the run without printing it.
 pub fn record(key: Option<String>, finding: Finding, hides_repeats: bool) {
     let mut findings = FINDINGS.lock();
-    findings.made += 1;
-    let id = findings.made;
+    // A proven finding takes the place of the likely one with its key.
+    let likely = key.as_ref().and_then(|key| findings.by_key.get(key)).filter(|it| it.is_only_likely);
+    let (id, count) = likely.map_or((findings.made + 1, 1), |likely| (likely.id, likely.count + 1));
+    findings.made = findings.made.max(id);
     if let Some(key) = key {
         let place = finding.site.as_ref().map_or_else(String::new, |site| format!(" at {site}"));
         let hidden_message = (hides_repeats && !finding.expected).then(|| format!("{}{place}", finding.message));
-        findings
-            .by_key
-            .insert(key, Repeats { id, count: 1, is_expected: finding.expected, excused: 0, hidden_message });
+        let (is_expected, is_only_likely) = (finding.expected, finding.is_only_likely());
+        findings.by_key.insert(key, Repeats { id, count, is_expected, is_only_likely, excused: 0, hidden_message });
     }
     let time_ns = if finding.time_ns == 0 { now_ns() } else { finding.time_ns };
-    session().index(&[Event::Finding(Finding { id, time_ns, ..finding })]);
+    session().index(&[Event::Finding(Finding { id, time_ns, ..finding }.into())]);
 }
 
 /// Prints and records what a check found, whose evidence must be saved. A further finding with the same key is only counted.
-/// False if the user ignores it.
+/// False if the user ignores it, or it is only likely.
 pub fn raise(key: Option<String>, finding: Finding) -> bool {
     let (message, launch) = (finding.message.clone(), finding.launch);
     let counts = raise_pending(key, finding);
@@ -89,16 +97,16 @@ pub fn raise_pending(key: Option<String>, mut finding: Finding) -> bool {
         }
         return false;
     }
-    if let Some(launch) = finding.launch {
+    let counts = !finding.is_only_likely();
+    if let Some(launch) = finding.launch.filter(|_| counts) {
         keep_last::hold(key.as_deref().unwrap_or_default(), launch);
     }
-    if key.as_deref().and_then(repeat).is_some() {
-        return true;
+    if !key.as_deref().is_some_and(|key| repeats(key, counts)) {
+        let (heading, message) = (finding.heading(), printable(&finding.message));
+        session().log.announce(&format!("[gputap] {heading}: {message}\n{}", finding.details()));
+        record(key, finding, true);
     }
-    let (kind, message) = (finding.kind.name(), printable(&finding.message));
-    session().log.announce(&format!("[gputap] {kind}: {message}\n{}", finding.details()));
-    record(key, finding, true);
-    true
+    counts
 }
 
 /// Takes a finding that is recorded, has its evidence saved and cannot turn out expected, and does what

@@ -20,6 +20,7 @@ mod lifecycle;
 mod linkage;
 mod observe;
 mod opencl;
+mod order;
 mod origin;
 mod pipeline;
 mod record;

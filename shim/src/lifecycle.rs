@@ -34,18 +34,19 @@ extern "C" fn on_exit() {
 extern "C" fn conclude() {
     let Some(session) = session::existing() else { return };
     let _cancellation = system::HeldCancellation::new();
-    let mut leak = None;
+    let mut last_finding = None;
     guarded(|| {
         crate::labels::steps::announce();
         observe::worker::abandon();
         observe::check::conclude();
         observe::coverage::conclude();
-        leak = crate::track::leaks::conclude();
+        last_finding = crate::order::conclude();
+        last_finding = crate::track::leaks::conclude().or(last_finding.take());
         findings::conclude();
         crate::record::journal::conclude();
     });
     session.index(&[Event::Exited]);
-    if let Some(message) = leak {
+    if let Some(message) = last_finding {
         guarded(|| findings::act(&message, None));
     }
 }

@@ -42,7 +42,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let (left_out, of_selection) = findings.select(&run, &args.scope);
     remarks.extend(left_out.map(|line| printable(&line).into_owned()));
     let (is_found, missed) =
-        (!findings.found.is_empty(), [of_selection, findings.missed(&run, &concerns_of(&run))].concat());
+        (findings.counting().next().is_some(), [of_selection, findings.missed(&run, &concerns_of(&run))].concat());
 
     let mut listed: Vec<_> = findings.found.iter().collect();
     if args.all {
@@ -92,9 +92,16 @@ fn last_line(run: &Run, findings: &Findings, selection: &Scope, verdict: Verdict
     if !selection.is_all() {
         scope = format!("{}, out of {scope}", printable(&selection.text()));
     }
-    match verdict {
-        Verdict::Clean => format!("No findings in {scope}."),
-        Verdict::Found => format!("{} in {scope}.", counted(findings.found.len() as u64, "finding")),
-        Verdict::Incomplete => format!("Incomplete: nothing was found in {scope}, but not all was looked at."),
+    match (verdict, findings.likely_text()) {
+        (Verdict::Clean, None) => format!("No findings in {scope}."),
+        (Verdict::Clean, Some(likely)) => format!("Nothing proven, but {likely}, in {scope}."),
+        (Verdict::Found, likely) => {
+            let more = likely.map(|likely| format!(" and {likely}")).unwrap_or_default();
+            format!("{}{more} in {scope}.", counted(findings.counting().count() as u64, "finding"))
+        }
+        (Verdict::Incomplete, likely) => {
+            let what = if likely.is_some() { "proven" } else { "found" };
+            format!("Incomplete: nothing was {what} in {scope}, but not all was looked at.")
+        }
     }
 }

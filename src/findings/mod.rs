@@ -20,7 +20,7 @@ use std::fmt;
 
 #[derive(Default)]
 pub struct Findings {
-    /// By process, each in order of time but for bad values that died out, then the signal that ended the program.
+    /// By process, each in order of time but for likely ones and bad values that died out, then the signal that ended the program.
     pub found: Vec<Found>,
     /// Routine probes, and what the user ignores, in the same order. They change no status.
     pub expected: Vec<Found>,
@@ -110,8 +110,18 @@ impl Findings {
         }
         self.unchecked.extend(self.empty_range(run));
         self.apply_recorded_rules(run);
-        self.found
-            .sort_by_key(|found| (found.process.is_none(), found.process, found.finding.fate == Some(Fate::Absorbed)));
+        self.found.sort_by_key(|found| (found.process.is_none(), found.process, found.is_lesser()));
+    }
+
+    /// Those that change a status.
+    pub fn counting(&self) -> impl Iterator<Item = &Finding> {
+        self.found.iter().map(|found| &found.finding).filter(|finding| !finding.is_only_likely())
+    }
+
+    /// `2 likely findings`, if there are any.
+    pub fn likely_text(&self) -> Option<String> {
+        let count = self.found.len() - self.counting().count();
+        (count > 0).then(|| counted(count as u64, "likely finding"))
     }
 
     /// The gap of a run whose `--launches` lie beyond its last launch.
@@ -189,7 +199,7 @@ impl Findings {
         for (process, line) in of_processes {
             lines.push(if run.processes.len() > 1 { format!("process {process}: {line}") } else { line });
         }
-        lines.extend(unmatched);
+        lines.extend(unmatched.into_iter().chain(undecided_line(run)));
         lines.extend(run.narrowed_checks());
         lines.extend(stop_line(run).into_iter().chain(run.dropped_line()));
         lines.into_iter().map(|line| printable(&line).into_owned())
@@ -217,6 +227,12 @@ pub fn stop_line(run: &Run) -> Option<String> {
     Some(format!("--on-finding {} ended {whom}: {}", stop.action, stop.message))
 }
 
+/// The closing line that counts what the `order` check could not judge.
+pub fn undecided_line(run: &Run) -> Option<String> {
+    let pairs = run.processes.iter().fold(0, |sum: u64, process| sum.saturating_add(process.undecided_pairs));
+    (pairs > 0).then(|| format!("order: {} of commands left undecided, which is no gap", counted(pairs, "pair")))
+}
+
 /// What a search for findings of any kind rests on: the calls, and the checks that were on.
 pub fn concerns_of(run: &Run) -> Vec<Concern> {
     let checks = run.processes.iter().flat_map(|process| process.settings().check);
@@ -225,12 +241,17 @@ pub fn concerns_of(run: &Run) -> Vec<Concern> {
         Check::Bounds => Concern::Bounds,
         Check::Uninit => Concern::Uninit,
         Check::Leaks => Concern::Leaks,
+        Check::Order | Check::Usage => Concern::Order,
     };
     let has_limit = run.processes.iter().any(|process| process.settings().max_abs.is_some());
     std::iter::once(Concern::Calls).chain(checks.map(concern)).chain(has_limit.then_some(Concern::Values)).collect()
 }
 
 impl Found {
+    fn is_lesser(&self) -> bool {
+        self.finding.fate == Some(Fate::Absorbed) || self.finding.is_only_likely()
+    }
+
     fn in_process(process: &Process, mut finding: Finding, count: u64) -> Self {
         // JSON must not have a name twice.
         finding.other_fields.retain(|name, _| !["count", "process", "rank", "thread"].contains(&name.as_str()));
@@ -241,8 +262,7 @@ impl Found {
 /// The kind and the message, then the indented details; safe for a terminal, and each line with its newline.
 impl fmt::Display for Found {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let expected = if self.finding.expected { " (expected)" } else { "" };
-        write!(out, "{}{expected}: {}", self.finding.kind.name(), printable(&self.finding.message))?;
+        write!(out, "{}: {}", self.finding.heading(), printable(&self.finding.message))?;
         if self.count > 1 {
             write!(out, " ({} times)", self.count)?;
         }

@@ -42,12 +42,14 @@ impl FailOn {
     /// Without its check a kind is never found, and the job would pass for no reason.
     pub fn turn_on_checks(&self, environment: &mut Environment) -> Result<(), &'static str> {
         for kind in &self.kinds {
-            let (check, name) = match kind {
-                FindingKind::Leak => (Check::Leaks, "leaks"),
-                FindingKind::Nan => (Check::Nan, "nan"),
-                FindingKind::Inf => (Check::Inf, "inf"),
-                FindingKind::Bounds => (Check::Bounds, "bounds"),
-                FindingKind::Uninit => (Check::Uninit, "uninit"),
+            let check = match kind {
+                FindingKind::Leak => Check::Leaks,
+                FindingKind::Nan => Check::Nan,
+                FindingKind::Inf => Check::Inf,
+                FindingKind::Bounds => Check::Bounds,
+                FindingKind::Uninit => Check::Uninit,
+                FindingKind::Order => Check::Order,
+                FindingKind::Usage => Check::Usage,
                 FindingKind::Range if environment.settings.max_abs.is_none() => {
                     return Err("--fail-on range needs a limit, such as --max-abs 1e6");
                 }
@@ -59,7 +61,7 @@ impl FailOn {
             };
             if !environment.settings.checks(check) {
                 environment.settings.check.push(check);
-                environment.prepend("GPUTAP_CHECK", name, ",");
+                environment.prepend("GPUTAP_CHECK", check.name(), ",");
             }
         }
         Ok(())
@@ -76,8 +78,8 @@ impl FailOn {
 
     /// Says so if the findings fail the job.
     fn reports(&self, findings: &Findings) -> bool {
-        let all = findings.found.iter().map(|found| &found.finding);
-        let failing: Vec<_> = all.filter(|finding| self.any || self.kinds.contains(&finding.kind)).collect();
+        let failing: Vec<_> =
+            findings.counting().filter(|finding| self.any || self.kinds.contains(&finding.kind)).collect();
         let Some(first) = failing.first() else { return false };
         let (count, kind) = (counted(failing.len() as u64, "finding"), first.kind.name());
         say(&format!("--fail-on: failing for {count}, starting with {kind}: {}", printable(&first.message)));

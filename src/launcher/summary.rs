@@ -112,7 +112,7 @@ impl Summary {
             lines.extend(buffers.excused.iter().take(MOST_GAPS).map(excused));
             lines.extend(self.about_settings());
             lines.extend(self.kinds().into_iter().chain(self.findings.expected_line()));
-            lines.extend(self.coverage().into_iter().chain(self.gaps()));
+            lines.extend(self.coverage().into_iter().chain(findings::undecided_line(&self.run)).chain(self.gaps()));
             lines.push(format!("recorded in {}", self.run.path.display()));
             lines.push(format!("next: {}", self.next_commands(&buffers)));
         }
@@ -152,13 +152,15 @@ impl Summary {
     }
 
     fn kinds(&self) -> Option<String> {
-        let found = &self.findings.found;
         let of_kind = |kind: FindingKind| {
-            let count = found.iter().filter(|found| found.finding.kind == kind).count();
+            let count = self.findings.counting().filter(|finding| finding.kind == kind).count();
             (count > 0).then(|| format!("{count} {}", kind.name()))
         };
         let kinds: Vec<_> = FindingKind::ALL.into_iter().filter_map(of_kind).collect();
-        (!found.is_empty()).then(|| format!("{}: {}", counted(found.len() as u64, "finding"), kinds.join(", ")))
+        let count = self.findings.counting().count() as u64;
+        let proven = (count > 0).then(|| format!("{}: {}", counted(count, "finding"), kinds.join(", ")));
+        let likely = self.findings.likely_text().map(|likely| format!("{likely}, not proven"));
+        proven.into_iter().chain(likely).reduce(|proven, likely| format!("{proven}; {likely}"))
     }
 
     fn coverage(&self) -> Option<String> {

@@ -104,7 +104,7 @@ impl Report<'_> {
             || json!({ "found": first_nan.is_some(), "words": self.words(&self.nan.words), "dump": position(first_nan) }),
         );
         let missed = self.missed(&findings);
-        let is_found = !findings.found.is_empty() || first_nan.is_some() || diff.is_some_and(Diff::is_found);
+        let is_found = findings.counting().next().is_some() || first_nan.is_some() || diff.is_some_and(Diff::is_found);
         let mut summary = json!({
             "verdict": Verdict::of(is_found, &missed), "missed": self.gap_lines(&missed),
             "runs": runs, "nan": nan, "against": against, "dumps": catalog.dumps, "rows": rows, "sheets": sheets,

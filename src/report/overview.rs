@@ -64,7 +64,7 @@ impl Overview {
             command: short(&command_line(command), 2000),
             ending: ending(run),
             totals: findings.totals,
-            finding_count: findings.found.len(),
+            finding_count: findings.counting().count(),
             findings: list("finding", "findings", found.iter().map(|it| finding(run, it, catalog)).collect()),
             remarks: list(
                 "remark",

@@ -45,6 +45,8 @@ pub struct Process {
     /// The routine probes, and what the user ignored.
     pub expected: Vec<Counted>,
     pub coverage: Option<Coverage>,
+    /// The pairs of commands that the `order` check could not judge.
+    pub undecided_pairs: u64,
     /// What became of the bad values that the checks found.
     pub chains: Chains,
     /// The program's own names for objects, by stable name.
@@ -140,7 +142,7 @@ impl Process {
         }
         for line in status.into_iter().flat_map(Status::spare_lines) {
             if let Ok(Event::Finding(finding)) = serde_json::from_slice(line) {
-                process.findings.entry(finding.id).or_insert(Counted { finding, count: 1 });
+                process.findings.entry(finding.id).or_insert(Counted { finding: *finding, count: 1 });
             }
         }
         process.index_bytes = offset;
@@ -195,7 +197,7 @@ impl Process {
             Event::Program(program) => self.programs.push(program),
             Event::Code(code) => drop(self.codes.insert(code.id, code)),
             Event::Source { name } => self.sources.push(name),
-            Event::Finding(finding) => drop(self.findings.insert(finding.id, Counted { finding, count: 1 })),
+            Event::Finding(finding) => drop(self.findings.insert(finding.id, Counted { finding: *finding, count: 1 })),
             Event::Repeated { finding, count } => {
                 self.findings.entry(finding).and_modify(|counted| counted.count = counted.count.max(count));
             }
@@ -204,6 +206,7 @@ impl Process {
                 self.near_matches.entry((setting, item)).or_default().push(candidate);
             }
             Event::Coverage(coverage) => self.coverage = Some(coverage),
+            Event::Undecided { pairs } => self.undecided_pairs = self.undecided_pairs.max(pairs),
             Event::Label { object, label } => drop(self.labels.insert(object, label)),
             Event::Gap(gap) => self.gaps.push(gap),
             Event::Matched { setting, item } => {

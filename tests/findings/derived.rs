@@ -93,7 +93,9 @@ fn the_journal_makes_up_for_an_index_that_lags() {
     let scratch = Scratch::new();
     let mut process = Written::new(&scratch.join("r"));
     let (function, result) = (Some("clFlush".into()), Some("CL_INVALID_COMMAND_QUEUE".into()));
-    process.event(Event::Finding(Finding { id: 1, message: "indexed".into(), function, result, ..Finding::default() }));
+    process.event(Event::Finding(
+        Finding { id: 1, message: "indexed".into(), function, result, ..Finding::default() }.into(),
+    ));
     process.event(Event::Repeated { finding: 1, count: 2 });
     (0..3).for_each(|_| process.call("clFlush", 5, -36));
     process.call("clFinish", 5, -5);

@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["changes"],
     &["interpose", "frameworks"],
     &["call"],
-    &["pipeline"],
+    &["pipeline", "order"],
     &["launch"],
     &["observe"],
     &["track"],

@@ -67,21 +67,24 @@ fn findings_have_their_labels_and_a_first_step_that_was_not_known_yet() {
     let mut run = model::process(&scratch, "run", &[("CHECK", "nan")]);
     model::train(&mut run, |_, _| {});
     let (operator, source) = (Some("SqrtBackward0".into()), Some("/home/ada/model.py:52".into()));
-    run.event(Event::Finding(Finding {
-        kind: FindingKind::Nan,
-        message: "backward, SqrtBackward0 (launch 3) wrote 1 NaN".into(),
-        labels: Labels {
-            step: None,
-            place: Place { phase: Some(Phase::Backward), operator, source, ..Place::default() },
-        },
-        launch: Some(3),
-        kernel: Some("divide".into()),
-        arg: Some(1),
-        element: Some(5),
-        index: Some(vec![1, 2]),
-        shape: Some(vec![2, 3]),
-        ..Finding::default()
-    }));
+    run.event(Event::Finding(
+        Finding {
+            kind: FindingKind::Nan,
+            message: "backward, SqrtBackward0 (launch 3) wrote 1 NaN".into(),
+            labels: Labels {
+                step: None,
+                place: Place { phase: Some(Phase::Backward), operator, source, ..Place::default() },
+            },
+            launch: Some(3),
+            kernel: Some("divide".into()),
+            arg: Some(1),
+            element: Some(5),
+            index: Some(vec![1, 2]),
+            shape: Some(vec![2, 3]),
+            ..Finding::default()
+        }
+        .into(),
+    ));
     run.exit();
     let expected = json!({"launch": 3, "step": 0, "phase": "backward", "module": null, "operator": "SqrtBackward0",
                           "shape": [2, 3], "index": [1, 2], "tensor": null, "role": "unknown"});

@@ -36,6 +36,10 @@ fn keywords_ignore_case_and_spaces() {
     assert_eq!(accepted("GPUTAP_DUMP_WHEN", "Both").dump_when, DumpWhen::Both);
     assert_eq!(accepted("GPUTAP_ON_ERROR", "trap ").on_error, Action::Trap);
     assert_eq!(accepted("GPUTAP_CHECK", "NaN, leaks,").check, [Check::Nan, Check::Leaks]);
+    assert_eq!(
+        accepted("GPUTAP_CHECK", "All").check,
+        accepted("GPUTAP_CHECK", "nan inf leaks bounds uninit order usage").check
+    );
     for (on, off) in [("1", "0"), ("ON", "off"), ("true", "False"), (" yes", "no ")] {
         assert!(accepted("GPUTAP_SYNC", on).sync && !accepted("GPUTAP_SYNC", off).sync);
     }

@@ -9,6 +9,7 @@ mod chains;
 mod entry;
 mod in_order;
 mod open;
+pub mod order;
 pub mod why;
 mod writes;
 

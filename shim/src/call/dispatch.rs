@@ -117,10 +117,7 @@ unsafe fn attend(entry: u32, frame: &mut Frame) -> u64 {
         call.thread.cancellation = Some(HeldCancellation::new());
         guarded(|| hook(&mut call));
     }
-    if !call.answered {
-        call.restore();
-        call.forward();
-    }
+    call.forward_once();
     if let Some(sequel) = binding.sequel.filter(|_| call.code == 0) {
         guarded(|| sequel(call.frame));
     }

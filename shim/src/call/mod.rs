@@ -92,6 +92,15 @@ impl<'a> Call<'a> {
         self.code == 0
     }
 
+    /// Like [`Call::forward`], unless the call has its answer already.
+    pub fn forward_once(&mut self) -> bool {
+        if !self.answered {
+            self.restore();
+            self.forward();
+        }
+        self.code == 0
+    }
+
     #[inline(never)]
     fn forward_any(&mut self) -> bool {
         let row = self.row();

@@ -20,19 +20,19 @@ pub struct Argument {
 
 impl Argument {
     /// `argument 2 "out" (mem3)`.
-    pub(super) fn title(&self) -> String {
+    pub fn title(&self) -> String {
         let offset = self.offset.map_or_else(String::new, |offset| format!("+{offset}"));
         let name = self.name.as_ref().map_or_else(String::new, |name| format!(" {name:?}"));
         format!("argument {}{offset}{name} ({})", self.index, names::labelled(self.memory))
     }
 
     /// Equal for the same fault in other launches of the kernel.
-    pub(super) fn key(&self, fault: &str) -> Option<String> {
+    pub fn key(&self, fault: &str) -> Option<String> {
         Some(format!("{fault} {} {} {:?}", self.kernel.id, self.index, self.offset))
     }
 
     /// `deed` continues `launch 3 (blur)`.
-    pub(super) fn finding(&self, kind: FindingKind, deed: &str, reasons: Vec<String>) -> Finding {
+    pub fn finding(&self, kind: FindingKind, deed: &str, reasons: Vec<String>) -> Finding {
         let mut finding = Finding {
             kind,
             message: format!("{} {deed}", self.origin.position.title(self.launch, self.kernel)),

@@ -3,9 +3,11 @@
 use super::contents::Contents;
 use super::driver::ask;
 use super::memory::{Form, Memory, OBJECTS, Region, SVM};
+use super::order::{enter, mappings};
 use super::{args, events, fresh, image, svm_guards};
 use crate::call::Call;
 use crate::observe::check;
+use crate::order::host;
 use crate::track::allocations::{self, Space};
 use crate::track::{ledger, names, usage};
 use gputap_ledger::Command;
@@ -20,6 +22,10 @@ pub fn create(call: &mut Call) -> Option<Arc<Memory>> {
     fresh::poison_image(&memory);
     if memory.parent.is_none() {
         usage::allocated(memory.name, memory.size);
+        // An image's rows may have other data between them.
+        if let Some((_, address)) = memory.lent.filter(|_| memory.image().is_none()) {
+            host::lend(address..address + memory.size, memory.name);
+        }
     }
     Some(memory)
 }
@@ -50,6 +56,11 @@ fn describe(call: &Call) -> Memory {
     };
     let within = within.or_else(|| Region::at(argument("host_ptr")).filter(|_| flags & CL_MEM_USE_HOST_PTR != 0));
     let leases = within.as_ref().and_then(|within| within.memory.leases.clone());
+    let name = names::name(Kind::Mem, handle);
+    let lent = match &within {
+        Some(Region { memory, offset, .. }) => memory.lent.map(|(owner, address)| (owner, address + offset)),
+        None => Some((name, argument("host_ptr"))).filter(|_| flags & CL_MEM_USE_HOST_PTR != 0),
+    };
     let (parent, offset, contents) = match within {
         Some(Region { memory, offset, .. }) => {
             (memory.parent.or(Some(memory.name)), memory.offset + offset, memory.contents.clone())
@@ -63,9 +74,9 @@ fn describe(call: &Call) -> Memory {
             (None, 0, Arc::new(contents))
         }
     };
-    let (name, context) = (names::name(Kind::Mem, handle), number(CL_MEM_CONTEXT));
+    let context = number(CL_MEM_CONTEXT);
     let (examined, repetition) = Default::default();
-    Memory { handle, name, context, flags, size, form, parent, offset, contents, examined, repetition, leases }
+    Memory { handle, name, context, flags, size, lent, form, parent, offset, contents, examined, repetition, leases }
 }
 
 pub fn release(call: &mut Call) {
@@ -77,6 +88,10 @@ pub fn release(call: &mut Call) {
     {
         usage::freed(memory.name);
         fresh::forget(&memory);
+        if crate::order::is_on() {
+            host::end_loan(memory.name);
+            mappings::release(memory.name);
+        }
         if memory.parent.is_none() {
             check::erase(memory.contents.life.whole());
         }
@@ -93,9 +108,22 @@ pub fn allocate_svm(call: &mut Call) {
     guards.into_iter().for_each(|guards| svm_guards::adopt(handle, name, guards));
     let contents = Arc::new(Contents::new(flags & CL_MEM_SVM_FINE_GRAIN_BUFFER == 0));
     let (form, leases) = (Form::Svm, Some(Arc::default()));
-    let (parent, offset, examined, repetition) = Default::default();
-    let memory =
-        Memory { handle, name, context, flags, size, form, parent, offset, contents, examined, repetition, leases };
+    let (parent, offset, lent, examined, repetition) = Default::default();
+    let memory = Memory {
+        handle,
+        name,
+        context,
+        flags,
+        size,
+        lent,
+        form,
+        parent,
+        offset,
+        contents,
+        examined,
+        repetition,
+        leases,
+    };
     SVM.insert(handle, memory);
 }
 
@@ -104,6 +132,7 @@ pub fn free_svm(call: &mut Call) {
     events::settle();
     let args::clSVMFree { context, svm_pointer: address } = call.args();
     let (memory, start) = (svm_at(address), svm_guards::start(address));
+    memory.iter().filter(|_| crate::order::is_on()).for_each(|memory| enter::free_on_host(call, memory));
     forget_svm(address, call.row().name);
     // The driver would not wait for our commands, which may still read the memory.
     if let Some(lease) =

@@ -5,7 +5,7 @@ use super::image;
 use super::kernel::{Kernel, Value};
 use super::layouts::Pointee;
 use super::memory::{Form, Memory, Region};
-use super::signature::{self, Parameter};
+use super::signature::{self, Parameter, Signature};
 use super::table::is_live;
 use crate::observe::shape;
 use crate::track::{allocations, names};
@@ -22,6 +22,7 @@ pub struct Arguments {
     pub operands: Vec<Operand>,
     /// Memory arguments that cannot be read, each with its `skipped`.
     pub unreadable: Vec<Buffer>,
+    pub signature: Signature,
 }
 
 /// Memory that a launch has as an argument.
@@ -48,7 +49,7 @@ impl Arguments {
     /// The kernel must be live. `work_items` gives a buffer its shape.
     pub fn of(kernel: &Kernel, device: u64, work_items: &[u64], is_captured: bool) -> Self {
         let signature = signature::of(kernel, device);
-        let mut all = Self { args: vec![], operands: vec![], unreadable: vec![] };
+        let mut all = Self { args: vec![], operands: vec![], unreadable: vec![], signature: signature.clone() };
         for (index, value) in kernel.values.iter().enumerate() {
             let parameter = signature.get(index);
             let value = all.resolve(index as u32, value, parameter);

@@ -9,7 +9,9 @@ use super::table::is_live;
 use super::timing;
 use crate::call::{Call, List, Parameter};
 use crate::launch::{progress, watches_memory};
+use crate::order::{self, Point, Step};
 use crate::system::peek_bytes;
+use crate::track::names;
 use gputap_specs::Kind;
 use std::sync::Arc;
 
@@ -26,6 +28,8 @@ pub struct Command {
     /// The last of our own commands that follow this one.
     pub tail: WeakEvent,
     pub tail_reads_host: bool,
+    /// Its place in the order, if that is followed.
+    pub point: Option<Point>,
     added_waits: Vec<Event>,
     wants_event: bool,
     timing: Option<timing::Begun>,
@@ -33,6 +37,8 @@ pub struct Command {
     event_place: Option<Parameter<*mut u64>>,
     /// The latest launch that is sure to be done when this command is, with all before it on the queue.
     follows: Option<u64>,
+    /// What it does to the order of its queue.
+    pub step: Step,
 }
 
 impl Command {
@@ -65,6 +71,8 @@ impl Command {
             event: None,
             tail: WeakEvent::default(),
             tail_reads_host: false,
+            point: None,
+            step: Step { follows_all, blocks_all: is_barrier || name == "clEnqueueWaitForEvents", is_gate: false },
             added_waits,
             wants_event: false,
             timing: None,
@@ -118,10 +126,9 @@ impl Command {
             None => (own_event != 0).then(|| Event::adopt(own_event)),
         };
         self.timing = timing;
-        let name = call.row().name;
         let mut held = self.queue.held.lock();
         held.some.merge(&self.holds);
-        if name.starts_with("clEnqueueBarrier") || name == "clEnqueueWaitForEvents" {
+        if self.step.blocks_all {
             held.later.merge(&self.holds);
         }
         true
@@ -144,6 +151,7 @@ impl Command {
         };
         let covers = launches.map(|launches| (self.queue.name, launches));
         if blocked {
+            self.point.into_iter().for_each(|point| order::complete([point]));
             covers.clone().inspect(|(queue, launches)| progress::finished(*queue, launches.clone()));
             if let Some(list) = self.wait_list.filter(|list| !call.get(list.items).is_null()) {
                 // SAFETY: the driver has just read this list.
@@ -153,10 +161,11 @@ impl Command {
             }
         }
         if let Some(event) = self.programs_event(call) {
-            events::note(
-                event,
-                Known { holds: self.holds, covers, tail: self.tail, tail_reads_host: self.tail_reads_host },
-            );
+            let Self { holds, tail, tail_reads_host, point, .. } = self;
+            events::note(event, Known { holds, covers, tail, tail_reads_host, point });
+            if let Some(point) = point.filter(|_| call.launch.is_none() && !blocked) {
+                order::host::note_event(point.serial(), names::name(Kind::Event, event));
+            }
         }
     }
 }

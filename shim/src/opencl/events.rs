@@ -9,6 +9,7 @@ use crate::call::Call;
 use crate::launch::{progress, watches_memory};
 use crate::observe::claims::Intent;
 use crate::observe::worker;
+use crate::order::{self, Point, Step};
 use crate::system::{HandleMap, Lock, PerProcess, Unwinding};
 use crate::track::names;
 use gputap_format::journal::Name;
@@ -28,6 +29,8 @@ pub struct Known {
     pub tail: WeakEvent,
     /// That command reads memory of the program's own, which it may free once it hears that the launch is done.
     pub tail_reads_host: bool,
+    /// Its command's, where the order is followed.
+    pub point: Option<Point>,
 }
 
 /// With the event's name, which tells an entry from one that an earlier owner of the handle left.
@@ -77,8 +80,34 @@ pub fn expect_callbacks() {
 
 /// The driver has said that these events are complete.
 pub fn completed(events: &[u64]) {
+    if order::is_on() {
+        note_passed(events);
+    }
     for (queue, launches) in events.iter().filter_map(|&event| known(event)?.covers) {
         progress::finished(queue, launches);
+    }
+}
+
+/// Tells the `order` check of events that the program knows to be complete.
+pub fn note_passed(events: &[u64]) {
+    events.iter().copied().for_each(note_use);
+    let known: Vec<_> = events.iter().map(|&event| known(event)).collect();
+    // One that we did not see being made may stand for any command.
+    if known.iter().any(Option::is_none) {
+        order::doubt();
+    }
+    order::complete(known.into_iter().filter_map(|known| known?.point));
+}
+
+/// The program has done something with the event that can tell it of the command's end.
+pub fn note_use(event: u64) {
+    names::find(Kind::Event, event).inspect(|identity| order::host::note_event_use(identity.name()));
+}
+
+pub fn release(call: &mut Call) {
+    let name = names::find(Kind::Event, call.first()).filter(|it| it.references() == Some(1)).map(|it| it.name());
+    if call.forward() {
+        name.into_iter().for_each(order::host::note_event_release);
     }
 }
 
@@ -96,11 +125,13 @@ pub fn create_user_event(call: &mut Call) {
 }
 
 pub fn finish(call: &mut Call) {
-    let open = Queue::find(call.first()).and_then(|queue| Some((queue.name, progress::latest(queue.name)?)));
-    if call.forward()
-        && let Some((queue, latest)) = open
-    {
-        progress::finished(queue, 1..=latest);
+    let queue = Queue::find(call.first());
+    let open = queue.as_ref().and_then(|queue| Some((queue.name, progress::latest(queue.name)?)));
+    let whole = Step { follows_all: true, ..Step::default() };
+    let end = queue.filter(|_| order::is_on()).map(|queue| order::pass(queue.for_order(), &[], whole));
+    if call.forward() {
+        open.into_iter().for_each(|(queue, latest)| progress::finished(queue, 1..=latest));
+        end.into_iter().for_each(|end| order::complete([end]));
     }
     settle();
 }
@@ -129,6 +160,8 @@ struct Callback {
     data: *mut c_void,
     /// The program's event, where the callback was put on ours.
     event: Option<Event>,
+    /// What the program learns to be passed when it is called.
+    point: Option<Point>,
 }
 
 /// A callback may reuse the launch's host memory at once, so it comes after our copies.
@@ -138,9 +171,11 @@ pub fn set_callback(call: &mut Call) {
         return;
     }
     expect_callbacks();
+    note_use(event);
+    let point = known(event).and_then(|known| known.point).filter(|_| status == CL_COMPLETE);
     // SAFETY: that is the type of `pfn_notify`, which is not null.
     let function = unsafe { std::mem::transmute::<u64, EventCallback>(pfn_notify) };
-    let boxed = |event| Box::into_raw(Box::new(Callback { function, data: user_data as _, event }));
+    let boxed = |event| Box::into_raw(Box::new(Callback { function, data: user_data as _, event, point }));
     if let Some(tail) = known(event).filter(|_| status == CL_COMPLETE).and_then(|known| known.tail.upgrade()) {
         // SAFETY: both events are live, and `relay` takes the box.
         if unsafe { clSetEventCallback(tail.handle(), status, relay, boxed(Some(Event::retain(event))).cast()) } == 0 {
@@ -158,11 +193,14 @@ pub fn set_callback(call: &mut Call) {
 
 unsafe extern "C-unwind" fn relay(event: u64, status: i32, callback: *mut c_void) {
     // SAFETY: `set_callback` made this box for this one call.
-    let Callback { function, data, event: programs } = *unsafe { Box::from_raw(callback.cast::<Callback>()) };
+    let Callback { function, data, event: programs, point } = *unsafe { Box::from_raw(callback.cast::<Callback>()) };
     // A failure of our own command is not the program's.
     let status = programs.as_ref().filter(|_| status < 0).map_or(status, |event| event.status().min(CL_COMPLETE));
     let event = programs.as_ref().map_or(event, Event::handle);
     let outer = IN_CALLBACK.replace(true);
+    if order::is_on() {
+        crate::guard::guarded(|| point.map_or_else(order::doubt, |point| order::complete([point])));
+    }
     let returned = Unwinding::catch(|| {
         // SAFETY: the program's own callback, with the arguments that it expects.
         unsafe { function(event, status, data) };

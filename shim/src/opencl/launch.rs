@@ -73,6 +73,7 @@ pub fn enqueue(call: &mut Call) {
     let (position, stacks) = label(call, names);
     if let Some((kernel, geometry, arguments)) = watches_memory().then(|| prepare(call, &command, position)).flatten() {
         let watched = &mut Watched::new(&mut command, kernel, geometry, arguments, position, stacks);
+        watched.enter_in_order(call);
         let watch = Watch::before(watched);
         let Some(number) = submit(call, watched.command, names, position, &watched.arguments.accesses()) else {
             return;
@@ -145,6 +146,7 @@ fn enqueue_unknown(call: &mut Call) {
 }
 
 fn unwatched() {
+    crate::order::doubt();
     ledger::enter(gputap_ledger::Command::Unseen, &[]);
     coverage::add_unseen_launch();
     gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {

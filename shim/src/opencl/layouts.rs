@@ -50,7 +50,7 @@ pub fn built_in(name: &str) -> Option<ElementType> {
 }
 
 /// Words, and other characters one by one, without comments. A directive is one token.
-fn tokens(mut text: &str) -> Tokens<'_> {
+pub fn tokens(mut text: &str) -> Tokens<'_> {
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
     let mut tokens = Vec::new();
     loop {
@@ -150,6 +150,20 @@ impl<'a> Definitions<'a> {
         }
         let floats = fields.into_iter().filter(|field| field.element.number.is_float()).collect();
         Pointee::Structure(Structure { bytes, floats })
+    }
+
+    /// Whether it is a struct that has a pointer among its own members.
+    pub fn has_pointer(&self, type_name: &str) -> bool {
+        let mut name = tokens(type_name);
+        for _ in 0..DEEPEST {
+            let meaning = match name[..] {
+                ["struct", tag] => self.tags.get(tag),
+                [plain] => self.typedefs.get(plain),
+                _ => return name.contains(&"{") && name.contains(&"*"),
+            };
+            name = meaning.cloned().flatten().unwrap_or_default();
+        }
+        false
     }
 
     /// With each macro replaced by its meaning.

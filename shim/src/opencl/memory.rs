@@ -22,6 +22,9 @@ pub struct Memory {
     pub flags: u64,
     /// For an image, without padding.
     pub size: u64,
+    /// Where its bytes are in the program's own memory, if it was made with `CL_MEM_USE_HOST_PTR`: the object that has
+    /// that loan, and the address of this one's first byte.
+    pub lent: Option<(Name, u64)>,
     pub form: Form,
     /// The object that owns the bytes, where that is another one, and where they start in it.
     pub parent: Option<Name>,

@@ -27,6 +27,7 @@ mod headers;
 mod holds;
 mod image;
 mod kernel;
+mod kernel_text;
 mod launch;
 mod layer;
 mod layouts;
@@ -35,6 +36,7 @@ mod lineage;
 mod look;
 mod measure;
 mod memory;
+mod order;
 mod probe;
 mod programs;
 mod queue;
@@ -95,7 +97,9 @@ fn hook(row: &Function) -> Option<Hook> {
         "clGetProgramInfo" => programs::get_info,
         "clGetMemObjectInfo" => fresh::get_info,
         "clGetCommandQueueInfo" => timing::get_queue_info,
-        "clGetEventProfilingInfo" => timing::get_profiling_info,
+        "clGetEventProfilingInfo" => get_profiling_info,
+        "clReleaseEvent" if crate::order::checks_order() => events::release,
+        "clSetKernelArg" | "clSetKernelArgSVMPointer" if crate::order::checks_order() => order::setters::set,
         "clCreateKernel" => kernel::create,
         "clCreateKernelsInProgram" => kernel::create_all,
         "clCloneKernel" => kernel::clone,
@@ -114,6 +118,11 @@ fn hook(row: &Function) -> Option<Hook> {
         "clEnqueueNDRangeKernel" | "clEnqueueTask" => launch::enqueue,
         "clEnqueueCommandBufferKHR" => transfer::enqueue_command_buffer,
         name if name.starts_with("clEnqueue") && takes_queue => transfer::enqueue,
+        // Its wait list and its event are not known.
+        name if name.starts_with("clEnqueue") && crate::order::is_on() => |call| {
+            call.forward();
+            crate::order::doubt();
+        },
         _ if creates(Kind::Mem) => crossings::create,
         _ if creates(Kind::Queue) => timing::create_queue,
         _ => return None,
@@ -130,6 +139,14 @@ fn look_up(call: &mut Call) {
     call.forward();
     if let Some(name) = (call.value != 0).then(|| peek_text(call.arg("func_name"), 256)).flatten() {
         call.value = interpose::wrap(Api::OpenCl, &String::from_utf8_lossy(&name), call.value as usize) as u64;
+    }
+}
+
+/// An event has its times only once it is complete.
+fn get_profiling_info(call: &mut Call) {
+    timing::get_profiling_info(call);
+    if crate::order::is_on() && call.forward_once() {
+        events::note_passed(&[call.first()]);
     }
 }
 

@@ -4,7 +4,8 @@ use super::driver::ask;
 use super::holds::Holds;
 use super::table::{Table, is_live};
 use crate::observe::waits::Waits;
-use crate::system::Lock;
+use crate::order::{self, Discipline};
+use crate::system::{Lock, key_of};
 use crate::track::names;
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
@@ -45,6 +46,11 @@ impl Queue {
 
     pub fn names_in(context: u64) -> Vec<Name> {
         QUEUES.all().filter(|queue| queue.context == context).map(|queue| queue.name).collect()
+    }
+
+    pub fn for_order(&self) -> order::Queue {
+        let discipline = if self.in_order { Discipline::InOrder } else { Discipline::OutOfOrder };
+        order::Queue { id: key_of(self.name), context: self.context, discipline }
     }
 
     /// Oclgrind claims to be every type of device.

@@ -8,6 +8,7 @@ use super::builds;
 use super::driver::{self, Owned, ask, check};
 use super::headers::Headers;
 use super::kernel::Kernel;
+use super::kernel_text::{ProgramText, Usage};
 use super::layouts::{self, Definitions, Pointee};
 use crate::system::{Lock, PerProcess};
 use gputap_format::element::Number;
@@ -32,6 +33,12 @@ pub struct Parameter {
     pub built_for: Option<Number>,
     /// The program's source or options speak of `half`.
     pub may_hold_halves: bool,
+    /// An image that the kernel can only write.
+    pub is_write_only: bool,
+    /// This and the next are worked out only for the `order` and `usage` checks.
+    pub usage: Usage,
+    /// It is a struct by value, with a pointer among its members.
+    pub has_pointer: bool,
 }
 
 /// Empty where the driver does not tell.
@@ -68,8 +75,16 @@ pub fn of(kernel: &Kernel, device: u64) -> Signature {
     }
     let definitions = LazyCell::new(|| Definitions::read(&text, &options, is_whole));
     let pointee = |name: &str| layouts::built_in(name).map_or_else(|| definitions.pointee(name), Pointee::Element);
+    let kernel_text = LazyCell::new(|| ProgramText::read(&text, &options));
+    let usage = |kernel: &str, parameter: &str| {
+        let usage = if crate::order::is_on() { kernel_text.usage(kernel, parameter) } else { Usage::default() };
+        // A header that is missing may have any macro.
+        if is_whole { usage } else { Usage { has_atomics: usage.has_atomics, ..Usage::default() } }
+    };
     let program = Program {
         pointee: &pointee,
+        usage: &usage,
+        has_pointer: &|type_name| crate::order::checks_usage() && definitions.has_pointer(type_name),
         options: &options,
         may_hold_halves: text.contains("half") || options.contains("half"),
     };
@@ -93,11 +108,15 @@ pub fn forget(program: Name) {
 /// What a program's text says of its kernels' parameters.
 struct Program<'a> {
     pointee: &'a dyn Fn(&str) -> Pointee,
+    /// By the kernel's name and the parameter's.
+    usage: &'a dyn Fn(&str, &str) -> Usage,
+    has_pointer: &'a dyn Fn(&str) -> bool,
     options: &'a str,
     may_hold_halves: bool,
 }
 
 fn read(kernel: u64, program: &Program) -> Option<Signature> {
+    let symbol = ask!(text, clGetKernelInfo(kernel, CL_KERNEL_FUNCTION_NAME)).unwrap_or_default();
     let parameter = |index| {
         let space = ask!(answer, clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_ADDRESS_QUALIFIER))?;
         let type_name = ask!(text, clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME))?;
@@ -107,7 +126,12 @@ fn read(kernel: u64, program: &Program) -> Option<Signature> {
         let name = ask!(text, clGetKernelArgInfo(kernel, index, CL_KERNEL_ARG_NAME)).unwrap_or_default();
         let is_bytes =
             pointee.is_some_and(|pointee| matches!(pointee.trim(), "uchar" | "char" | "unsigned char" | "void"));
+        let mut usage = (program.usage)(&symbol, &name);
+        usage.has_atomics |= qualifiers & u64::from(CL_KERNEL_ARG_TYPE_VOLATILE) != 0;
         Some(Parameter {
+            usage,
+            has_pointer: pointee.is_none() && (program.has_pointer)(&type_name),
+            is_write_only: pointee.is_none() && access == Some(CL_KERNEL_ARG_ACCESS_WRITE_ONLY),
             built_for: is_bytes.then(|| build_types::of(&name, program.options)).flatten(),
             name,
             read_only: match pointee {

@@ -6,6 +6,7 @@ use super::crossings::Crossing;
 use super::driver::Owned;
 use super::leases::{self, Doomed};
 use super::memory::{Memory, Region};
+use super::order::transfers;
 use super::queue::Queue;
 use super::{allocation, args, events, flows, fresh, svm_guards, uninit};
 use crate::call::{Call, List};
@@ -13,6 +14,7 @@ use crate::gaps;
 use crate::launch::watches_memory;
 use crate::observe::claims::Claim;
 use crate::observe::{coverage, guards, poison, unsettled, uploads};
+use crate::order;
 use crate::pipeline::transfer;
 use crate::session::session;
 use crate::track::ledger;
@@ -33,6 +35,9 @@ pub fn enqueue(call: &mut Call) {
     if let Some(command) = &mut command {
         written.iter().for_each(|region| command.will_write(region));
     }
+    let freed = if frees_svm(call) { &written[..] } else { &[] };
+    let begin_order = |command| transfers::begin(call, verb(call), command, blocks, freed);
+    let ordered = command.as_mut().filter(|_| order::is_on()).and_then(begin_order);
     // Noted beforehand, so that our thread never takes for intact what a running command overwrites.
     let held = command.as_ref().is_none_or(|command| command.holds.is_held());
     written.iter().for_each(|region| region.memory.contents.touch());
@@ -60,6 +65,7 @@ pub fn enqueue(call: &mut Call) {
     if accepted {
         written.iter().for_each(|region| region.memory.contents.touch());
         track(call, &accesses, held);
+        ordered.into_iter().for_each(|ordered| ordered.accepted(call));
         if coverage::is_on() {
             flows::follow(call, &accesses, crossing.as_ref());
         }
@@ -72,7 +78,10 @@ pub fn enqueue(call: &mut Call) {
         }
         match command {
             Some(command) => command.conclude(call, blocks),
-            None => drop(Queue::find(queue).unwrap_or_else(|| Queue::learn(queue))),
+            None => {
+                Queue::find(queue).unwrap_or_else(|| Queue::learn(queue));
+                order::doubt();
+            }
         }
     }
     drop(claim);
@@ -186,6 +195,7 @@ fn track(call: &Call, written: &[Access], is_held: bool) {
 pub fn enqueue_command_buffer(call: &mut Call) {
     if call.forward() && watches_memory() {
         ledger::enter(Entered::Unseen, &[]);
+        order::doubt();
         coverage::add_unseen_launch();
         gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
             "kernels in OpenCL command buffers are not dumped or checked".into()

@@ -8,8 +8,10 @@ use super::kernel::Kernel;
 use super::launch::Geometry;
 use super::look::Look;
 use super::measure::Measure;
+use super::order::{enter, kernels, proofs::Proof, setters};
 use super::scan::{self, Scan};
 use super::{bounds, capture, events, faults, probe, uninit};
+use crate::call::Call;
 use crate::labels::{Position, scope};
 use crate::launch::{self, Plan, progress};
 use crate::observe::claims::Claim;
@@ -39,6 +41,8 @@ pub struct Watched<'a> {
     scan: Option<Scan>,
     measure: Option<Measure>,
     gate: Option<Gate>,
+    ordered: Option<kernels::Launch>,
+    proof: Option<Proof>,
 }
 
 impl<'a> Watched<'a> {
@@ -63,7 +67,23 @@ impl<'a> Watched<'a> {
             scan: None,
             measure: None,
             gate: None,
+            ordered: None,
+            proof: None,
         }
+    }
+
+    /// Enters the launch for the `order` and `usage` checks, if they are on.
+    pub fn enter_in_order(&mut self, call: &Call) {
+        if !crate::order::is_on() {
+            return;
+        }
+        if !scope::includes(launch::next_number(), self.kernel.names, self.position) {
+            setters::take_replaced(self.kernel.handle);
+            return enter::pass(self.command);
+        }
+        let (origin, sizes) =
+            (Origin::of_launch(call, &self.stacks, self.position), [&*self.geometry.global, &self.geometry.offset]);
+        self.ordered = Some(kernels::begin(call, self.command, &self.kernel, &self.arguments, sizes, origin));
     }
 
     /// An operand as a finding names it.
@@ -160,6 +180,8 @@ impl pipeline::Queue for Watched<'_> {
     fn mark(&mut self, plan: Plan) {
         self.scan = plan.scan.then(|| Scan::before(&mut self.chain, &self.arguments.operands));
         self.measure = plan.values.then(|| Measure::before(&mut self.chain, &self.arguments.operands));
+        self.proof =
+            self.ordered.as_ref().and_then(|it| Proof::before(&it.entered, &mut self.chain, &self.arguments.operands));
         self.arguments.written().for_each(|region| region.memory.contents.touch());
         bounds::prepare(self);
         if let Some(last) = self.chain.last().filter(|_| !self.chain.queue.in_order) {
@@ -170,6 +192,7 @@ impl pipeline::Queue for Watched<'_> {
 
     fn accepted(&mut self, number: u64) {
         self.number = number;
+        self.ordered.iter().for_each(|it| it.accepted(number, &self.kernel, &self.arguments, self.chain.queue.device));
         self.arguments.written().for_each(|region| region.memory.contents.touch());
         self.scan.iter().for_each(|scan| scan.remember(&self.arguments.operands));
         if self.measure.is_some() {
@@ -202,6 +225,7 @@ impl pipeline::Queue for Watched<'_> {
 
     /// Makes later writes wait for our commands.
     fn finish(&mut self) {
+        self.proof.take().into_iter().for_each(|proof| proof.after(&mut self.chain));
         if let Some(last) = self.chain.last() {
             for operand in &self.arguments.operands {
                 operand.region.memory.contents.read_until(last, &self.command.queue, &self.command.holds);

@@ -71,8 +71,8 @@ impl Index {
                 continue;
             }
             state.rescued.push(finding.kind);
-            let gist = Finding { reasons: Vec::new(), python: Vec::new(), nvtx: Vec::new(), ..finding.clone() };
-            if let Ok(line) = serde_json::to_string(&Event::Finding(gist)) {
+            let gist = Finding { reasons: Vec::new(), python: Vec::new(), nvtx: Vec::new(), ..(**finding).clone() };
+            if let Ok(line) = serde_json::to_string(&Event::Finding(gist.into())) {
                 self.status.keep_line(format!("{line}\n").as_bytes());
             }
         }

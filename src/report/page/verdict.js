@@ -24,8 +24,8 @@ function findingCard(finding, hasLinks) {
   const message = `${inProcess(process)}${finding.message}${count > 1 ? ` (${integer(count)} times)` : ""}`;
   const reasons = finding.reasons && h("pre", finding.reasons.join("\n"));
   return verdictCard(
-    kind === "nan" ? "nan" : "bad",
-    kind,
+    finding.proven === false ? "other" : kind === "nan" ? "nan" : "bad",
+    finding.proven === false ? `${kind} (likely)` : kind,
     message,
     reasons,
     facts([

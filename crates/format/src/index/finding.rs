@@ -18,12 +18,14 @@ pub enum FindingKind {
     Range,
     Bounds,
     Uninit,
+    Order,
+    Usage,
     /// Recorded by a later version, under this name.
     Other(&'static str),
 }
 
 impl FindingKind {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::Error,
         Self::Fault,
         Self::Unfinished,
@@ -33,6 +35,8 @@ impl FindingKind {
         Self::Range,
         Self::Bounds,
         Self::Uninit,
+        Self::Order,
+        Self::Usage,
     ];
 
     pub fn name(self) -> &'static str {
@@ -46,6 +50,8 @@ impl FindingKind {
             Self::Range => "range",
             Self::Bounds => "bounds",
             Self::Uninit => "uninit",
+            Self::Order => "order",
+            Self::Usage => "usage",
             Self::Other(name) => name,
         }
     }
@@ -65,6 +71,7 @@ impl FindingKind {
             Self::Nan | Self::Inf | Self::Range => &[Concern::Values],
             Self::Bounds => &[Concern::Bounds],
             Self::Uninit => &[Concern::Uninit],
+            Self::Order | Self::Usage => &[Concern::Order],
             Self::Other(_) => Concern::ALL,
         }
     }
@@ -143,6 +150,29 @@ pub struct Finding {
     pub tensor: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub role: super::Role,
+    /// For `order` and `usage`. One that is only likely changes no status.
+    #[serde(skip_serializing_if = "is_default")]
+    pub proven: Option<bool>,
+    /// For `order` and `usage`: the memory's name, the command's queue, and a moment during its call.
+    #[serde(skip_serializing_if = "is_default")]
+    pub memory: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub queue: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub call_ns: Option<u64>,
+    /// The same for the second party, which came first. It is a launch, or else a call of this function.
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_launch: Option<u64>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_kernel: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_function: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_queue: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_site: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_call_ns: Option<u64>,
     /// Of its launch, or of the call that failed.
     #[serde(skip_serializing_if = "is_default")]
     pub labels: Labels,
@@ -162,6 +192,20 @@ pub struct Stopped {
 }
 
 impl Finding {
+    /// It is suspect, but we could not prove it wrong.
+    pub fn is_only_likely(&self) -> bool {
+        self.proven == Some(false)
+    }
+
+    /// What stands before the message: `order`, `order (likely)`, `error (expected)`.
+    pub fn heading(&self) -> String {
+        match self.kind.name() {
+            kind if self.expected => format!("{kind} (expected)"),
+            kind if self.is_only_likely() => format!("{kind} (likely)"),
+            kind => kind.into(),
+        }
+    }
+
     pub fn mark_expected(&mut self, why: &str) {
         self.expected = true;
         self.reasons.insert(0, format!("expected: {why}"));

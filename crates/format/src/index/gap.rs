@@ -27,6 +27,8 @@ pub enum Concern {
     Values,
     Bounds,
     Uninit,
+    /// The `order` and `usage` checks.
+    Order,
     /// Dumps or hashes are missing, and are not even listed as skipped.
     Buffers,
     /// A captured launch lacks something that it needs.
@@ -38,9 +40,9 @@ pub enum Concern {
 
 impl Concern {
     pub const ALL: &[Self] =
-        &[Self::Calls, Self::Leaks, Self::Values, Self::Bounds, Self::Uninit, Self::Buffers, Self::Replay];
+        &[Self::Calls, Self::Leaks, Self::Values, Self::Bounds, Self::Uninit, Self::Order, Self::Buffers, Self::Replay];
     /// All that is lost with a launch whose memory was not seen.
-    pub const MEMORY: &[Self] = &[Self::Values, Self::Bounds, Self::Uninit, Self::Buffers];
+    pub const MEMORY: &[Self] = &[Self::Values, Self::Bounds, Self::Uninit, Self::Order, Self::Buffers];
 
     fn all() -> Vec<Self> {
         Self::ALL.into()

@@ -78,7 +78,7 @@ pub enum Event {
     Source {
         name: Option<String>,
     },
-    Finding(Finding),
+    Finding(Box<Finding>),
     /// The finding with this id has now happened `count` times. Written at powers of two and at exit.
     Repeated {
         finding: u32,
@@ -92,6 +92,10 @@ pub enum Event {
     },
     /// How much of the launches' memory the NaN and infinity checks have covered so far.
     Coverage(Coverage),
+    /// How many pairs of commands the `order` check has left undecided so far. Written at powers of two and at exit.
+    Undecided {
+        pairs: u64,
+    },
     /// The program gave an object a name of its own.
     Label {
         object: String,

@@ -37,10 +37,12 @@ impl Check {
             Self::Leaks => "leaks",
             Self::Bounds => "bounds",
             Self::Uninit => "uninit",
+            Self::Order => "order",
+            Self::Usage => "usage",
         }
     }
 
-    /// The others must have seen every allocation.
+    /// The others must have seen every allocation or wait.
     pub fn is_changeable(self) -> bool {
         matches!(self, Self::Nan | Self::Inf)
     }

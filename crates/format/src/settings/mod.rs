@@ -43,6 +43,8 @@ pub enum Check {
     Leaks,
     Bounds,
     Uninit,
+    Order,
+    Usage,
 }
 
 /// What to do at a failed call or a finding.
@@ -144,7 +146,7 @@ settings! {
     transfers: bool = false, "GPUTAP_TRANSFERS", "transfers", None, text(switch),
         "Dump uploads and read-backs";
     check: Vec<Check> = Vec::new(), "GPUTAP_CHECK", "check", Some("CHECKS"), text(checks),
-        "Check as the program runs: nan, inf, leaks, bounds, uninit";
+        "Check as the program runs: nan, inf, leaks, bounds, uninit, order, usage, or all";
     max_abs: Option<f64> = None, "GPUTAP_MAX_ABS", "max-abs", Some("NUMBER"), text(magnitude),
         "Report the launches that write a finite value of a larger magnitude, integers too";
     ignore: Vec<IgnoreRule> = Vec::new(), "GPUTAP_IGNORE", "ignore", Some("KIND:GLOB"), text(IgnoreRule::parse_list),
@@ -300,7 +302,10 @@ fn action(word: &str) -> Result<Action, String> {
 }
 
 fn checks(list: &str) -> Result<Vec<Check>, String> {
-    use Check::*;
-    let names = [Nan, Inf, Leaks, Bounds, Uninit].map(|check| (check.name(), check));
-    split_words(list).into_iter().map(|word| keyword(word, &names)).collect()
+    static ALL: [Check; 7] =
+        [Check::Nan, Check::Inf, Check::Leaks, Check::Bounds, Check::Uninit, Check::Order, Check::Usage];
+    let each = ALL.iter().map(|check| (check.name(), std::slice::from_ref(check)));
+    let names: Vec<_> = each.chain([("all", &ALL[..])]).collect();
+    let named: Result<Vec<_>, _> = split_words(list).into_iter().map(|word| keyword(word, &names)).collect();
+    Ok(named?.concat())
 }

@@ -1,0 +1,79 @@
+//! Which of the bytes that a command can reach it is sure to touch.
+
+use std::ops::Range;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    /// All of them.
+    Whole,
+    /// Some of them. Launches with equal `work` have the same sizes and integer arguments.
+    Part { work: u64 },
+}
+
+/// Whether two commands touch a common byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Overlap {
+    Sure,
+    /// Two launches take the same share of the same memory, if their kernels count alike.
+    Likely,
+    Unknown,
+}
+
+/// What a launch's sizes and arguments tell of how much it touches.
+pub struct Work<'a> {
+    pub threads: u64,
+    /// It starts with a thread other than the first.
+    pub has_offset: bool,
+    pub integers: &'a [u64],
+}
+
+impl Work<'_> {
+    /// For memory with this many elements. A kernel takes them all if it has about a thread for each, or is told their
+    /// number and none that could be a place among them.
+    pub fn extent(&self, elements: u64) -> Extent {
+        let has_thread_each =
+            (elements..elements.saturating_mul(2).max(elements.saturating_add(2))).contains(&self.threads);
+        let may_be_place = |integer: &u64| (1..elements).contains(integer);
+        let is_told = self.integers.contains(&elements) && !self.integers.contains(&0);
+        let is_whole = !self.has_offset
+            && match self.integers.iter().any(may_be_place) {
+                true => self.threads == elements,
+                false => has_thread_each || is_told,
+            };
+        if is_whole { Extent::Whole } else { Extent::Part { work: self.key() } }
+    }
+
+    /// For memory of which nothing more is known.
+    pub fn part(&self) -> Extent {
+        Extent::Part { work: self.key() }
+    }
+
+    fn key(&self) -> u64 {
+        use std::hash::BuildHasher;
+        match self.has_offset {
+            true => 0,
+            false => foldhash::fast::FixedState::default().hash_one((self.threads, self.integers)),
+        }
+    }
+}
+
+impl Extent {
+    /// Some bytes, with nothing to compare them by.
+    pub const SOME: Self = Self::Part { work: 0 };
+}
+
+impl Overlap {
+    /// For ranges that have a byte in common.
+    pub fn of(one: (&Range<u64>, Extent), other: (&Range<u64>, Extent)) -> Self {
+        let holds = |outer: &Range<u64>, inner: &Range<u64>| outer.start <= inner.start && inner.end <= outer.end;
+        match (one.1, other.1) {
+            (Extent::Whole, Extent::Whole) => Self::Sure,
+            (Extent::Whole, _) if holds(one.0, other.0) => Self::Sure,
+            (_, Extent::Whole) if holds(other.0, one.0) => Self::Sure,
+            (extent, other_extent) if extent == other_extent && extent != Extent::SOME && one.0 == other.0 => {
+                Self::Likely
+            }
+            _ => Self::Unknown,
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! What a kernel's own text shows of how it uses its parameters. We run no preprocessor, so a macro leaves all open.
+
+use super::layouts::tokens;
+use std::ops::Range;
+
+#[derive(Clone, Debug, Default)]
+pub struct Usage {
+    /// The kernel never speaks of it.
+    pub is_unused: bool,
+    /// The `read_image` and `write_image` functions that get it, unless a macro or another function may get it too.
+    pub image_functions: Vec<String>,
+    /// The kernel, or a function that it may call, uses atomics.
+    pub has_atomics: bool,
+}
+
+pub struct ProgramText<'a> {
+    tokens: Vec<&'a str>,
+    /// Each kernel's name, and its body among the tokens.
+    kernels: Vec<(&'a str, Range<usize>)>,
+    /// The tokens of the directives and the build options.
+    of_macros: Vec<&'a str>,
+    has_atomics_outside: bool,
+}
+
+fn is_atomic(token: &str) -> bool {
+    token.starts_with("atom_") || token.starts_with("atomic_")
+}
+
+impl<'a> ProgramText<'a> {
+    pub fn read(source: &'a str, options: &'a str) -> Self {
+        let all = tokens(source);
+        let directives = all.iter().filter_map(|token| token.strip_prefix('#'));
+        let of_macros: Vec<_> = directives.chain([options]).flat_map(tokens).collect();
+        let (mut kernels, mut has_atomics_outside) = (Vec::new(), of_macros.iter().copied().any(is_atomic));
+        let mut at = 0;
+        while at < all.len() {
+            has_atomics_outside |= is_atomic(all[at]);
+            match ["kernel", "__kernel"].contains(&all[at]).then(|| definition(&all, at)).flatten() {
+                Some((name, body)) => {
+                    at = body.end;
+                    kernels.push((name, body));
+                }
+                None => at += 1,
+            }
+        }
+        Self { tokens: all, kernels, of_macros, has_atomics_outside }
+    }
+
+    pub fn usage(&self, kernel: &str, parameter: &str) -> Usage {
+        let mut definitions = self.kernels.iter().filter(|(name, _)| *name == kernel);
+        let (Some((_, body)), None) = (definitions.next(), definitions.next()) else {
+            return Usage {
+                has_atomics: self.has_atomics_outside || self.tokens.iter().copied().any(is_atomic),
+                ..Usage::default()
+            };
+        };
+        let body = &self.tokens[body.clone()];
+        let is_pasted = self.of_macros.iter().any(|it| it.starts_with('#'));
+        let is_plain = !parameter.is_empty()
+            && !is_pasted
+            && !self.of_macros.contains(&parameter)
+            && !body.iter().any(|it| it.contains("include"));
+        let mentions = body.iter().filter(|&&token| token == parameter).count();
+        let callers = body.windows(3).filter(|call| call[1..] == ["(", parameter]).map(|call| call[0]);
+        let (accesses, others): (Vec<_>, Vec<_>) =
+            callers.partition(|it| it.starts_with("read_image") || it.starts_with("write_image"));
+        let queries = others.iter().filter(|function| function.starts_with("get_image_")).count();
+        let has_all =
+            is_plain && mentions == accesses.len() + queries && !accesses.iter().any(|it| self.of_macros.contains(it));
+        Usage {
+            is_unused: is_plain && mentions == 0,
+            image_functions: accesses.into_iter().filter(|_| has_all).map(String::from).collect(),
+            has_atomics: self.has_atomics_outside || body.iter().copied().any(is_atomic),
+        }
+    }
+}
+
+/// The name and the body of the kernel whose keyword stands at `start`.
+fn definition<'a>(tokens: &[&'a str], start: usize) -> Option<(&'a str, Range<usize>)> {
+    let open = start + tokens[start..].iter().position(|&token| token == "{" || token == ";")?;
+    let head = &tokens[start..open];
+    let name = head.windows(3).find(|it| it[0] == "void" && it[2] == "(").filter(|_| tokens[open] == "{")?[1];
+    let mut depth = 0;
+    let length = tokens[open..].iter().position(|&token| {
+        depth += i32::from(token == "{") - i32::from(token == "}");
+        depth == 0
+    })?;
+    // The branches of an `#if` may each open or close a block, so that the count is off.
+    let has_branches = tokens[open..open + length].iter().any(|token| token.starts_with('#') && token.contains("el"));
+    (!has_branches).then_some((name, open..open + length))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const SOURCE: &str = "#define FIRST hidden[0]
+        kernel void one(global int *used, global int *unused, global int *hidden) { /* unused */ *used = FIRST; }
+        kernel void two(global int *unused) { atomic_inc(unused); }
+        kernel void three(read_only image2d_t in, write_only image2d_t out) {
+            write_imagef(out, 0, read_imagef(in, get_image_dim(in)) + helper(out));
+        }";
+
+    #[test]
+    fn a_parameter_is_unused_only_if_nothing_can_name_it() {
+        let text = ProgramText::read(SOURCE, "");
+        let unused = ["used", "unused", "hidden"].map(|name| text.usage("one", name).is_unused);
+        assert_eq!(unused, [false, true, false]);
+        assert!(!text.usage("two", "unused").is_unused && !text.usage("other", "unused").is_unused);
+        assert!(!ProgramText::read(SOURCE, "-DNAME=unused").usage("one", "unused").is_unused);
+    }
+
+    #[test]
+    fn atomics_and_image_functions_belong_to_their_kernels() {
+        let text = ProgramText::read(SOURCE, "");
+        assert!(text.usage("two", "unused").has_atomics && !text.usage("one", "used").has_atomics);
+        assert_eq!(text.usage("three", "in").image_functions, ["read_imagef"]);
+        assert!(text.usage("three", "out").image_functions.is_empty());
+    }
+}

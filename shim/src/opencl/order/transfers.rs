@@ -1,0 +1,193 @@
+//! Enters the commands that are no launches.
+
+use super::{enter, mappings};
+use crate::call::Call;
+use crate::opencl::command::Command;
+use crate::opencl::memory::{Form, Memory, Region};
+use crate::opencl::rectangle::Rectangle;
+use crate::order::{self, Caller, Deed, Entered, Extent, Operand, Purpose, Remedy, host};
+use crate::origin::Origin;
+use crate::system::peek;
+use opencl_sys::*;
+use std::ops::Range;
+
+/// A command that uses memory, until the driver has taken it.
+pub struct Transfer {
+    entered: Entered,
+    /// For a map.
+    mapped: Option<Region>,
+    changes: Vec<(usize, u64)>,
+}
+
+/// One side of a command.
+struct Side {
+    region: Region,
+    deed: Deed,
+    /// It takes all bytes of the region, and not only some rows.
+    is_whole: bool,
+}
+
+/// `verb` is the function's name without `clEnqueue`, and `freed` what it frees.
+pub fn begin(call: &Call, verb: &str, command: &mut Command, blocks: bool, freed: &[Region]) -> Option<Transfer> {
+    let runs_host_code = verb == "NativeKernel";
+    command.step.is_gate = runs_host_code || verb.starts_with("WaitSemaphores") || verb.starts_with("Acquire");
+    let closed = unmapped(call, verb).and_then(|(memory, address)| mappings::close(memory, address));
+    let sides = match &closed {
+        Some(mapping) => Vec::from_iter(mapping.may_write().then(|| Side {
+            region: mapping.region.clone(),
+            deed: Deed::Writes,
+            is_whole: mapping.map.operand().extent == Extent::Whole,
+        })),
+        None => sides(call, verb),
+    };
+    let frees = freed.iter().map(|region| Operand { purpose: Purpose::Free, ..enter::operand(region, Deed::Writes) });
+    let operands: Vec<_> = sides.iter().map(Side::operand).chain(frees).collect();
+    let entered = match operands.is_empty() {
+        true => {
+            enter::pass(command);
+            None
+        }
+        false => {
+            let caller = Caller::new(call.row().name, Origin::of(call), command.queue.name, Remedy::OpenCl);
+            Some(enter::enter(command, caller, operands))
+        }
+    };
+    if runs_host_code || verb.starts_with("SignalSemaphores") || verb.starts_with("Release") {
+        order::doubt();
+    }
+    if let Some((mapping, point)) = closed.as_ref().zip(command.point) {
+        host::will_be_written(mapping.on_host.clone(), point, None);
+        host::count_mapping(mapping.on_host.clone(), -i32::from(mapping.may_write()));
+    }
+    let entered = entered?;
+    let is_mapping = verb.contains("Map") || verb.contains("Unmap");
+    let changes = match is_mapping {
+        true => Vec::new(),
+        false => mappings::meet(&entered, sides.iter().map(|side| &side.region), false),
+    };
+    if let Some((range, is_read_back)) = on_host(call, verb).filter(|_| !sides.is_empty()) {
+        match is_read_back {
+            true => host::will_be_written(range, entered.point, (!blocks).then(|| entered.tag(0))),
+            false if blocks => {}
+            false => host::will_be_read(range, entered.point, entered.tag(0)),
+        }
+    }
+    let mapped = sides.into_iter().next().filter(|_| verb.contains("Map")).map(|side| side.region);
+    Some(Transfer { entered, mapped, changes })
+}
+
+impl Transfer {
+    pub fn accepted(self, call: &Call) {
+        let Self { entered, mapped, changes } = self;
+        entered.accepted(None);
+        mappings::report_changes(&entered, &changes);
+        if let Some(region) = mapped {
+            let address = call.named("svm_ptr").unwrap_or(call.value);
+            host::will_be_written(address..address.saturating_add(region.bytes), entered.point, None);
+            // The host and kernels may share fine-grained memory at any time.
+            if region.memory.flags & CL_MEM_SVM_FINE_GRAIN_BUFFER == 0 {
+                mappings::open(region, address, entered.tag(0));
+            }
+        }
+    }
+}
+
+impl Side {
+    fn operand(&self) -> Operand {
+        Operand {
+            extent: if self.is_whole { Extent::Whole } else { Extent::SOME },
+            ..enter::operand(&self.region, self.deed)
+        }
+    }
+}
+
+fn unmapped(call: &Call, verb: &str) -> Option<(gputap_format::journal::Name, u64)> {
+    match verb {
+        "UnmapMemObject" => Some((Memory::live(call.arg("memobj"))?.name, call.arg("mapped_ptr"))),
+        "SVMUnmap" => Some((Region::at(call.arg("svm_ptr"))?.memory.name, call.arg("svm_ptr"))),
+        _ => None,
+    }
+}
+
+/// What the command reads and writes on the device. The arguments are not known to be good yet.
+fn sides(call: &Call, verb: &str) -> Vec<Side> {
+    use Deed::{Reads, Writes};
+    let arg = |name: &str| call.arg(name);
+    let line = |name, offset, bytes, deed| {
+        Some(Side { region: Region { memory: Memory::live(arg(name))?, offset, bytes }, deed, is_whole: true })
+    };
+    let svm = |name, deed| {
+        Some(Side { region: Region { bytes: arg("size"), ..Region::at(arg(name))? }, deed, is_whole: true })
+    };
+    let rows = |name, side, deed| {
+        let rows = Rectangle::of(call, side)?;
+        let span = rows.span()?;
+        let bytes = span.end - span.start;
+        Some(Side { is_whole: bytes == rows.bytes(), ..line(name, span.start, bytes, deed)? })
+    };
+    let image_bytes = |name| {
+        let Form::Image { pixel, .. } = Memory::live(arg(name))?.form else { return None };
+        Some(peek::<[u64; 3]>(arg("region"))?.into_iter().fold(pixel, u64::saturating_mul))
+    };
+    let image = |name, deed| {
+        let region = Region::whole(Memory::live(arg(name))?);
+        Some(Side { is_whole: image_bytes(name)? == region.bytes, region, deed })
+    };
+    let mapping = |flags| if arg(flags) == CL_MAP_READ { Reads } else { Writes };
+    let both = match verb {
+        "ReadBuffer" => [line("buffer", arg("offset"), arg("size"), Reads), None],
+        "WriteBuffer" | "FillBuffer" => [line("buffer", arg("offset"), arg("size"), Writes), None],
+        "MapBuffer" => [line("buffer", arg("offset"), arg("size"), mapping("map_flags")), None],
+        "CopyBuffer" => [
+            line("src_buffer", arg("src_offset"), arg("size"), Reads),
+            line("dst_buffer", arg("dst_offset"), arg("size"), Writes),
+        ],
+        "ReadBufferRect" => [rows("buffer", "buffer", Reads), None],
+        "WriteBufferRect" => [rows("buffer", "buffer", Writes), None],
+        "CopyBufferRect" => [rows("src_buffer", "src", Reads), rows("dst_buffer", "dst", Writes)],
+        "ReadImage" => [image("image", Reads), None],
+        "WriteImage" | "FillImage" => [image("image", Writes), None],
+        "MapImage" => [image("image", mapping("map_flags")), None],
+        "CopyImage" => [image("src_image", Reads), image("dst_image", Writes)],
+        "CopyImageToBuffer" => [
+            image("src_image", Reads),
+            image_bytes("src_image").and_then(|bytes| line("dst_buffer", arg("dst_offset"), bytes, Writes)),
+        ],
+        "CopyBufferToImage" => [
+            image_bytes("dst_image").and_then(|bytes| line("src_buffer", arg("src_offset"), bytes, Reads)),
+            image("dst_image", Writes),
+        ],
+        "SVMMemcpy" => [svm("src_ptr", Reads), svm("dst_ptr", Writes)],
+        "SVMMemFill" => [svm("svm_ptr", Writes), None],
+        "SVMMap" => [svm("svm_ptr", mapping("flags")), None],
+        _ => [None, None],
+    };
+    both.into_iter().flatten().collect()
+}
+
+/// The program's memory that the command uses, and whether it writes that. Of a source with gaps, only the first row.
+fn on_host(call: &Call, verb: &str) -> Option<(Range<u64>, bool)> {
+    let from =
+        |name, span: Range<u64>| call.arg(name).saturating_add(span.start)..call.arg(name).saturating_add(span.end);
+    let image_rows = || {
+        let rows = Rectangle::of_image(call, &*Memory::live(call.arg("image"))?)?;
+        let pitch = |names: &[&str], least| call.any_named(names).filter(|&pitch| pitch != 0).unwrap_or(least);
+        let row_pitch = pitch(&["row_pitch", "input_row_pitch"], rows.region[0]);
+        let slice_pitch = pitch(&["slice_pitch", "input_slice_pitch"], row_pitch.saturating_mul(rows.region[1]));
+        Some(Rectangle { origin: [0; 3], region: rows.region, row_pitch, slice_pitch })
+    };
+    let source =
+        |rows: Rectangle| rows.span().filter(|span| span.end - span.start == rows.bytes()).or(rows.rows().next());
+    let (range, is_written) = match verb {
+        "ReadBuffer" | "WriteBuffer" => (from("ptr", 0..call.arg("size")), verb == "ReadBuffer"),
+        "ReadBufferRect" => (from("ptr", Rectangle::of(call, "host")?.span()?), true),
+        "WriteBufferRect" => (from("ptr", source(Rectangle::of(call, "host")?)?), false),
+        "ReadImage" => (from("ptr", image_rows()?.span()?), true),
+        "WriteImage" => (from("ptr", source(image_rows()?)?), false),
+        "SVMMemcpy" if Region::at(call.arg("dst_ptr")).is_none() => (from("dst_ptr", 0..call.arg("size")), true),
+        "SVMMemcpy" => (from("src_ptr", 0..call.arg("size")), false),
+        _ => return None,
+    };
+    // Kernels write shared virtual memory too.
+    (is_written || Region::at(range.start).is_none()).then_some((range, is_written))
+}

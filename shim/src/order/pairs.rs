@@ -1,0 +1,117 @@
+//! Judges pairs of commands that nothing orders, once it is known whether either writes.
+
+use super::habits::{self, Writes};
+use super::party::{Operand, Party, Tag};
+use super::race::{Conflict, Race};
+use super::undecided;
+use crate::system::{Lock, PerProcess};
+use gputap_ledger::order::{Deed, Overlap, Relation, Rival};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+
+const MOST_WAITING: usize = 1024;
+
+pub struct Pair {
+    earlier: Rival<Tag>,
+    later: Tag,
+    conflict: Conflict,
+}
+
+/// Those for which the driver or a look has yet to answer.
+static WAITING: PerProcess<Lock<Vec<Pair>>> = PerProcess::new();
+
+enum Verdict {
+    Harmless,
+    Undecided,
+    Race { writes: [Writes; 2], doubt: Option<&'static str> },
+}
+
+impl Pair {
+    /// `None`, and counted, if no look could make a finding of it.
+    pub fn new(earlier: Rival<Tag>, later: &Tag, conflict: Conflict) -> Option<Self> {
+        let (one, other) = (&earlier.tag, later);
+        // A change that a look finds may be the other's.
+        for (looked_at, rival) in [(one, other), (other, one)] {
+            let is_disturbed = rival.operand().deed == Deed::Writes && conflict == Conflict::Unordered;
+            looked_at.evidence().is_spoiled.fetch_or(is_disturbed, Relaxed);
+        }
+        let operator_calls = [one, other].map(|tag| tag.party.caller.operator_call);
+        let is_one_operator = operator_calls[0].is_some() && operator_calls[0] == operator_calls[1];
+        if earlier.relation != Relation::Unordered
+            || earlier.overlap == Overlap::Unknown
+            || is_one_operator
+            || may_cooperate(one, other)
+        {
+            undecided::add(1);
+            return None;
+        }
+        [one, other].into_iter().for_each(habits::suspect);
+        one.party.is_awaited.store(true, SeqCst);
+        Some(Self { earlier, later: later.clone(), conflict })
+    }
+
+    /// `None` while an answer is missing.
+    fn verdict(&self) -> Option<Verdict> {
+        let (one, other) = (&self.earlier.tag, &self.later);
+        if !one.party.outcome.get()?.0 || !other.party.outcome.get()?.0 {
+            return Some(Verdict::Harmless);
+        }
+        let writes = [habits::writes(one)?, habits::writes(other)?];
+        let both_write = writes.iter().all(|&writes| writes >= Writes::Sometimes);
+        let may_be_atomic = |tag: &Tag| tag.operand().deed == Deed::MayWrite && tag.party.caller.may_signal.is_none();
+        let is_shared_sum = both_write && may_be_atomic(one) && one.parameter_key() == other.parameter_key();
+        let doubt = match (if writes[0] > writes[1] { writes[0] } else { writes[1] }, self.earlier.overlap) {
+            (Writes::No, _) => return Some(Verdict::Harmless),
+            (Writes::Unknown, _) => return Some(Verdict::Undecided),
+            (_, Overlap::Likely) if both_write => return Some(Verdict::Undecided),
+            (_, Overlap::Likely) => Some("the launches have equal sizes, but each may take only a part of the memory"),
+            (Writes::Sometimes, _) => Some("the kernel has not changed that argument in every launch"),
+            _ => is_shared_sum.then_some("it is no race if the kernel changes the memory with atomics alone"),
+        };
+        Some(Verdict::Race { writes, doubt })
+    }
+}
+
+/// Whether two kernels may update this memory with atomics, or signal to each other through another.
+fn may_cooperate(one: &Tag, other: &Tag) -> bool {
+    let shares_more = |one: &Party, other: &Party, known: &Tag| {
+        let is_shared = |it: &&Operand| {
+            other.operands.iter().any(|theirs| (theirs.memory, theirs.bytes.start) == (it.memory, it.bytes.start))
+        };
+        let known = (known.operand().memory, known.operand().bytes.start);
+        one.operands.iter().filter(is_shared).any(|it| (it.memory, it.bytes.start) != known)
+    };
+    let is_mutual = [one, other].iter().all(|tag| tag.operand().deed == Deed::MayWrite);
+    [one, other].iter().all(|tag| tag.party.caller.may_signal == Some(true))
+        && (is_mutual || shares_more(&one.party, &other.party, one))
+}
+
+/// Judges these, and those that have waited, as far as the answers are there.
+pub fn judge(new: Vec<Pair>) {
+    let mut decided = Vec::new();
+    let mut waiting = WAITING.lock();
+    let room = MOST_WAITING - waiting.len();
+    let left_out = new.len().saturating_sub(room);
+    waiting.extend(new.into_iter().take(room));
+    for pair in std::mem::take(&mut *waiting) {
+        match pair.verdict() {
+            Some(verdict) => decided.push((pair, verdict)),
+            None => waiting.push(pair),
+        }
+    }
+    drop(waiting);
+    undecided::add(left_out as u64);
+    for (Pair { earlier, later, conflict }, verdict) in decided {
+        match verdict {
+            Verdict::Harmless => {}
+            Verdict::Undecided => undecided::add(1),
+            Verdict::Race { writes, doubt } => {
+                Race { tags: [&earlier.tag, &later], writes, bytes: earlier.bytes.clone(), conflict, doubt }.report()
+            }
+        }
+    }
+}
+
+pub fn abandon() {
+    let count = std::mem::take(&mut *WAITING.lock()).len();
+    undecided::add(count as u64);
+}

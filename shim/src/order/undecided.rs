@@ -1,0 +1,24 @@
+//! Counts the pairs of commands that may race, and that we could not judge.
+
+use crate::session::session;
+use crate::system::PerProcess;
+use gputap_format::index::Event;
+use gputap_format::settings::Check;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+static PAIRS: PerProcess<AtomicU64> = PerProcess::new();
+
+pub fn add(count: u64) {
+    if count > 0 && session().settings.checks(Check::Order) {
+        let before = PAIRS.fetch_add(count, Relaxed);
+        if before.checked_ilog2() != (before + count).checked_ilog2() {
+            conclude();
+        }
+    }
+}
+
+pub fn conclude() {
+    if let pairs @ 1.. = PAIRS.load(Relaxed) {
+        session().index(&[Event::Undecided { pairs }]);
+    }
+}
