@@ -43,5 +43,5 @@ const fn front_end(api: Api) -> &'static call::FrontEnd {
 const FRAMEWORKS: origin::Frameworks = origin::Frameworks {
     interpreted: frameworks::python::label,
     ranges: frameworks::nvtx::label,
-    place: frameworks::place_of_failure,
+    place: frameworks::place_at_hand,
 };

@@ -178,7 +178,7 @@ pub fn check(job: &Job, origin: &Origin) {
     targets.dedup_by_key(|target| target.allocation.base);
     for target in targets {
         let allocation = &target.allocation;
-        if !matches!(pools::owner(allocation), Owner::Program | Owner::MaybeTorch) {
+        if pools::owner(allocation) == Owner::Framework {
             guards::cannot_guard("the inside of a framework's pool");
         }
         match (allocation.guards.get(), allocation.space) {
@@ -188,6 +188,7 @@ pub fn check(job: &Job, origin: &Origin) {
                     .check(job.stream.lane(), allocation.name, argument, |to| copy_guards(job, allocation, to as u64));
             }
             (None, Space::Host) => guards::cannot_guard("pinned host memory"),
+            (None, _) if target.block.is_some() => {}
             (None, Space::Mapped) => guards::cannot_guard("memory that is mapped with cuMemMap"),
             (None, Space::Device) if allocation.context == 0 => {
                 guards::cannot_guard(match HAS_SHAREABLE_POOL.load(Relaxed) {

@@ -125,6 +125,10 @@ pub fn owner_of_new(address: u64) -> u64 {
     told.filter(|&context| context != 0).unwrap_or_else(driver::current_context)
 }
 
+pub fn has_green() -> bool {
+    CONTEXTS.has_green.load(Relaxed)
+}
+
 pub fn create_green(_: &mut Call) {
     CONTEXTS.has_green.store(true, Relaxed);
 }
@@ -192,11 +196,13 @@ fn retire(handle: u64) {
 fn end(call: &mut Call, handle: u64, is_gone: impl FnOnce() -> bool) {
     retire(handle);
     let owned = allocations::select(|allocation| allocation.context == handle && handle != 0);
+    owned.iter().for_each(|allocation| crate::order::host::will_go(allocation.base..allocation.end()));
     // A peer's launches may point to it.
     let _leaving = in_flight::before_taking(&owned);
     if call.forward() && is_gone() {
         owned.iter().for_each(|allocation| super::memory::forget(call, allocation));
         let _ = CONTEXTS.pinning.compare_exchange(handle, 0, Relaxed, Relaxed);
+        super::order::streams::note_end_of_context();
         functions::forget_all();
         fault::forget(handle);
     }

@@ -2,9 +2,10 @@
 
 use super::codes::INVALID_VALUE;
 use super::crossings::Crossings;
+use super::order::transfers::Copies;
 use super::streams::Stream;
 use super::timing::Timer;
-use super::{bounds, targets, unfollowed, uninit, waits};
+use super::{bounds, empty_tensors, targets, unfollowed, uninit, waits};
 use crate::call::Call;
 use crate::launch::watches_memory;
 use crate::observe::claims::{Claim, Intent};
@@ -88,6 +89,17 @@ pub fn is_transfer(name: &str) -> bool {
 }
 
 impl Transfer {
+    pub fn fill(to: u64, row: u64, height: u64, pitch: u64) -> Self {
+        let rows = Rectangle {
+            origin: [0; 3],
+            region: [row, height, 1],
+            row_pitch: pitch,
+            slice_pitch: pitch.saturating_mul(height),
+        };
+        let rows = (height > 1).then(|| [rows, Rectangle::line(0, 0)]);
+        Self { to, from: 0, bytes: row.saturating_mul(height), is_linear: height <= 1, rows }
+    }
+
     /// What a call asks for. Its arguments may be wild.
     pub fn all_of(call: &Call) -> Vec<Self> {
         let name = call.row().base;
@@ -99,14 +111,9 @@ impl Transfer {
             } else {
                 1
             };
-            let count = call.named("N").or_else(|| call.named("Width")?.checked_mul(call.named("Height")?));
-            count.map(|count| Self {
-                to: call.arg("dstDevice"),
-                from: 0,
-                bytes: count.saturating_mul(size),
-                is_linear: !kind.starts_with("D2D"),
-                rows: None,
-            })
+            let (height, pitch) = (call.named("Height").unwrap_or(1), call.named("dstPitch").unwrap_or(0));
+            let row = call.any_named(&["N", "Width"]).map(|count| count.saturating_mul(size));
+            row.map(|row| Self::fill(call.arg("dstDevice"), row, height, pitch))
         } else if name.starts_with("cuMemcpyBatch") {
             let [to, from, sizes] = ["dsts", "srcs", "sizes"].map(|name| call.arg(name) as *const u64);
             let listed = |at| {
@@ -208,10 +215,12 @@ pub fn transfer(call: &mut Call) {
     if intent == Intent::Enqueue {
         crossings.look_ahead(&stream);
     }
+    let ordered = Copies::begin(call, &stream, &transfers);
     let (awaited, timer) = (is_wait.then(|| waits::awaited(&stream)), Timer::start(&stream));
     if !call.forward() {
         return;
     }
+    ordered.into_iter().for_each(Copies::accepted);
     let bytes = transfers.iter().map(|transfer| transfer.bytes).sum();
     if let Some(timer) = timer {
         timer.stop(Work::Copy { function: call.id(), bytes });
@@ -227,7 +236,9 @@ pub fn transfer(call: &mut Call) {
     if watches_memory() {
         transfers.iter().for_each(|transfer| transfer.note(call.row().name, &stream));
     }
-    for read in transfers.iter().filter(|it| poison::is_on() && it.ends_on_host()) {
-        uninit::read_back(call, read, is_wait, &stream);
+    for copy in transfers.iter().filter(|_| poison::is_on()) {
+        if !empty_tensors::note_copy(call, copy) && copy.ends_on_host() {
+            uninit::read_back(call, copy, is_wait, &stream);
+        }
     }
 }

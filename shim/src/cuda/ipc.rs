@@ -6,7 +6,9 @@
 use super::driver::{cuMemGetAddressRange_v2, cuMemcpyAsync, current_context};
 use super::{bounds, fills, memory};
 use crate::call::Call;
+use crate::frameworks::torch::unwritten;
 use crate::gaps;
+use crate::observe::poison;
 use crate::system::{Lock, PerProcess, peek};
 use crate::track::allocations::{self, Space};
 use bounds::GUARD;
@@ -22,6 +24,9 @@ static REOPENED: PerProcess<Lock<HashMap<u64, u32>>> = PerProcess::new();
 
 /// `cuIpcGetMemHandle`.
 pub fn export(call: &mut Call) {
+    if let Some(shared) = allocations::at(call.arg("dptr")).filter(|_| poison::is_on()) {
+        unwritten::note_shared(shared.name, &(shared.base..shared.end()));
+    }
     let Some(allocation) = bounds::guarded(call.arg("dptr")) else { return };
     if allocation.space != Space::Device || allocation.is_stream_ordered() {
         return;

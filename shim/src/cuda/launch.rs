@@ -4,12 +4,14 @@ use super::driver::{Attribute, LaunchConfig, OwnCalls, Shape};
 use super::functions::{self, Function};
 use super::in_flight::Hold;
 use super::invocation::Invocation;
+use super::order::kernels;
+use super::order::seat::{self, Seat};
 use super::streams::Stream;
 use super::targets::{self, Found, Target};
 use super::timing::Timer;
 use super::unread::Unread;
 use super::watch::Watched;
-use super::{args, graph, peers};
+use super::{args, empty_tensors, graph, peers};
 use crate::call::Call;
 use crate::changes;
 use crate::frameworks::{self, Known, Launching};
@@ -18,10 +20,12 @@ use crate::labels::{Position, scope, steps};
 use crate::launch::{self, watches_memory};
 use crate::observe::claims::{Claim, Intent};
 use crate::observe::{Argument, check, coverage, guards};
+use crate::order::{Parameter, Point};
 use crate::origin::Origin;
 use crate::pipeline::Watch;
 use crate::session::settings;
 use crate::system::{peek, peek_list};
+use gputap_format::element::Number;
 use gputap_format::index::{Api, Arg, ArgValue, Concern, Launch};
 use gputap_format::journal::{Name, Work};
 use gputap_ledger::Access;
@@ -113,6 +117,10 @@ pub fn forward_unseen(call: &mut Call) {
     if call.forward() {
         let name = call.row().name;
         coverage::add_unseen_launch();
+        frameworks::torch::unwritten::remove_all();
+        if seat::is_on() {
+            crate::order::doubt();
+        }
         gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
             format!("{name} took a handle that gputap does not know; such launches are not counted")
         });
@@ -133,6 +141,8 @@ pub struct Job {
     pub unread: Vec<Unread>,
     /// Keeps the targets from being freed under our reads.
     pub hold: Option<Hold>,
+    /// Its place in the order, until [`Watched`] takes that.
+    pub ordered: Option<kernels::Launch>,
     /// We can look only once its whole graph has run.
     pub is_after_graph: bool,
     /// These are 0 until the driver has taken it.
@@ -144,7 +154,27 @@ impl Job {
     /// For a launch that `call` makes, outside any graph.
     fn direct(call: &Call, invocation: Arc<Invocation>, stream: Arc<Stream>) -> Self {
         let known = ask_frameworks(call, &invocation, false);
-        Self::new(invocation, stream, None, known)
+        let mut job = Self::new(invocation, stream, None, known);
+        if seat::is_on() {
+            job.enter_in_order(call, &Seat::in_stream(&job.stream));
+        }
+        job
+    }
+
+    pub fn enter_in_order(&mut self, call: &Call, seat: &Seat) -> Point {
+        let (point, ordered) = kernels::enter(call, self, seat);
+        self.ordered = ordered;
+        point
+    }
+
+    /// Whether it has memory that may hold further pointers.
+    pub fn may_follow_tables(&self) -> bool {
+        let may_hold_pointers = |number| matches!(number, Number::I64 | Number::U64 | Number::U8);
+        self.targets.iter().any(|target| target.buffer.element.is_none_or(|element| may_hold_pointers(element.number)))
+    }
+
+    pub fn parameter(&self, index: u32, offset: Option<u32>) -> Parameter {
+        Parameter { index, offset, name: self.declaration(index as usize).1.map(String::from) }
     }
 
     pub fn new(invocation: Arc<Invocation>, stream: Arc<Stream>, graph: Option<Name>, known: Arc<Known>) -> Self {
@@ -163,6 +193,7 @@ impl Job {
             targets,
             unread,
             hold,
+            ordered: None,
             is_after_graph: false,
             number: 0,
             time_ns: 0,
@@ -189,6 +220,7 @@ impl Job {
         if !is_followed(position.step) && !peers::always_waits(invocation.function.kernel) {
             let _claim = Claim::take(stream.lane(), self.accesses(), Intent::Enqueue);
             check::unseen_launch(|| vec![Access::ANYTHING]);
+            empty_tensors::note_writes(&self);
             return launch(call, &[Access::ANYTHING]);
         }
         let _reading = self.hold.as_ref().map(Hold::while_enqueuing);

@@ -94,6 +94,7 @@ pub fn map(call: &mut Call) {
 pub fn unmap(call: &mut Call) {
     let args::cuMemUnmap { ptr, size } = call.args();
     let unmapped = within(ptr, size);
+    super::order::streams::wait_by_the_way(call);
     let _leaving = in_flight::before_taking(&unmapped);
     if call.forward() {
         for mapping in &unmapped {

@@ -1,12 +1,16 @@
 //! Follows allocations of every kind.
 
 use super::driver::{OwnCalls, ask, cuMemGetAddressRange_v2, current_context};
+use super::order::seat::{self, Seat};
+use super::order::{streams, transfers};
 use super::streams::Stream;
 use super::{access, args, bounds, contexts, in_flight, uninit};
 use crate::call::Call;
 use crate::frameworks::pools;
 use crate::gaps;
 use crate::observe::poison;
+use crate::order::Purpose;
+use crate::origin::Origin;
 use crate::system::{Lock, PerProcess, peek, peek_list};
 use crate::track::allocations::{self, Allocation, Space};
 use crate::track::names;
@@ -67,6 +71,9 @@ pub fn allocate_in_stream(call: &mut Call) {
     // A stream's own pool is on its device. One that the program names may be anywhere.
     access::set_home(base, (call.row().base == "cuMemAllocAsync").then_some(stream.context.device));
     let Some(allocation) = note(call, base, call.arg("bytesize"), Space::Device, 0) else { return };
+    if seat::is_on() {
+        transfers::enter_lifetime(call, &Seat::in_stream(&stream), &allocation, Purpose::Allocate).accepted(None);
+    }
     if (is_guarded || poison::is_on()) && !access::is_within_reach(&allocation, &stream) {
         if is_guarded {
             bounds::adopt(&allocation);
@@ -169,6 +176,9 @@ pub fn import(call: &mut Call) {
 
 pub fn free(call: &mut Call) {
     let freed = starting_at(call.first());
+    if freed.is_some() {
+        streams::wait_by_the_way(call);
+    }
     let _leaving = in_flight::before_taking(freed.as_slice());
     forward_free(call, freed);
 }
@@ -179,7 +189,11 @@ pub fn free_in_stream(call: &mut Call) {
     match Stream::of(call, hStream).filter(|stream| !stream.is_captured()) {
         Some(stream) => {
             let _leaving = in_flight::before_freeing_in(&stream, freed.as_slice());
+            let enter =
+                |freed: &Arc<_>| transfers::enter_lifetime(call, &Seat::in_stream(&stream), freed, Purpose::Free);
+            let entered = freed.as_ref().filter(|_| seat::is_on()).map(enter);
             forward_free(call, freed);
+            entered.filter(|_| call.code == 0).inspect(|entered| entered.accepted(None));
         }
         // What a capture frees goes when its graph is launched.
         None => forward_free(call, None),
@@ -199,6 +213,9 @@ fn forward_free(call: &mut Call, freed: Option<Arc<Allocation>>) {
 
 /// The call has taken this memory away.
 pub fn forget(call: &Call, allocation: &Arc<Allocation>) {
+    if super::graph::remembers_frees() {
+        allocation.freed_by.get_or_init(|| (call.row().name, Origin::of(call)));
+    }
     pools::forget(allocation);
     crate::observe::check::erase(gputap_ledger::Access::at(allocation.base, allocation.size));
     allocations::remove(allocation, call.row().name);

@@ -10,6 +10,7 @@ mod copies;
 mod crossings;
 mod devices;
 mod driver;
+mod empty_tensors;
 mod explain;
 mod fault;
 mod fills;
@@ -27,6 +28,8 @@ mod marks;
 mod measure;
 mod memory;
 mod modules;
+mod neighbours;
+mod order;
 mod peers;
 mod probe;
 mod prober;
@@ -116,7 +119,15 @@ fn hook(row: &Function) -> Option<Hook> {
         "cuStreamSynchronize" | "cuStreamQuery" => waits::stream,
         "cuEventSynchronize" | "cuEventQuery" => waits::event,
         "cuEventRecord" | "cuEventRecordWithFlags" => waits::record_event,
-        "cuLaunchHostFunc" | "cuStreamAddCallback" | "cuWaitExternalSemaphoresAsync" => peers::wait_in_stream,
+        "cuStreamWaitEvent" => order::streams::wait_for_event,
+        "cuEventElapsedTime" | "cuEventElapsedTime_v2" => order::events::measure,
+        "cuIpcGetEventHandle" => order::events::share,
+        "cuCtxRecordEvent" | "cuGreenCtxRecordEvent" => order::events::record_context,
+        "cuCtxWaitEvent" | "cuGreenCtxWaitEvent" | "cuSignalExternalSemaphoresAsync" => order::streams::signal,
+        name if name.starts_with("cuStreamWriteValue") => order::streams::signal,
+        "cuLaunchHostFunc" | "cuLaunchHostFunc_v2" | "cuStreamAddCallback" | "cuWaitExternalSemaphoresAsync" => {
+            peers::wait_in_stream
+        }
         name if name.starts_with("cuStreamWaitValue") || name.starts_with("cuStreamBatchMemOp") => {
             peers::wait_in_stream
         }
@@ -133,6 +144,7 @@ fn hook(row: &Function) -> Option<Hook> {
         "cuGraphRetainUserObject" => graph::retain_user_object,
         "cuGraphExecDestroy" => graph::destroy,
         "cuGraphLaunch" => graph::launch,
+        name if name.starts_with("cuMem") && name.contains("Async") => order::streams::pass,
         _ => return None,
     })
 }

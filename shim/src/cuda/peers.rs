@@ -3,6 +3,7 @@
 use super::driver::OwnCalls;
 use super::launch::Job;
 use super::marker::Marker;
+use super::order;
 use super::streams::Stream;
 use crate::call::Call;
 use crate::launch::watches_memory;
@@ -51,6 +52,9 @@ pub fn note_launch(job: &Job) {
 
 /// The calls that make a stream wait for a value in memory, a semaphore or a function of the program's.
 pub fn wait_in_stream(call: &mut Call) {
+    if let Some(seat) = order::streams::seat_of(call) {
+        order::streams::enter_gate(&seat, !call.row().base.contains("Wait"));
+    }
     if watches_memory()
         && call.forward()
         && let Some(stream) = call.any_named(&["stream", "hStream"]).and_then(|handle| Stream::of(call, handle))

@@ -2,6 +2,7 @@
 
 use super::args;
 use super::driver::current_context;
+use super::order::{events, seat, streams};
 use super::streams::Stream;
 use crate::call::Call;
 use crate::launch::progress;
@@ -18,8 +19,10 @@ static EVENTS: PerProcess<HandleMap<Lock<Option<Point>>>> = PerProcess::new();
 
 static EVENT_CONTEXTS: PerProcess<HandleMap<AtomicU64>> = PerProcess::new();
 
-fn wait(call: &mut Call, points: impl IntoIterator<Item = Point>) {
+/// `complete` tells the `order` check of its success.
+fn wait(call: &mut Call, points: impl IntoIterator<Item = Point>, complete: impl FnOnce()) {
     if call.forward() {
+        complete();
         conclude(points);
     } else if super::fault::is_fault(call.code) {
         // The program is likely to end now, and what was dumped before the fault is the evidence.
@@ -57,25 +60,36 @@ fn point(stream: &Stream) -> Option<Point> {
 
 pub fn stream(call: &mut Call) {
     let args::cuStreamSynchronize { hStream } = call.args();
-    wait(call, Stream::of(call, hStream).map_or_else(Vec::new, |stream| awaited(&stream)));
+    let (points, end) =
+        (Stream::of(call, hStream).map_or_else(Vec::new, |stream| awaited(&stream)), streams::end(call));
+    wait(call, points, || end.into_iter().for_each(|end| crate::order::complete([end])));
 }
 
 pub fn context(call: &mut Call) {
     let context = call.named("ctx").filter(|&named| named != 0).unwrap_or_else(current_context);
-    wait(call, points(|stream| stream.context.handle == context));
+    let end = streams::end_of_context(context);
+    wait(call, points(|stream| stream.context.handle == context), || {
+        end.into_iter().for_each(streams::complete_context)
+    });
 }
 
 pub fn record_event(call: &mut Call) {
     let args::cuEventRecord { hEvent, hStream } = call.args();
     let point = Stream::of(call, hStream).filter(|stream| !stream.is_captured()).and_then(|stream| point(&stream));
+    let end = streams::end(call);
     if call.forward() {
         *EVENTS.get_or_default(hEvent).lock() = point;
+        if seat::is_on() {
+            events::record(hEvent, end);
+        }
     }
 }
 
 pub fn event(call: &mut Call) {
-    let point = EVENTS.get(call.get(args::cuEventSynchronize::hEvent)).and_then(|point| *point.lock());
-    wait(call, point);
+    let event = call.get(args::cuEventSynchronize::hEvent);
+    let (point, record) =
+        (EVENTS.get(event).and_then(|point| *point.lock()), seat::is_on().then(|| events::consult(event)));
+    wait(call, point, || record.into_iter().for_each(events::Record::complete));
 }
 
 pub fn create_event(call: &mut Call) {
@@ -83,6 +97,7 @@ pub fn create_event(call: &mut Call) {
         && let Some(event) = peek(call.arg("phEvent"))
     {
         EVENT_CONTEXTS.get_or_default(event).store(current_context(), Relaxed);
+        events::created(event);
     }
 }
 
@@ -92,5 +107,6 @@ pub fn context_of_event(event: u64) -> Option<u64> {
 }
 
 pub fn destroy_event(call: &mut Call) {
+    events::destroyed(call.arg("hEvent"));
     EVENTS.get(call.arg("hEvent")).inspect(|point| *point.lock() = None);
 }

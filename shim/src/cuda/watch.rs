@@ -3,8 +3,10 @@
 use super::launch::Job;
 use super::look::{self, Look, Marked};
 use super::marker::{InStream, Marker};
+use super::order::kernels;
+use super::order::proofs::Proof;
 use super::targets::Target;
-use super::{bounds, capture, fault, peers, uninit, unread};
+use super::{bounds, capture, empty_tensors, fault, neighbours, peers, uninit, unread};
 use crate::labels::{Position, scope};
 use crate::launch::{self, Plan, progress};
 use crate::observe::claims::{Claim, Intent};
@@ -24,13 +26,17 @@ pub struct Watched {
     job: Arc<Job>,
     capture: Option<Capture>,
     marked: Marked,
+    ordered: Option<kernels::Launch>,
+    proof: Option<Proof>,
+    windows: Vec<neighbours::Watched>,
     /// Right behind the launch, under `GPUTAP_SYNC`.
     end: Option<Result<Arc<Marker>, String>>,
 }
 
 impl Watched {
-    pub fn new(job: Job) -> Self {
-        Self { job: Arc::new(job), capture: None, marked: Marked::default(), end: None }
+    pub fn new(mut job: Job) -> Self {
+        let (ordered, (capture, marked, proof, windows, end)) = (job.ordered.take(), Default::default());
+        Self { job: Arc::new(job), capture, marked, ordered, proof, windows, end }
     }
 
     pub fn accesses(&self) -> Vec<Access> {
@@ -84,7 +90,10 @@ impl pipeline::Queue for Watched {
 
     fn begin(&mut self, plan: Plan) -> Claim {
         self.job.stream.context.prepare();
-        let claim = Claim::take(self.lane(), self.accesses(), Intent::Enqueue);
+        let mut accesses = self.accesses();
+        accesses
+            .extend(self.ordered.iter().flat_map(|ordered| &ordered.windows).filter_map(neighbours::Window::access));
+        let claim = Claim::take(self.lane(), accesses, Intent::Enqueue);
         self.capture = plan.capture.then(|| capture::prepare(self.job_mut()));
         claim
     }
@@ -103,11 +112,18 @@ impl pipeline::Queue for Watched {
         if plan.scan || (is_listed && job.targets.iter().any(|target| target.is_open_ended)) {
             self.marked = Marked::new(job, plan.scan, is_listed);
         }
+        if let Some(ordered) = &self.ordered {
+            self.proof = Proof::before(ordered, &job.stream);
+            let vigils = (ordered.regions.len()..).map(|operand| ordered.entered.vigil(operand));
+            self.windows = neighbours::watch(job, ordered.windows.iter().cloned().zip(vigils));
+        }
     }
 
     fn accepted(&mut self, number: u64) {
         let job = self.job_mut();
         (job.number, job.time_ns) = (number, system::now_ns());
+        let job = &*self.job;
+        self.ordered.iter().for_each(|ordered| ordered.accepted(job));
         peers::note_launch(job);
         if job.invocation.bytes.is_none() && scope::includes(number, job.invocation.function.kernel, job.position) {
             coverage::add_unseen_launch();
@@ -137,9 +153,18 @@ impl pipeline::Queue for Watched {
     fn check_memory(&mut self, origin: &Origin) {
         if guards::is_on() {
             bounds::check(&self.job, origin);
+            neighbours::check(&self.job, origin, std::mem::take(&mut self.windows));
         }
         if poison::is_on() {
             uninit::check_inputs(&self.job, origin);
+            empty_tensors::check_inputs(&self.job, origin);
+        }
+    }
+
+    fn finish(&mut self) {
+        self.proof.take().into_iter().for_each(|proof| proof.after(&self.job.stream));
+        if poison::is_on() {
+            empty_tensors::note_writes(&self.job);
         }
     }
 

@@ -37,6 +37,8 @@ pub struct Known {
     pub other_inputs: Vec<Access>,
     /// The serial number of the optimizer's step that it is a part of, if that ends one of the program's.
     pub ends_step: Option<u64>,
+    /// Equal for the launches of one call of one of PyTorch's own operators.
+    pub operator_call: Option<u64>,
     /// Its `kernel_call` is this launch's.
     triton: Option<Arc<Context>>,
 }
@@ -74,7 +76,7 @@ impl Known {
     pub fn without_labels(&self) -> Self {
         let pointees =
             self.pointees.iter().map(|it| Pointee { block: it.block.clone(), meaning: Meaning::Unknown, ..*it });
-        Self { pointees: pointees.collect(), ..Self::default() }
+        Self { pointees: pointees.collect(), operator_call: self.operator_call, ..Self::default() }
     }
 
     /// For a graph's node that has got new parameters.
@@ -82,6 +84,12 @@ impl Known {
         if self.place.is_none_or(|entered| entered.place.operator.is_none()) {
             (self.place, self.stacks, self.ends_step) = (old.place, old.stacks.clone(), old.ends_step);
         }
+    }
+
+    /// The innermost.
+    pub fn operator(&self) -> Option<&str> {
+        let place = &self.place?.place;
+        place.inner_operator.as_deref().or(place.operator.as_deref())
     }
 
     /// Empty unless a framework has named them.
@@ -125,7 +133,9 @@ impl Known {
                 dispatcher::pointees(kernel, pointers).unwrap_or_else(|| (each(pointers, cupy::meaning), Vec::new()))
             }
         };
-        Self { place: facts.place(), stacks, pointees, other_inputs, ends_step: dispatcher::counted_step(), triton }
+        let (ends_step, operator_call) =
+            (dispatcher::counted_step(), running.as_ref().filter(|_| is_builtin).map(|it| it.call));
+        Self { place: facts.place(), stacks, pointees, other_inputs, ends_step, operator_call, triton }
     }
 }
 
@@ -148,8 +158,14 @@ fn each(pointers: &[Pointer], mut meaning: impl FnMut(Pointer) -> Meaning) -> Ve
     pointees
 }
 
-/// The labels of a call that has failed, as far as they are at hand.
-pub fn place_of_failure() -> Option<&'static Entered> {
+/// Whether `torch.compile` launches the graph. It frees a graph's inputs, and puts new ones in their places.
+pub fn is_compilers_replay() -> bool {
+    let here = caller::at_hand().map(caller::in_full);
+    here.is_some_and(|here| here.frames.iter().any(|frame| frame.file.ends_with("/cudagraph_trees.py")))
+}
+
+/// The labels of a call that is no launch, as far as they are at hand.
+pub fn place_at_hand() -> Option<&'static Entered> {
     scope::wants_labels().then_some(())?;
     let range = nvtx::innermost();
     if let Some(instruction) = range.as_deref().and_then(Instruction::running) {

@@ -4,7 +4,7 @@
 //! no GPU call too, and must not begin a session there.
 
 use super::torch::{self, Stored, element_type};
-use super::{attach, dispatcher, pools};
+use super::{attach, caller, dispatcher, pools, python};
 use crate::gaps;
 use crate::guard::guarded;
 use crate::launch::watches_memory;
@@ -102,7 +102,10 @@ fn note_block(base: u64, size: i64) {
     pools::note_torch_report();
     match u64::try_from(size) {
         Ok(size @ 1..) => torch::note_block(base, size, PENDING.take()),
-        _ => torch::forget_block(base),
+        // The allocator holds its lock, so we must not wait for Python's.
+        _ => torch::forget_block(base, |is_needed| {
+            if is_needed { caller::at_hand() } else { python::released() }?.line()
+        }),
     }
 }
 

@@ -77,6 +77,16 @@ impl Tensor {
         shape.iter().zip(strides).rev().try_fold(1, follows).is_some()
     }
 
+    /// Whether it has every byte from its first to its last, in any order.
+    pub fn is_dense(&self) -> bool {
+        let (shape, strides) = self.axes.split_at(self.axes.len() / 2);
+        let mut axes: SmallVec<[_; 8]> =
+            strides.iter().zip(shape).filter(|&(&stride, &size)| stride > 0 && size > 1).collect();
+        axes.sort_unstable();
+        let reach = |reach: u64, (&stride, &size): (&u64, &u64)| (stride <= reach).then(|| reach + stride * (size - 1));
+        axes.into_iter().try_fold(1, reach).is_some()
+    }
+
     pub fn end(&self) -> u64 {
         self.address + self.bytes
     }

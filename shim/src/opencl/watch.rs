@@ -79,7 +79,7 @@ impl<'a> Watched<'a> {
         }
         if !scope::includes(launch::next_number(), self.kernel.names, self.position) {
             setters::take_replaced(self.kernel.handle);
-            return enter::pass(self.command);
+            return enter::pass_unseen(self.command);
         }
         let (origin, sizes) =
             (Origin::of_launch(call, &self.stacks, self.position), [&*self.geometry.global, &self.geometry.offset]);

@@ -46,11 +46,14 @@ impl Entered {
             let new = Use { memory, bytes: bytes.clone(), extent, deed, site: tag.parameter_key(), tag };
             let found = engine.shadow.touch(&engine.clocks, &moment, new);
             if matches!(purpose, Purpose::ReadOnly | Purpose::Constant | Purpose::Neighbour) {
-                vigils.push((operand, engine.begin_vigil(memory, bytes.clone(), moment.point, !found.is_empty())));
+                vigils.push((operand, engine.begin_vigil(memory, bytes.clone(), &moment, !found.is_empty())));
             } else if deed != Deed::Reads {
                 engine.disturb_vigils(memory, bytes, &moment);
             }
             rivals.extend(found.into_iter().map(|rival| (rival, operand)));
+        }
+        if party.caller.has_unseen_writes {
+            engine.note_unseen_writes(&moment);
         }
         let (point, forgotten) = (engine.clocks.keep(moment), engine.shadow.take_forgotten());
         drop(guard);

@@ -16,7 +16,7 @@ pub mod scalars;
 mod undecided;
 
 pub use command::{Entered, Slot};
-pub use engine::{Vigil, pass, whole_context};
+pub use engine::{Vigil, pass, pass_unseen, whole_context};
 pub use gputap_ledger::order::{Deed, Discipline, Extent, Point, Queue, Step, Work};
 pub use looks::Looks;
 pub use party::{Caller, Operand, Parameter, Party, Purpose, Remedy, Tag};

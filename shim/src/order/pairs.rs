@@ -1,7 +1,7 @@
 //! Judges pairs of commands that nothing orders, once it is known whether either writes.
 
 use super::habits::{self, Writes};
-use super::party::{Operand, Party, Tag};
+use super::party::{Operand, Tag};
 use super::race::{Conflict, Race};
 use super::undecided;
 use crate::system::{Lock, PerProcess};
@@ -31,8 +31,12 @@ impl Pair {
         let (one, other) = (&earlier.tag, later);
         // A change that a look finds may be the other's.
         for (looked_at, rival) in [(one, other), (other, one)] {
-            let is_disturbed = rival.operand().deed == Deed::Writes && conflict == Conflict::Unordered;
-            looked_at.evidence().is_spoiled.fetch_or(is_disturbed, Relaxed);
+            let is_disturbed = match rival.operand().deed {
+                Deed::Reads => false,
+                Deed::MayWrite => earlier.overlap == Overlap::Unknown,
+                Deed::Writes => true,
+            };
+            looked_at.evidence().is_spoiled.fetch_or(is_disturbed && conflict == Conflict::Unordered, Relaxed);
         }
         let operator_calls = [one, other].map(|tag| tag.party.caller.operator_call);
         let is_one_operator = operator_calls[0].is_some() && operator_calls[0] == operator_calls[1];
@@ -73,16 +77,19 @@ impl Pair {
 
 /// Whether two kernels may update this memory with atomics, or signal to each other through another.
 fn may_cooperate(one: &Tag, other: &Tag) -> bool {
-    let shares_more = |one: &Party, other: &Party, known: &Tag| {
-        let is_shared = |it: &&Operand| {
-            other.operands.iter().any(|theirs| (theirs.memory, theirs.bytes.start) == (it.memory, it.bytes.start))
-        };
-        let known = (known.operand().memory, known.operand().bytes.start);
-        one.operands.iter().filter(is_shared).any(|it| (it.memory, it.bytes.start) != known)
-    };
+    const LARGEST_FLAG: u64 = 256;
+    let start = |operand: &Operand| (operand.memory, operand.bytes.start);
+    let is_shared = |it: &&Operand| other.party.operands.iter().any(|theirs| start(theirs) == start(it));
+    let mut shared = one.party.operands.iter().filter(is_shared).filter(|it| start(it) != start(one.operand()));
     let is_mutual = [one, other].iter().all(|tag| tag.operand().deed == Deed::MayWrite);
-    [one, other].iter().all(|tag| tag.party.caller.may_signal == Some(true))
-        && (is_mutual || shares_more(&one.party, &other.party, one))
+    match [one, other].map(|tag| (tag.party.caller.kernel.is_some(), tag.party.caller.may_signal)) {
+        [(true, Some(true)), (true, Some(true))] => is_mutual || shared.next().is_some(),
+        // Where the code is not known, a few bytes that both have may be a flag.
+        [(true, None | Some(true)), (true, None | Some(true))] => {
+            shared.any(|it| it.block.is_none() && it.bytes.end - it.bytes.start <= LARGEST_FLAG)
+        }
+        _ => false,
+    }
 }
 
 /// Judges these, and those that have waited, as far as the answers are there.

@@ -72,6 +72,8 @@ pub struct Caller {
     pub operator_call: Option<u64>,
     /// Whether its kernel uses atomics or volatile memory, if its code is known.
     pub may_signal: Option<bool>,
+    /// It may write memory that is none of its operands.
+    pub has_unseen_writes: bool,
 }
 
 pub struct Party {
@@ -134,8 +136,8 @@ impl std::fmt::Display for Parameter {
 impl Caller {
     /// For a command that is no launch.
     pub fn new(function: &'static str, origin: Origin, queue: Name, remedy: Remedy) -> Self {
-        let (kernel, graph, operator_call, may_signal) = Default::default();
-        Self { function, origin, queue, remedy, kernel, graph, operator_call, may_signal }
+        let (kernel, graph, operator_call, may_signal, has_unseen_writes) = Default::default();
+        Self { function, origin, queue, remedy, kernel, graph, operator_call, may_signal, has_unseen_writes }
     }
 }
 

@@ -3,7 +3,7 @@
 use super::guards::Guards;
 use super::ledger::Life;
 use super::{leaks, names, usage};
-use crate::origin::CallSite;
+use crate::origin::{CallSite, Origin};
 use crate::system::{Lock, PerProcess};
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
@@ -38,6 +38,8 @@ pub struct Allocation {
     pub life: Life,
     /// Set where the driver has allocated more on either side, for the `bounds` check.
     pub guards: OnceLock<Arc<Guards>>,
+    /// The call that has freed it, where a check may come to name that.
+    pub freed_by: OnceLock<(&'static str, Origin)>,
     is_freed: AtomicBool,
 }
 
@@ -72,6 +74,7 @@ impl Allocation {
             context,
             life: Life::begin(matches!(space, Space::Device | Space::Mapped)),
             guards: OnceLock::new(),
+            freed_by: OnceLock::new(),
             is_freed: false.into(),
         }
     }

@@ -6,6 +6,8 @@ use std::ops::Range;
 pub enum Extent {
     /// All of them.
     Whole,
+    /// The first, the last, and some between, as a view with gaps does.
+    Ends,
     /// Some of them. Launches with equal `work` have the same sizes and integer arguments.
     Part { work: u64 },
 }
@@ -66,10 +68,15 @@ impl Overlap {
     /// For ranges that have a byte in common.
     pub fn of(one: (&Range<u64>, Extent), other: (&Range<u64>, Extent)) -> Self {
         let holds = |outer: &Range<u64>, inner: &Range<u64>| outer.start <= inner.start && inner.end <= outer.end;
+        let holds_an_end =
+            |outer: &Range<u64>, view: &Range<u64>| outer.contains(&view.start) || outer.contains(&(view.end - 1));
         match (one.1, other.1) {
             (Extent::Whole, Extent::Whole) => Self::Sure,
             (Extent::Whole, _) if holds(one.0, other.0) => Self::Sure,
             (_, Extent::Whole) if holds(other.0, one.0) => Self::Sure,
+            (Extent::Whole, Extent::Ends) if holds_an_end(one.0, other.0) => Self::Sure,
+            (Extent::Ends, Extent::Whole) if holds_an_end(other.0, one.0) => Self::Sure,
+            (Extent::Ends, Extent::Ends) if one.0.start == other.0.start || one.0.end == other.0.end => Self::Sure,
             (extent, other_extent) if extent == other_extent && extent != Extent::SOME && one.0 == other.0 => {
                 Self::Likely
             }

@@ -50,6 +50,10 @@ pub fn latest_node(stream: &Stream) -> Option<u64> {
 
 pub fn note(call: &Call, invocation: &Invocation, node: Option<u64>) {
     let known = ask_frameworks(call, invocation, true);
+    if super::anchors::is_on() {
+        // A tensor can be freed before its capture ends.
+        known.pointees.iter().filter_map(|pointee| pointee.block.as_ref()).for_each(|block| _ = block.enter_graph());
+    }
     let mut launches = LAUNCHES.lock();
     if launches.count == REMEMBERED {
         *launches = Launches::default();

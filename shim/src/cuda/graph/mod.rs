@@ -1,11 +1,15 @@
 //! Executable graphs. Their kernel nodes are numbered at each launch. Where any is to be looked at, the graph runs node by
 //! node; where its nodes rule that out, it runs whole and they are looked at afterwards.
 
+mod anchors;
 mod attributes;
 mod branches;
 mod captured;
+mod edges;
 mod node;
 mod unroll;
+
+pub use anchors::is_on as remembers_frees;
 
 use super::driver::{OwnCalls, cuStreamWaitEvent};
 use super::invocation::Invocation;
@@ -27,23 +31,29 @@ use crate::session::settings;
 use crate::system::{Lock, PerProcess, peek};
 use crate::track::names;
 use branches::Branches;
+use edges::Edges;
 use gputap_format::index::{Concern, Kernel};
 use gputap_format::journal::Name;
 use gputap_format::settings::Check;
 use gputap_specs::Kind;
-use node::{Node, Work, kind};
+use node::{Node, Step, Work, kind};
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// How many kernels the log names for one launch.
 const LISTED: usize = 64;
+/// How many launches of a graph run node by node to show which arguments its kernels write.
+const PROVING_LAUNCHES: u64 = 2;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Executable {
     nodes: Arc<Vec<Node>>,
     /// The end of its latest launch. The driver orders a graph's launches, and we must too.
     latest: Option<Arc<Marker>>,
+    /// `None` after a change, until the next launch.
+    anchors: Option<Arc<[anchors::Anchored]>>,
+    launches: u64,
 }
 
 static EXECUTABLES: PerProcess<Lock<HashMap<u64, Executable>>> = PerProcess::new();
@@ -74,8 +84,10 @@ pub fn instantiate(call: &mut Call) {
             _ => 0,
         };
         HAS_DEVICE_GRAPHS.fetch_or(flags & DEVICE_LAUNCH != 0, Relaxed);
-        let nodes = read(call.arg("hGraph")).into();
-        EXECUTABLES.lock().insert(handle, Executable { nodes, latest: None });
+        let (nodes, mut works) = (read(call.arg("hGraph")), Vec::new());
+        node::flatten(&nodes, &mut works);
+        let anchors = anchors::is_on().then(|| anchors::all_of(&works).into());
+        EXECUTABLES.lock().insert(handle, Executable { nodes: nodes.into(), anchors, ..Executable::default() });
     }
 }
 
@@ -125,7 +137,10 @@ fn change(call: &mut Call, apply: impl FnOnce(&Call, &mut Vec<Node>)) {
         && let Some(mut nodes) = { EXECUTABLES.lock().get_mut(&handle).map(take) }
     {
         apply(call, Arc::make_mut(&mut nodes));
-        EXECUTABLES.lock().entry(handle).and_modify(|executable| executable.nodes = nodes);
+        EXECUTABLES
+            .lock()
+            .entry(handle)
+            .and_modify(|executable| (executable.nodes, executable.anchors) = (nodes, None));
     }
 }
 
@@ -181,13 +196,19 @@ pub fn launch(call: &mut Call) {
     if stream.is_captured() {
         return;
     }
-    let known = EXECUTABLES.lock().get(&handle).map(|executable| (executable.nodes.clone(), executable.latest.clone()));
-    let Some((nodes, latest)) = known else { return forward_unseen(call) };
+    let known = EXECUTABLES.lock().get(&handle).cloned();
+    let Some(Executable { nodes, latest, anchors, launches: earlier_launches }) = known else {
+        return forward_unseen(call);
+    };
     let mut works = Vec::new();
     node::flatten(&nodes, &mut works);
     let name = names::name(Kind::GraphExec, handle);
     let ends_of_steps = launches(&works).filter_map(|(_, known)| Some((known.ends_step?, known))).collect();
-    let replay = Replay { name, ends_of_steps };
+    let replay =
+        Replay { name, ends_of_steps, is_proving: crate::order::is_on() && earlier_launches < PROVING_LAUNCHES };
+    let anchors = anchors.or_else(|| anchors::is_on().then(|| anchors::all_of(&works).into()));
+    anchors.iter().for_each(|all| anchors::check(call, name, &works, all));
+    frameworks::torch::unwritten::remove_all();
     let may_unroll = watches_memory() || settings().time;
     let _own = may_unroll.then(|| OwnCalls::enter(stream.context.handle));
     if let Some(latest) = latest.filter(|latest| latest.is_pending()) {
@@ -197,11 +218,16 @@ pub fn launch(call: &mut Call) {
     let numbers = if is_to_be_unrolled(&works, &stream, &replay) {
         unrolled(call, &nodes, &stream, &replay)
     } else {
-        whole(call, &works, &stream, &replay)
+        whole(call, &nodes, &works, &stream, &replay)
     };
     if may_unroll {
         let marker = Marker::record(&stream).ok().map(Arc::new);
-        EXECUTABLES.lock().entry(handle).and_modify(|executable| executable.latest = marker);
+        EXECUTABLES.lock().entry(handle).and_modify(|executable| {
+            (executable.latest, executable.launches) = (marker, earlier_launches + 1);
+            if Arc::ptr_eq(&executable.nodes, &nodes) {
+                executable.anchors = anchors;
+            }
+        });
     }
     call.launch = numbers.first().copied();
     call.extra.extra("launches").unsigned(numbers.len() as u64);
@@ -223,7 +249,8 @@ fn is_to_be_unrolled(works: &[&Work], stream: &Stream, replay: &Replay) -> bool 
     let (settings, name) = (settings(), replay.name);
     // The plans below know nothing of steps that begin at a kernel.
     let begins_steps = watches_memory() && launches(works).any(|(kernel, _)| steps::begin_at(&kernel.spellings()));
-    let concerns_all = settings.sync || settings.time || settings.checks(Check::Bounds) || begins_steps;
+    let concerns_all =
+        settings.sync || settings.time || settings.checks(Check::Bounds) || begins_steps || replay.is_proving;
     let plan = |((kernel, position), number)| Plan::of(kernel, position, number);
     let mut plans = replay.positions(works).zip(launch::next_number()..).map(plan);
     if !concerns_all && (!watches_memory() || plans.all(Plan::is_idle)) {
@@ -246,6 +273,7 @@ struct Replay<'a> {
     name: Name,
     /// The last kernel of each optimizer's step that was captured, by that step's serial number.
     ends_of_steps: BTreeMap<u64, &'a Known>,
+    is_proving: bool,
 }
 
 impl Replay<'_> {
@@ -281,16 +309,18 @@ fn unrolled(call: &mut Call, nodes: &[Node], stream: &Arc<Stream>, replay: &Repl
     const UNKNOWN_ERROR: i32 = 999;
     let (mut steps, mut numbers, mut code) = (Vec::new(), Vec::new(), 0);
     node::steps(nodes, &[], &mut steps);
-    let mut branches = Branches::new(&steps, stream);
+    let (mut branches, mut edges) = (Branches::new(&steps, stream), Edges::begin(replay.name, stream));
     // Should we fail midway, the graph must neither run again nor pass for launched.
     call.answer(UNKNOWN_ERROR);
-    for work in steps.iter().map(|step| step.work) {
-        let stream = branches.begin_step();
+    for step in &steps {
+        let (work, stream) = (step.work, branches.begin_step());
         let mut outcome = None;
         // A failure of ours around a node must not keep it from running.
         guarded(|| {
             let mut submit = |_: &mut Call| *outcome.insert(unroll::enqueue(work, stream.handle)) == 0;
-            match replay.job(work, &stream) {
+            let mut job = replay.job(work, &stream);
+            edges.iter_mut().for_each(|edges| edges.enter(call, step, job.as_mut()));
+            match job {
                 Some(job) => numbers.extend(job.run(call, submit)),
                 None if submit(call) => unroll::note_writes(work, call.row().name, &stream),
                 None => {}
@@ -337,7 +367,7 @@ fn report_overwritten(job: &Job, written: &mut HashSet<u64>, name: Name) {
     written.extend(outputs);
 }
 
-fn whole(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, replay: &Replay) -> Vec<u64> {
+fn whole(call: &mut Call, nodes: &[Node], works: &[&Work], stream: &Arc<Stream>, replay: &Replay) -> Vec<u64> {
     let name = replay.name;
     prepare(stream);
     if !call.forward() {
@@ -347,17 +377,22 @@ fn whole(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, replay: &Replay
     if watches_memory() && (scope::is_open(steps::current()) || opens_later()) {
         report_unseen(works, name);
     }
-    let mut written = HashSet::new();
-    let freed_by = |(at, work): (usize, &&Work)| if let Work::Free(base) = work { Some((*base, at)) } else { None };
-    let last_frees: HashMap<_, _> = works.iter().enumerate().filter_map(freed_by).collect();
-    let follow = |(at, work): (usize, &&Work)| {
-        match **work {
-            Work::Allocate { address, bytes, device } => memory::allocated_by_graph(call, address, bytes, device),
+    let (mut steps, mut written, mut edges) = (Vec::new(), HashSet::new(), Edges::begin(name, stream));
+    node::steps(nodes, &[], &mut steps);
+    let freed_by = |(at, step): (usize, &Step)| if let Work::Free(base) = step.work { Some((*base, at)) } else { None };
+    let last_frees: HashMap<_, _> = steps.iter().enumerate().filter_map(freed_by).collect();
+    let follow = |(at, step): (usize, &Step)| {
+        if let Work::Allocate { address, bytes, device } = *step.work {
+            memory::allocated_by_graph(call, address, bytes, device);
+        }
+        let mut job = replay.job(step.work, stream);
+        edges.iter_mut().for_each(|edges| edges.enter(call, step, job.as_mut()));
+        match *step.work {
             Work::Free(base) => memory::freed_by_graph(call, base),
-            _ if watches_memory() => unroll::note_writes(work, call.row().name, stream),
+            _ if watches_memory() => unroll::note_writes(step.work, call.row().name, stream),
             _ => {}
         }
-        let mut job = replay.job(work, stream)?;
+        let mut job = job?;
         let is_freed = |base| last_frees.get(&base).is_some_and(|&free| free > at);
         for target in job.targets.extract_if(.., |target| is_freed(target.allocation.base)) {
             job.unread.push(Unread { buffer: target.named_buffer(), obstacle: Obstacle::FreedByGraph });
@@ -367,5 +402,5 @@ fn whole(call: &mut Call, works: &[&Work], stream: &Arc<Stream>, replay: &Replay
         }
         Some(job.follow(call, true))
     };
-    works.iter().enumerate().filter_map(follow).collect()
+    steps.iter().enumerate().filter_map(follow).collect()
 }

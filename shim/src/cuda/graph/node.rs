@@ -4,7 +4,7 @@ use super::attributes;
 use super::captured;
 use crate::call::Call;
 use crate::cuda::contexts::Context;
-use crate::cuda::copies::Copy3D;
+use crate::cuda::copies::{Copy3D, Transfer};
 use crate::cuda::driver::{NOT_SUPPORTED, Shape, ask, cuda_functions};
 use crate::cuda::functions::Function;
 use crate::cuda::invocation::Invocation;
@@ -68,6 +68,12 @@ pub struct Fill {
     pub element_size: u32,
     pub width: u64,
     pub height: u64,
+}
+
+impl Fill {
+    pub fn transfer(&self) -> Transfer {
+        Transfer::fill(self.address, self.width * u64::from(self.element_size), self.height.max(1), self.pitch)
+    }
 }
 
 /// `CUDA_MEM_ALLOC_NODE_PARAMS`.

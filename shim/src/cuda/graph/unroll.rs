@@ -6,7 +6,7 @@ use crate::cuda::copies::Copy3D;
 use crate::cuda::driver::{self, LaunchConfig, cuFuncSetAttribute, cuMemsetD8Async, cuMemsetD32Async, cuda_functions};
 use crate::cuda::invocation::Invocation;
 use crate::cuda::streams::Stream;
-use crate::cuda::{peers, targets, waits};
+use crate::cuda::{peers, waits};
 use crate::observe::check;
 use crate::track::allocations::{self, Space};
 use gputap_ledger::Access;
@@ -58,10 +58,9 @@ pub fn note_writes(work: &Work, function: &'static str, stream: &Stream) {
         }
         Work::Host(_) => peers::note_wait_for_host(),
         Work::Fill(fill) => {
-            let span = fill.pitch * fill.height.saturating_sub(1) + fill.width * u64::from(fill.element_size);
-            targets::note_copy(fill.address, span, fill.height <= 1, function, stream);
+            fill.transfer().note(function, stream);
             if fill.height <= 1 {
-                check::erase(Access::at(fill.address, span));
+                check::erase(Access::at(fill.address, fill.transfer().bytes));
             }
         }
         _ => {}

@@ -6,13 +6,16 @@ use crate::frameworks::caller;
 use crate::frameworks::pointee::Pointee;
 use crate::frameworks::python::{Context, Module};
 use crate::frameworks::tensor::Pointer;
-use crate::frameworks::torch;
 use crate::frameworks::torch::abi::{Abi, Record};
+use crate::frameworks::torch::{self, unwritten};
+use crate::observe::poison;
 use crate::session::settings;
 use gputap_format::index::Kernel;
 use gputap_ledger::Access;
 use std::cell::RefCell;
+use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// What the autograd engine calls its work around a node: the hooks before it, and the sums and casts after it.
 const AROUND_NODE: &[u8] = b"autograd::engine::evaluate_function: ";
@@ -38,6 +41,10 @@ struct Open {
     /// The number of the first backward node that it may make.
     first_node: u64,
     first_block: u64,
+    /// It gets a serial number at its first launch.
+    call: Option<u64>,
+    /// Under the `uninit` check: the tensors that it may write.
+    outputs: Vec<Range<u64>>,
     first_input: usize,
     first_made: usize,
     argument_count: usize,
@@ -70,6 +77,8 @@ pub struct Running {
     /// The innermost, inside that node if there is one.
     operator: Option<Name>,
     pub is_builtin: bool,
+    /// The innermost's serial number.
+    pub call: u64,
     pub is_backward: bool,
     /// The operator has made a backward node.
     pub is_differentiated: bool,
@@ -119,11 +128,21 @@ impl Thread {
             context,
             first_node,
             first_block,
+            call: None,
+            outputs: Vec::new(),
             first_input,
             first_made,
             argument_count: 0,
             arguments: None,
         });
+    }
+
+    /// Whether the program itself has called `torch.empty`, or its like. An operator knows what it does with its own.
+    fn is_making_empty(&self) -> bool {
+        let makes_empty =
+            |open: &Open| [&b"aten::empty"[..], b"aten::new_empty"].iter().any(|it| open.name().starts_with(it));
+        let mut operators = self.open.iter().filter(|open| open.has_arguments());
+        operators.clone().all(makes_empty) && operators.any(|open| open.context.is_some())
     }
 
     /// Those inside the innermost node, and that node.
@@ -165,7 +184,13 @@ pub unsafe fn start_operator<'a>(abi: &Abi, record: Record) -> &'a [u8] {
         if kind != Kind::Other && settings().watches_memory() {
             // SAFETY: the caller's promise.
             let count = unsafe { abi.inputs(record, |position, tensor| thread.inputs.push((position, tensor))) };
-            thread.open.last_mut().into_iter().for_each(|open| open.argument_count = count);
+            let Some(open) = thread.open.last_mut() else { return };
+            open.argument_count = count;
+            if unwritten::has_any() {
+                // SAFETY: the caller's promise.
+                open.outputs =
+                    unsafe { Arguments::read(abi, text(name), count, &thread.inputs[open.first_input..]) }.outputs();
+            }
         }
     });
     name
@@ -203,6 +228,7 @@ pub fn end(abi: &Abi, record: Record) {
                 sequence::note(id, open.first_node..next, &caller::in_full(context.clone()));
             }
         }
+        open.outputs.iter().for_each(unwritten::remove);
         let is_inside_operator = thread.open[..at].iter().any(Open::has_arguments);
         if !is_inside_operator {
             thread.made.truncate(open.first_made);
@@ -229,9 +255,14 @@ pub fn end(abi: &Abi, record: Record) {
 pub unsafe fn note_made(tensor: *const usize) {
     let Some(abi) = Abi::get().filter(|_| settings().watches_memory()) else { return };
     with(|thread| {
-        if thread.open.last().is_some_and(Open::has_arguments) {
-            // SAFETY: the caller's promise.
-            thread.made.extend(unsafe { Made::read(abi, *tensor) });
+        // SAFETY: the caller's promise.
+        let read = || unsafe { Made::read(abi, *tensor) };
+        if let Some(made) = thread.open.last().filter(|open| open.has_arguments()).and_then(|_| read()) {
+            if poison::is_on() && thread.is_making_empty() {
+                let context = thread.open.iter().rev().find_map(|open| open.context.as_ref());
+                made.note_unwritten(context.and_then(|context| context.line()));
+            }
+            thread.made.push(made);
         }
     });
 }
@@ -242,6 +273,8 @@ pub fn running() -> Option<Running> {
         if let Some(context) = thread.open.iter_mut().rev().find_map(|open| open.context.as_mut()) {
             *context = caller::in_full(context.clone());
         }
+        static CALLS: AtomicU64 = AtomicU64::new(0);
+        let call = *thread.open.last_mut()?.call.get_or_insert_with(|| CALLS.fetch_add(1, Relaxed));
         let innermost = thread.open.last()?;
         let (inside, node) = thread.split_at_node();
         let is_function =
@@ -261,6 +294,7 @@ pub fn running() -> Option<Running> {
             node: node.filter(|_| own_context.is_none()).map(|node| Name::from_slice(node.name())),
             operator: operator.map(|open| Name::from_slice(open.name())),
             is_builtin: innermost.kind == Kind::Builtin,
+            call,
             is_backward: node.is_some(),
             is_differentiated: inside.iter().any(|open| next_node > open.first_node),
             module: nearest.into_iter().chain(around).find_map(|context| context.module.clone()),

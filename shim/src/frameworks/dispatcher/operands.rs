@@ -74,6 +74,12 @@ impl Arguments {
         all
     }
 
+    /// All that the operator may write.
+    pub fn outputs(&self) -> Vec<std::ops::Range<u64>> {
+        let written = self.tensors.iter().filter(|(_, role)| *role != Role::Read);
+        written.map(|(tensor, _)| tensor.address..tensor.end()).collect()
+    }
+
     /// Those that start at the address, or else those that hold it, as one: the longest, with all their roles.
     fn at(&self, address: u64) -> Option<(&Tensor, Role)> {
         let earlier = &self.tensors[..self.tensors.partition_point(|argument| argument.0.address <= address)];
@@ -98,6 +104,13 @@ impl Made {
         let Reading::Strided(tensor) = (unsafe { abi.read(tensor) }) else { return None };
         let block = torch::block_at(tensor.address);
         Some(Self { memory: torch::memory_of(block.as_deref(), tensor.address), tensor, block, is_used: false })
+    }
+
+    /// `line` has made it with `torch.empty`.
+    pub fn note_unwritten(&self, line: Option<&'static str>) {
+        if let Some(block) = self.block.as_ref().filter(|_| self.tensor.is_dense()) {
+            torch::unwritten::add(self.tensor.address..self.tensor.end(), block.allocation.name, line);
+        }
     }
 
     pub fn address(&self) -> u64 {

@@ -71,7 +71,12 @@ impl Context {
         own.or_else(|| self.frames.iter().rfind(|frame| ["<string>", "<stdin>"].contains(&&*frame.file))).copied()
     }
 
-    /// The same, or where all is installed, the innermost line of any.
+    /// The line of [`Context::best_frame`], or the innermost where no more was read.
+    pub fn line(&self) -> Option<&'static str> {
+        self.best_frame().or(self.idle_at).map(|frame| frame.place.as_str())
+    }
+
+    /// The user's innermost line, or where all is installed, the innermost line of any.
     pub fn best_frame(&self) -> Option<&'static Frame> {
         self.own_frame().or(self.frames.first().copied())
     }

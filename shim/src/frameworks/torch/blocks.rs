@@ -1,18 +1,21 @@
 //! What PyTorch's caching allocator has handed out.
 
+use super::freed::{self, Fate};
+use super::unwritten;
 use crate::frameworks::pools;
-use crate::labels::steps;
+use crate::labels::{scope, steps};
 use crate::observe::check;
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess};
 use crate::track::allocations::{self, Allocation};
 use crate::track::ledger::Life;
 use gputap_format::element::ElementType;
+use gputap_format::settings::Check;
 use gputap_ledger::{Access, Memory};
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 pub struct Block {
     pub base: u64,
@@ -20,6 +23,8 @@ pub struct Block {
     pub allocation: Arc<Allocation>,
     /// The tensor's, where it is known; else the block's, which is rounded up.
     pub bytes: u64,
+    /// The block's.
+    pub room: u64,
     pub tensor: Option<Stored>,
     pub life: Life,
     /// How many were made before it.
@@ -28,6 +33,20 @@ pub struct Block {
     pub is_scratch: AtomicBool,
     /// Some tensor in it has a name.
     pub is_named: AtomicBool,
+    /// A capture has made it in its graph's own pool, which keeps the memory for that graph.
+    is_graphs: bool,
+    /// Set once a graph points to it.
+    pub fate: OnceLock<Arc<Fate>>,
+}
+
+impl Block {
+    /// A graph points to it. False if that may go on when it is freed.
+    pub fn enter_graph(&self) -> bool {
+        if !self.is_graphs {
+            self.fate.get_or_init(Arc::default);
+        }
+        !self.is_graphs
+    }
 }
 
 /// The tensor that a block was allocated for.
@@ -40,6 +59,8 @@ pub struct Stored {
 /// A block as it was reported. In steps that are left out, nobody asks for more.
 struct Reported {
     bytes: u64,
+    room: u64,
+    is_graphs: bool,
     tensor: Option<Stored>,
     serial: u64,
     step: u64,
@@ -72,19 +93,30 @@ impl Blocks {
     }
 }
 
+/// The one whose tensor has this address.
 pub fn block_at(address: u64) -> Option<Arc<Block>> {
+    find(address, |reported| reported.bytes)
+}
+
+/// The same with the bytes to which blocks are rounded up.
+pub fn block_around(address: u64) -> Option<Arc<Block>> {
+    find(address, |reported| reported.room)
+}
+
+fn find(address: u64, size: impl Fn(&Reported) -> u64) -> Option<Arc<Block>> {
     let mut blocks = BLOCKS.existing()?.lock();
     let (&base, reported) =
-        blocks.by_base.range(..=address).next_back().filter(|(base, it)| address - *base < it.bytes)?;
+        blocks.by_base.range(..=address).next_back().filter(|(base, it)| address - *base < size(it))?;
     if let Some(block) = &reported.block {
         return Some(block.clone());
     }
-    let Reported { bytes, tensor, serial, step, changes, .. } = *reported;
+    let Reported { bytes, room, is_graphs, tensor, serial, step, changes, .. } = *reported;
     // Launches that the ledger did not follow may have written it meanwhile.
     let was_followed = settings().steps.is_all() || step == steps::current();
     let life = Life::begin(was_followed && changes == session().settings.changes());
     let (allocation, [is_scratch, is_named]) = (blocks.segment(base)?.clone(), Default::default());
-    let block = Block { base, allocation, bytes, tensor, life, serial, is_scratch, is_named };
+    let fate = OnceLock::new();
+    let block = Block { base, allocation, bytes, room, tensor, life, serial, is_scratch, is_named, is_graphs, fate };
     Some(blocks.by_base.get_mut(&base)?.block.insert(block.into()).clone())
 }
 
@@ -110,13 +142,21 @@ pub fn note_block(base: u64, size: u64, tensor: Option<Stored>) {
         let tensor = tensor.filter(|tensor| (1..=size).contains(&tensor.bytes));
         let (bytes, serial) = (tensor.map_or(size, |tensor| tensor.bytes), MADE.fetch_add(1, Relaxed));
         let (step, changes) = (steps::current(), session().settings.changes());
-        blocks.by_base.insert(base, Reported { bytes, tensor, serial, step, changes, block: None });
+        let (room, is_graphs) = (size, scope::is_capturing());
+        blocks.by_base.insert(base, Reported { bytes, room, is_graphs, tensor, serial, step, changes, block: None });
     }
+    drop(blocks);
+    unwritten::remove(&(base..base + size));
+    freed::note_handed_out(base..base + size);
 }
 
-pub fn forget_block(base: u64) {
-    let freed = BLOCKS.lock().by_base.remove(&base);
-    if let Some(freed) = freed {
-        check::erase(Access::at(base, freed.bytes));
+/// `line` gives the one that frees it. Its argument says that this is worth some time.
+pub fn forget_block(base: u64, line: impl FnOnce(bool) -> Option<&'static str>) {
+    let Some(Reported { bytes, block, .. }) = BLOCKS.lock().by_base.remove(&base) else { return };
+    check::erase(Access::at(base, bytes));
+    unwritten::remove(&(base..base + bytes));
+    let fate = block.and_then(|block| block.fate.get().cloned());
+    if fate.is_some() || settings().checks(Check::Order) {
+        freed::note_freed(base..base + bytes, line(fate.is_some()), fate);
     }
 }

@@ -35,6 +35,14 @@ pub fn pass(command: &mut Command) {
     command.point = Some(order::pass(command.queue.for_order(), &waits, step));
 }
 
+/// For a launch that is out of scope.
+pub fn pass_unseen(command: &mut Command) {
+    let (waits, step) = waits(command);
+    let point = order::pass_unseen(command.queue.for_order(), &waits, step);
+    command.point = Some(point);
+    order::host::will_be_written_anywhere(point);
+}
+
 pub fn enter(command: &mut Command, caller: Caller, operands: Vec<Operand>) -> Entered {
     let (waits, step) = waits(command);
     let entered = Entered::new(Slot { queue: command.queue.for_order(), waits: &waits, step }, caller, operands);

@@ -62,6 +62,12 @@ impl Arrivals {
         }
     }
 
+    pub fn note_event_behind(&mut self, point: &Point, event: Name) {
+        if self.open.back().is_some_and(|latest| point.follows_in_queue(&latest.point)) {
+            self.note_event(point.serial() - 1, event);
+        }
+    }
+
     pub fn note_event_use(&mut self, event: Name) {
         self.open.iter_mut().for_each(|arrival| _ = arrival.unused_event.take_if(|unused| *unused == event));
     }
@@ -91,7 +97,7 @@ impl Arrivals {
         self.open.len() < count
     }
 
-    pub fn never_awaited(&self) -> Found {
+    pub fn take_never_awaited(&mut self) -> Found {
         let judge = |arrival: &Arrival| match (relation(&arrival.point), arrival.covered_by) {
             (Relation::Unordered, _) => arrival.finding(true, "was never waited for"),
             (Relation::Undecided, Some(function)) => {
@@ -102,7 +108,7 @@ impl Arrivals {
                 None
             }
         };
-        self.open.iter().filter_map(judge).collect()
+        std::mem::take(&mut self.open).iter().filter_map(judge).collect()
     }
 }
 

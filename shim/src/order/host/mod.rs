@@ -55,6 +55,11 @@ pub fn will_be_written(range: Range<u64>, point: Point, read_back: Option<Tag>) 
     });
 }
 
+/// The same for a launch whose memory we do not know.
+pub fn will_be_written_anywhere(point: Point) {
+    will_be_written(0..u64::MAX, point, None);
+}
+
 /// The driver is about to take this memory away, and waits for its commands first.
 pub fn will_go(range: Range<u64>) {
     with(|host, found| host.sources.end_where(|source| meet(source, &range), found));
@@ -63,6 +68,11 @@ pub fn will_go(range: Range<u64>) {
 /// The program has got an event for the read-back at this point.
 pub fn note_event(point_serial: u64, event: Name) {
     with(|host, _| host.arrivals.note_event(point_serial, event));
+}
+
+/// The same for an event that may have been recorded right behind one.
+pub fn note_event_behind(point: &Point, event: Name) {
+    with(|host, _| host.arrivals.note_event_behind(point, event));
 }
 
 /// The program has waited for the event, asked about it, or passed it on.
@@ -116,9 +126,14 @@ pub(super) fn note_wait_by_the_way(function: &'static str) {
     });
 }
 
+/// For a moment after which the program can wait no more.
+pub fn report_never_awaited() {
+    with(|host, found| *found = host.arrivals.take_never_awaited());
+}
+
 /// At exit. Returns the message of the first finding that counts.
 pub(super) fn conclude() -> Option<String> {
-    let found = HOST.lock().arrivals.never_awaited();
+    let found = HOST.lock().arrivals.take_never_awaited();
     let raise = |(key, finding): (String, Finding)| {
         let message = finding.message.clone();
         findings::raise_pending(Some(key), finding).then_some(message)

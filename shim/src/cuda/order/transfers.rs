@@ -1,0 +1,102 @@
+//! Enters the commands that use memory and are no launches: copies, fills, and what allocates or frees.
+
+use super::seat::{self, PLAIN, Seat};
+use crate::call::Call;
+use crate::cuda::copies::Transfer;
+use crate::cuda::streams::Stream;
+use crate::frameworks::{self, torch};
+use crate::labels::Position;
+use crate::order::{self, Deed, Entered, Extent, Operand, Purpose, host};
+use crate::origin::{Origin, Stacks};
+use crate::track::allocations::{self, Allocation, Space};
+
+/// A call's copies or fills, until the driver has taken them.
+pub struct Copies {
+    entered: Entered,
+    /// The call returns only when they are done.
+    is_wait: bool,
+}
+
+fn space(address: u64) -> Option<Space> {
+    allocations::at(address).map(|allocation| allocation.space)
+}
+
+/// `None` for memory that the driver does not know.
+fn operand((address, bytes): (u64, u64), copy: &Transfer, deed: Deed) -> Option<Operand> {
+    let allocation = allocations::at(address)?;
+    let (memory, range) = (seat::memory(&allocation), address..address.saturating_add(bytes));
+    Some(Operand {
+        extent: if bytes == copy.bytes { Extent::Whole } else { Extent::SOME },
+        block: torch::block_at(address).map(|block| block.serial),
+        ..Operand::new(memory, range, deed, allocation.name, allocation.base)
+    })
+}
+
+fn origin(call: &Call) -> Origin {
+    Origin::of_launch(call, &Stacks::default(), Position::now(frameworks::place_at_hand()))
+}
+
+/// With `is_queued`, the host must keep off their pinned memory until it has waited.
+pub fn enter(call: &Call, seat: &Seat, copies: &[Transfer], is_queued: bool) -> Entered {
+    let (mut operands, mut on_host) = (Vec::new(), Vec::new());
+    for copy in copies {
+        let [to, from] = copy.spans();
+        let sides = [operand(to, copy, Deed::Writes), operand(from, copy, Deed::Reads)];
+        // A finding about the host's side names the device's memory.
+        let device_side = operands.len() + usize::from(space(copy.to) == Some(Space::Host) && sides[1].is_some());
+        for side in sides.into_iter().flatten() {
+            if is_queued && space(side.bytes.start) == Some(Space::Host) {
+                on_host.push((operands.len(), device_side));
+            }
+            operands.push(side);
+        }
+    }
+    let entered = seat.enter(PLAIN, seat.caller(call.row().name, origin(call)), operands);
+    for (pinned, device_side) in on_host {
+        let (Operand { bytes, deed, extent, .. }, tag) = (&entered.party.operands[pinned], entered.tag(device_side));
+        match deed {
+            // The program may do as it likes with the gaps between rows.
+            Deed::Reads if *extent != Extent::Whole => {}
+            Deed::Reads => host::will_be_read(bytes.clone(), entered.point, tag),
+            _ => host::will_be_written(bytes.clone(), entered.point, Some(tag)),
+        }
+    }
+    entered
+}
+
+impl Copies {
+    pub fn begin(call: &Call, stream: &Stream, copies: &[Transfer]) -> Option<Self> {
+        seat::is_on().then_some(())?;
+        let is_on_host = |address| address != 0 && space(address).is_none_or(|space| space == Space::Host);
+        let is_pageable = |address| address != 0 && space(address).is_none();
+        let waits = |copy: &Transfer| match call.named("hStream") {
+            None => is_on_host(copy.to) || is_on_host(copy.from),
+            Some(_) => is_pageable(copy.to) || (is_on_host(copy.to) && is_on_host(copy.from)),
+        };
+        let is_wait = copies.iter().any(|copy| copy.bytes > 0 && waits(copy));
+        // Such a copy is ordered with all the work of two contexts.
+        let is_barrier = call.row().base.ends_with("Peer");
+        if is_barrier {
+            order::doubt();
+        }
+        let entered = enter(call, &Seat::in_stream(stream), copies, !is_wait);
+        if is_barrier {
+            order::doubt();
+        }
+        Some(Self { entered, is_wait })
+    }
+
+    pub fn accepted(self) {
+        self.entered.accepted(None);
+        if self.is_wait {
+            order::complete([self.entered.point]);
+        }
+    }
+}
+
+/// An allocation or a free in a stream's order counts as a write of all the memory.
+pub fn enter_lifetime(call: &Call, seat: &Seat, allocation: &Allocation, purpose: Purpose) -> Entered {
+    let Allocation { name, base, .. } = *allocation;
+    let whole = Operand::new(seat::memory(allocation), base..allocation.end(), Deed::Writes, name, base);
+    seat.enter(PLAIN, seat.caller(call.row().name, origin(call)), vec![Operand { purpose, ..whole }])
+}
