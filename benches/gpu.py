@@ -24,6 +24,7 @@ TRAINING: dict[str, tuple[list[str] | None, str, float | None]] = {
     "nan": (["--check", "nan"], "plain", 1.7),
     "hash": (["--hash"], "plain", 2),
     "values": (["--values"], "plain", 1.8),
+    "order": (["--check", "order"], "plain", 1.5),
     "labels": (["--modules", "*"], "plain", None),
     # It needs a script that runs for several hundred steps.
     "sampled": (["--check", "nan", "--steps", "0-:100"], "plain", 1.15),

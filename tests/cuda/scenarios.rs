@@ -61,6 +61,12 @@ scenarios! {
         nan_in_arena nan_in_pool nan_after_late_start nan_beside_upload unwritten_in_batch launch_after_fault
         nan_in_managed_memory nan_in_peer_memory nan_in_green_context nan_in_pool_of_peer
         unmapped_during_launch access_revoked_during_launch freed_during_launch;
+    [bug, fixed]:
+        two_streams two_streams_beside_waits event_recorded_too_soon legacy_stream threads_with_own_streams kernel_and_copy
+        overlapping_fills branches_of_graph graph_and_stream freed_under_another_stream graph_outlives_memory
+        source_changed read_not_awaited read_awaited_late int_for_float freed_in_struct
+        block_handed_out_again graph_outlives_tensor overrun_in_block overrun_into_next_tensor;
+    [alone, beside]: waits_of_the_host orders_that_are_not_modelled sharing_without_race;
 }
 
 /// So a scenario that fails under gputap is gputap's fault.

@@ -6,10 +6,21 @@ from harness import Row, Run, Word, python
 
 # Tuning takes seconds, and may choose other kernels each time.
 UNTUNED_JAX = {"XLA_FLAGS": "--xla_gpu_autotune_level=0"}
+HEALTHY = {
+    "torch transformers": "bert gpt2_with_a_scaler t5 generation",
+    "torch peft": "lora",
+    "torch timm": "resnet efficientnet swin",
+    "torch": "recurrent compiled sparse fourier solvers orderings",
+    "cupy": "cupy_science",
+    "jax": "jax_science",
+    "diffrax": "differential_equations",
+}
+# Each program of healthy.py, with the modules that it needs.
+HEALTHY_PROGRAMS = [(name, needs) for needs, names in HEALTHY.items() for name in names.split()]
 
 
-def two_ranks() -> list[Word]:
-    _, script = python("torch_ranks.py", needs="torch")
+def two_ranks(name: str = "torch_ranks.py") -> list[Word]:
+    _, script = python(name, needs="torch")
     torchrun = [sys.executable, "-m", "torch.distributed.run"]
     return [*torchrun, "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", script]
 

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from frameworks import UNTUNED_JAX, two_ranks
+from frameworks import HEALTHY_PROGRAMS, UNTUNED_JAX, two_ranks
 from harness import columns, python
 
 
@@ -102,18 +102,7 @@ def test_the_rank_that_made_a_nan_is_named_and_not_the_collective_that_brought_i
     assert answer["other_chains"] == [] and [other["origin"] for other in answer["others"]] == ["inherited"]
 
 
-HEALTHY = {
-    "torch transformers": "bert gpt2_with_a_scaler t5 generation",
-    "torch peft": "lora",
-    "torch timm": "resnet efficientnet swin",
-    "torch": "recurrent compiled sparse fourier solvers orderings",
-    "cupy": "cupy_science",
-    "jax": "jax_science",
-    "diffrax": "differential_equations",
-}
-
-
-@pytest.mark.parametrize(("name", "needs"), [(it, needs) for needs, names in HEALTHY.items() for it in names.split()])
+@pytest.mark.parametrize(("name", "needs"), HEALTHY_PROGRAMS)
 def test_a_healthy_program_is_clean(tap, name, needs):
     run = tap.run("--fail-on nan", *python("healthy.py", name, needs=needs), env=UNTUNED_JAX)
     assert all(map(math.isfinite, run.rows()[0]["results"]))

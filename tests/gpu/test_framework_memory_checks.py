@@ -13,8 +13,9 @@ def test_no_false_finding(tap, framework):
     run = tap.run("--check bounds,uninit", *command, env=UNTUNED_JAX)
     alarms = run.json("findings", "--allow-gaps")
     assert not alarms, columns(alarms, "message", "reasons", "site")
-    verdict = tap.bare("gputap", "findings", run.path, status=2)
-    assert "the inside of a framework's pool cannot be guarded" in verdict.stderr
+    # Only PyTorch tells where its tensors lie.
+    verdict = tap.bare("gputap", "findings", run.path, status=None)
+    assert ("the inside of a framework's pool cannot be guarded" in verdict.stderr) == (framework != "torch")
     assert run.rows()
 
 

@@ -11,10 +11,11 @@ from harness import ROOT, Tap, tool
 SOURCES = ROOT / "tests/cuda"
 SKIPPED = 77
 VARIANTS = {"DUMPS": ["dumps", "checks"], "WITH": ["plain", "checks"], "BUG": ["bug", "fixed"]}
+VARIANTS |= {"ORDER": VARIANTS["BUG"], "ORDERED": ["alone", "beside"]}
 SCENARIOS = [
     (name, variant)
     for source in sorted(SOURCES.glob("programs/*.cpp"))
-    for macro, name in re.findall(r"^(DUMPS|WITH|BUG)\((\w+)", source.read_text(), re.MULTILINE)
+    for macro, name in re.findall(rf"^({'|'.join(VARIANTS)})\((\w+)", source.read_text(), re.MULTILINE)
     for variant in VARIANTS[macro]
 ]
 

@@ -4,8 +4,10 @@ use super::habits::{self, Writes};
 use super::party::{Operand, Tag};
 use super::race::{Conflict, Race};
 use super::undecided;
+use crate::guard::guarded;
 use crate::system::{Lock, PerProcess};
 use gputap_ledger::order::{Deed, Overlap, Relation, Rival};
+use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 const MOST_WAITING: usize = 1024;
@@ -16,8 +18,16 @@ pub struct Pair {
     conflict: Conflict,
 }
 
-/// Those for which the driver or a look has yet to answer.
-static WAITING: PerProcess<Lock<Vec<Pair>>> = PerProcess::new();
+#[derive(Default)]
+struct Pairs {
+    /// Those for which the driver or a look has yet to answer.
+    waiting: Vec<Pair>,
+    decided: VecDeque<(Pair, Verdict)>,
+    /// One thread reports them all, so that a finding names the first pair of its site.
+    has_reporter: bool,
+}
+
+static PAIRS: PerProcess<Lock<Pairs>> = PerProcess::new();
 
 enum Verdict {
     Harmless,
@@ -53,6 +63,15 @@ impl Pair {
         Some(Self { earlier, later: later.clone(), conflict })
     }
 
+    fn report(self, verdict: Verdict) {
+        let Self { earlier: Rival { tag, bytes, .. }, later, conflict } = self;
+        match verdict {
+            Verdict::Harmless => {}
+            Verdict::Undecided => undecided::add(1),
+            Verdict::Race { writes, doubt } => Race { tags: [&tag, &later], writes, bytes, conflict, doubt }.report(),
+        }
+    }
+
     /// `None` while an answer is missing.
     fn verdict(&self) -> Option<Verdict> {
         let (one, other) = (&self.earlier.tag, &self.later);
@@ -63,9 +82,11 @@ impl Pair {
         let both_write = writes.iter().all(|&writes| writes >= Writes::Sometimes);
         let may_be_atomic = |tag: &Tag| tag.operand().deed == Deed::MayWrite && tag.party.caller.may_signal.is_none();
         let is_shared_sum = both_write && may_be_atomic(one) && one.parameter_key() == other.parameter_key();
+        let may_be_unused = |side: usize| [one, other][side].operand().may_be_unused && writes[side] <= Writes::Unknown;
         let doubt = match (if writes[0] > writes[1] { writes[0] } else { writes[1] }, self.earlier.overlap) {
             (Writes::No, _) => return Some(Verdict::Harmless),
             (Writes::Unknown, _) => return Some(Verdict::Undecided),
+            _ if may_be_unused(0) || may_be_unused(1) => return Some(Verdict::Undecided),
             (_, Overlap::Likely) if both_write => return Some(Verdict::Undecided),
             (_, Overlap::Likely) => Some("the launches have equal sizes, but each may take only a part of the memory"),
             (Writes::Sometimes, _) => Some("the kernel has not changed that argument in every launch"),
@@ -94,31 +115,30 @@ fn may_cooperate(one: &Tag, other: &Tag) -> bool {
 
 /// Judges these, and those that have waited, as far as the answers are there.
 pub fn judge(new: Vec<Pair>) {
-    let mut decided = Vec::new();
-    let mut waiting = WAITING.lock();
-    let room = MOST_WAITING - waiting.len();
+    let mut pairs = PAIRS.lock();
+    let room = MOST_WAITING.saturating_sub(pairs.waiting.len() + pairs.decided.len());
     let left_out = new.len().saturating_sub(room);
-    waiting.extend(new.into_iter().take(room));
-    for pair in std::mem::take(&mut *waiting) {
+    for pair in std::mem::take(&mut pairs.waiting).into_iter().chain(new.into_iter().take(room)) {
         match pair.verdict() {
-            Some(verdict) => decided.push((pair, verdict)),
-            None => waiting.push(pair),
+            Some(verdict) => pairs.decided.push_back((pair, verdict)),
+            None => pairs.waiting.push(pair),
         }
     }
-    drop(waiting);
+    let is_reporter = !pairs.decided.is_empty() && !std::mem::replace(&mut pairs.has_reporter, true);
+    drop(pairs);
     undecided::add(left_out as u64);
-    for (Pair { earlier, later, conflict }, verdict) in decided {
-        match verdict {
-            Verdict::Harmless => {}
-            Verdict::Undecided => undecided::add(1),
-            Verdict::Race { writes, doubt } => {
-                Race { tags: [&earlier.tag, &later], writes, bytes: earlier.bytes.clone(), conflict, doubt }.report()
-            }
-        }
+    while let Some((pair, verdict)) = is_reporter.then(next_decided).flatten() {
+        guarded(|| pair.report(verdict));
     }
 }
 
+fn next_decided() -> Option<(Pair, Verdict)> {
+    let mut pairs = PAIRS.lock();
+    pairs.has_reporter = !pairs.decided.is_empty();
+    pairs.decided.pop_front()
+}
+
 pub fn abandon() {
-    let count = std::mem::take(&mut *WAITING.lock()).len();
+    let count = std::mem::take(&mut PAIRS.lock().waiting).len();
     undecided::add(count as u64);
 }

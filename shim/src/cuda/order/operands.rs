@@ -75,6 +75,7 @@ fn operand(job: &Job, target: &Target, work: &Work, is_vendors: bool) -> Operand
         parameter: Some(job.parameter(buffer.arg, buffer.arg_offset)),
         tensor: target.tensor.as_ref().and_then(|(_, name)| name.clone()).map(|name| (name.0, name.1)),
         block: target.block.as_ref().map(|block| block.serial),
+        may_be_unused: !is_vendors && deed == Deed::MayWrite && extent != Extent::Whole,
         can_be_hashed: target.is_within_reach && !matches!(allocation.space, Space::Host | Space::Shared),
         ..Operand::new(seat::memory(allocation), *address..end, deed, allocation.name, allocation.base)
     }
