@@ -1,15 +1,22 @@
 //! Where a run's time went: as a table, and as a trace.
 
+mod commands;
 mod durations;
 mod grouping;
 mod lanes;
+mod links;
 mod loops;
+mod races;
+mod spots;
 mod table;
 mod trace;
+mod waits;
 
 pub use grouping::Grouping;
 pub use lanes::Lanes;
+pub use links::Links;
 pub use loops::Loops;
+pub use spots::{Spot, Track};
 pub use table::{Row, RowKind, Table, Tally};
 pub use trace::write_trace;
 

@@ -1,6 +1,8 @@
 //! Writes a run in the Trace Event format, which Perfetto reads. Events stream out unsorted, as the format allows.
 
-use super::{Clock, Lanes, work_name};
+use super::races::Race;
+use super::spots::{Spot, TICK_NS, Track};
+use super::{Clock, Lanes, Links, work_name};
 use crate::findings::json_fields;
 use crate::ranges::Ranges;
 use crate::run::{Call, Item, Process, Run, Scope};
@@ -14,8 +16,6 @@ use std::io::{self, Write};
 
 /// Queues are shown as threads, numbered from here.
 const FIRST_QUEUE_TRACK: u64 = 1_000_000;
-/// A launch without a device time is the shortest span that an arrow can end inside.
-const TICK_NS: u64 = 2;
 
 /// Returns the number of events.
 pub fn write_trace(run: &Run, scope: &Scope, out: &mut impl Write) -> Result<u64> {
@@ -90,9 +90,16 @@ impl<W: Write> Trace<'_, W> {
             let args = json!({ "calls": journal.dropped_calls });
             self.instant("gap", "the journal lost its oldest calls", Place { track: 0, time_ns: 0 }, Some(args))?;
         }
+        let mut links = Links::new(process, self.scope)?;
         for item in journal {
             match item {
-                Item::Call(call) => self.call(&call)?,
+                Item::Call(call) => {
+                    self.call(&call)?;
+                    for wait in links.see(&call) {
+                        let (from, to) = (self.place(wait.from)?, self.place(wait.to)?);
+                        self.arrow("wait", "wait", from, to)?;
+                    }
+                }
                 Item::Note { note: Note::Timed(timed), .. } => self.device_work(timed)?,
                 Item::Note { note: Note::Mark { time_ns, name }, thread } => {
                     let place = self.on_thread(thread, time_ns)?;
@@ -104,6 +111,9 @@ impl<W: Write> Trace<'_, W> {
                 }
                 Item::Note { .. } => {}
             }
+        }
+        for race in links.into_races() {
+            self.race(&race)?;
         }
         for finding in process.findings.values().map(|counted| &counted.finding) {
             if !self.scope.includes_finding(process, finding) {
@@ -145,7 +155,7 @@ impl<W: Write> Trace<'_, W> {
                 let tick = Place { track: self.queue_track(launch.queue, None)?, time_ns };
                 let args = self.launch_args(launch.number, Some(launch.tag));
                 self.span("launch", self.process.kernel_name(launch.kernel), tick, TICK_NS, Some(args))?;
-                self.arrow(Place { time_ns: start.midpoint(end), ..place }, tick, TICK_NS)?;
+                self.enqueue_arrow(Place { time_ns: start.midpoint(end), ..place }, tick, TICK_NS)?;
                 time_ns = time_ns.saturating_add(TICK_NS);
             }
         }
@@ -153,26 +163,38 @@ impl<W: Write> Trace<'_, W> {
     }
 
     fn device_work(&mut self, timed: Timed) -> io::Result<()> {
+        let Some(bar) = Spot::of_bar(&timed, self.process, self.scope, &mut self.lanes) else { return Ok(()) };
         let (category, args) = match timed.work {
-            Work::Kernel { launch, kernel } if self.scope.includes(self.process, launch, kernel) => {
-                ("kernel", self.launch_args(launch, self.process.tag_of(launch)))
-            }
-            Work::Copy { bytes, .. } if self.scope.is_all() => ("copy", json!({ "bytes": bytes })),
-            _ => return Ok(()),
+            Work::Kernel { launch, .. } => ("kernel", self.launch_args(launch, self.process.tag_of(launch))),
+            Work::Copy { bytes, .. } => ("copy", json!({ "bytes": bytes })),
         };
-        // The device's clock is only matched to the host's, and a viewer drops an arrow that points back in time.
-        let time_ns = timed.start_ns.max(timed.enqueued_ns);
-        let lane = self.lanes.place(timed.queue, time_ns, timed.duration_ns);
-        let place = Place { track: self.queue_track(timed.queue, Some(lane))?, time_ns };
+        let place = self.place((bar.track, bar.start_ns))?;
         self.span(category, work_name(self.process, timed.work), place, timed.duration_ns, Some(args))?;
         let call = self.on_thread(timed.thread, timed.enqueued_ns)?;
-        self.arrow(call, place, timed.duration_ns)
+        self.enqueue_arrow(call, place, timed.duration_ns)
+    }
+
+    fn race(&mut self, race: &Race) -> io::Result<()> {
+        let mut places = Vec::new();
+        for (_, party) in &race.parties {
+            let place = self.place((party.track, party.middle_ns()))?;
+            self.instant("race", race.name(), place, Some(json_fields(race.finding)))?;
+            places.push(place);
+        }
+        if let [from, to] = places[..] { self.arrow("race", race.name(), from, to) } else { Ok(()) }
     }
 
     fn launch_args(&self, launch: u64, tag: Option<Tag>) -> Value {
         let mut args = json!(tag.map(|tag| self.process.labels_of(tag)).unwrap_or_default());
         args["launch"] = launch.into();
         args
+    }
+
+    fn place(&mut self, (track, time_ns): (Track, u64)) -> io::Result<Place> {
+        match track {
+            Track::Thread(thread) => self.on_thread(thread, time_ns),
+            Track::Queue(queue, lane) => Ok(Place { track: self.queue_track(queue, lane)?, time_ns }),
+        }
     }
 
     fn on_thread(&mut self, thread: u32, time_ns: u64) -> io::Result<Place> {
@@ -208,12 +230,16 @@ impl<W: Write> Trace<'_, W> {
         self.event("i", category, name, at, format_args!(r#","s":"{scope}""#), args)
     }
 
+    fn enqueue_arrow(&mut self, call: Place, work: Place, length_ns: u64) -> io::Result<()> {
+        let inside = Place { time_ns: work.time_ns.saturating_add(length_ns.min(TICK_NS) / 2), ..work };
+        self.arrow("enqueue", "enqueue", call, inside)
+    }
+
     /// Each end binds to the span around it.
-    fn arrow(&mut self, from: Place, to: Place, length_ns: u64) -> io::Result<()> {
+    fn arrow(&mut self, category: &str, name: &str, from: Place, to: Place) -> io::Result<()> {
         let id = *self.events;
-        self.event("s", "enqueue", "enqueue", from, format_args!(r#","id":{id}"#), None)?;
-        let inside = Place { time_ns: to.time_ns.saturating_add(length_ns.min(TICK_NS) / 2), ..to };
-        self.event("f", "enqueue", "enqueue", inside, format_args!(r#","id":{id},"bp":"e""#), None)
+        self.event("s", category, name, from, format_args!(r#","id":{id}"#), None)?;
+        self.event("f", category, name, to, format_args!(r#","id":{id},"bp":"e""#), None)
     }
 
     fn name(&mut self, what: &str, track: u64, name: &str) -> io::Result<()> {

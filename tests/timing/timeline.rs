@@ -11,9 +11,22 @@ fn ns(event: &Value, field: &str) -> u64 {
     (event[field].as_f64().unwrap() * 1000.0).round() as u64
 }
 
+/// A launch's number, `copy` for a copy's bar, or a call's function.
+fn title(span: &Value) -> String {
+    match span["cat"].as_str().unwrap() {
+        "kernel" | "launch" => span["args"]["launch"].to_string(),
+        "copy" => "copy".into(),
+        _ => span["name"].as_str().unwrap().into(),
+    }
+}
+
 impl Trace {
     pub fn of(scratch: &Scratch) -> Self {
-        scratch.gputap(&["timeline", "r", "-o", "trace.json"]).succeeds();
+        Self::with(scratch, &[])
+    }
+
+    pub fn with(scratch: &Scratch, flags: &[&str]) -> Self {
+        scratch.gputap(&["timeline", "r", "-o", "trace.json"]).args(flags).succeeds();
         let mut trace: Value = serde_json::from_slice(&std::fs::read(scratch.join("trace.json")).unwrap()).unwrap();
         Self(serde_json::from_value(trace["traceEvents"].take()).unwrap())
     }
@@ -46,21 +59,45 @@ impl Trace {
         copies.map(|span| [span["args"]["bytes"].as_u64().unwrap(), ns(span, "dur")]).collect()
     }
 
-    /// The names of the spans that each arrow joins.
-    pub fn arrows(&self) -> Vec<[&str; 2]> {
-        let around = |end| {
-            let inside = |span: &&Value| (ns(span, "ts")..ns(span, "ts") + ns(span, "dur")).contains(&ns(end, "ts"));
-            self.on_track_of("X", end).find(inside).unwrap()["name"].as_str().unwrap()
-        };
+    fn around<'a>(&'a self, event: &'a Value) -> &'a Value {
+        let inside = |span: &&Value| (ns(span, "ts")..ns(span, "ts") + ns(span, "dur")).contains(&ns(event, "ts"));
+        self.on_track_of("X", event).find(inside).unwrap_or_else(|| panic!("no span around {event}"))
+    }
+
+    /// The spans that each arrow of this category joins. None may point back in time.
+    fn joined(&self, category: &str) -> Vec<[&Value; 2]> {
         let arrow = |start| {
             let ends: Vec<_> =
                 self.all("f").filter(|end| end["id"] == Value::get(start, "id").unwrap().clone()).collect();
             assert!(ends.len() == 1 && ns(start, "ts") <= ns(ends[0], "ts"), "{start} {ends:?}");
-            [around(start), around(ends[0])]
+            [self.around(start), self.around(ends[0])]
         };
-        let mut arrows: Vec<_> = self.all("s").map(arrow).collect();
+        self.all("s").filter(|start| start["cat"] == category).map(arrow).collect()
+    }
+
+    /// The names of each call and the work that it enqueued.
+    pub fn arrows(&self) -> Vec<[&str; 2]> {
+        let names = self.joined("enqueue").into_iter().map(|ends| ends.map(|end| end["name"].as_str().unwrap()));
+        let mut arrows: Vec<_> = names.collect();
         arrows.sort();
         arrows
+    }
+
+    /// The arrows of this category, sorted: `1 > 2` joins two launches.
+    pub fn links(&self, category: &str) -> Vec<String> {
+        let mut links: Vec<_> = self.joined(category).into_iter().map(|ends| ends.map(title).join(" > ")).collect();
+        links.sort();
+        links
+    }
+
+    /// Each marker of a race: the span that it is on, its name and its message.
+    pub fn race_marks(&self) -> Vec<[String; 3]> {
+        let text = |value: &Value| value.as_str().unwrap().to_owned();
+        let marks = self.all("i").filter(|mark| mark["cat"] == "race");
+        let mut marks: Vec<_> =
+            marks.map(|mark| [title(self.around(mark)), text(&mark["name"]), text(&mark["args"]["message"])]).collect();
+        marks.sort();
+        marks
     }
 }
 
