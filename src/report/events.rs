@@ -3,12 +3,13 @@
 
 use super::blobs::{Blob, Blobs};
 use super::{LeftOut, Secrets, shorten};
-use crate::run::{Call, Item, Process, Run};
-use crate::timing::{Clock, Lanes, work_name};
+use crate::run::{Call, Item, Process, Run, Scope};
+use crate::timing::{Clock, Lanes, Links, Spot, Track, work_name};
 use anyhow::Result;
 use gputap_format::journal::{Note, Timed, Work};
 use gputap_format::text::size;
 use serde::Serialize;
+use serde_json::{Value, json};
 use std::collections::{HashMap, VecDeque};
 
 const ROWS_IN_A_SHEET: usize = 8192;
@@ -31,6 +32,8 @@ enum Kind {
     Mark,
     TimedKernel,
     TimedCopy,
+    /// An arrow from its start on its track to its end on the track in its name.
+    Wait,
 }
 
 #[derive(Default)]
@@ -165,19 +168,42 @@ pub struct Lister<'a> {
     process: &'a Process,
     secrets: &'a Secrets,
     clock: Clock,
+    scope: &'a Scope,
     lanes: Lanes,
+    links: Links<'a>,
     /// What stands before the name of each track.
     prefix: String,
 }
 
 impl<'a> Lister<'a> {
-    pub fn new(events: &'a mut Events, run: &Run, process: &'a Process, secrets: &'a Secrets) -> Self {
+    pub fn new(
+        events: &'a mut Events,
+        run: &Run,
+        process: &'a Process,
+        scope: &'a Scope,
+        secrets: &'a Secrets,
+    ) -> Result<Self> {
         let prefix = match process.info.rank {
             _ if run.processes.len() == 1 => String::new(),
             Some(rank) => format!("process {} (rank {rank}) · ", process.number),
             None => format!("process {} · ", process.number),
         };
-        Self { events, process, secrets, clock: Clock::new(run, process), lanes: Lanes::default(), prefix }
+        let (clock, links) = (Clock::new(run, process), Links::new(process, scope)?);
+        Ok(Self { events, process, secrets, clock, scope, lanes: Lanes::default(), links, prefix })
+    }
+
+    /// The races, as `links.js` reads them. They are no rows, since they must stay when the calls around them go.
+    pub fn finish(self) -> Vec<Value> {
+        let party = |(launch, spot): &(Option<u64>, Spot)| {
+            let track = format!("{}{}", self.prefix, track_name(self.process, spot.track));
+            let [start, end] = [spot.start_ns, spot.end_ns].map(|time_ns| self.clock.at(time_ns));
+            json!({ "launch": launch, "track": track, "start": start, "end": end })
+        };
+        let races = self.links.into_races().into_iter().map(|race| {
+            let parties: Vec<_> = race.parties.iter().map(party).collect();
+            json!({ "name": race.name(), "message": race.finding.message, "parties": parties })
+        });
+        races.collect()
     }
 
     pub fn see(&mut self, item: &Item) -> Result<()> {
@@ -221,21 +247,30 @@ impl<'a> Lister<'a> {
             let (queue, kernel) = (self.process.object_title(launch.queue), self.process.kernel_name(launch.kernel));
             self.events.push(Row { launch: launch.number, ..self.row(Kind::Launch, &queue, kernel, end_ns) })?;
         }
+        for wait in self.links.see(call) {
+            let [from, to] = [wait.from.0, wait.to.0].map(|track| track_name(self.process, track));
+            let row = self.row(Kind::Wait, &from, &format!("{}{to}", self.prefix), wait.from.1);
+            self.events.push(Row { duration_ns: wait.to.1 - wait.from.1, ..row })?;
+        }
         Ok(())
     }
 
     fn device_work(&mut self, timed: &Timed) -> Result<()> {
-        let (time_ns, duration_ns) = (timed.start_ns.max(timed.enqueued_ns), timed.duration_ns);
-        let queue = self.process.object_title(timed.queue);
-        let track = match self.lanes.place(timed.queue, time_ns, duration_ns) {
-            0 => queue,
-            lane => format!("{queue} (lane {})", lane + 1),
-        };
+        let Some(bar) = Spot::of_bar(timed, self.process, self.scope, &mut self.lanes) else { return Ok(()) };
         let (kind, launch, detail) = match timed.work {
             Work::Kernel { launch, .. } => (Kind::TimedKernel, launch, String::new()),
             Work::Copy { bytes, .. } => (Kind::TimedCopy, 0, size(bytes)),
         };
-        let row = self.row(kind, &track, work_name(self.process, timed.work), time_ns);
-        self.events.push(Row { launch, duration_ns, detail, ..row })
+        let row =
+            self.row(kind, &track_name(self.process, bar.track), work_name(self.process, timed.work), bar.start_ns);
+        self.events.push(Row { launch, duration_ns: timed.duration_ns, detail, ..row })
+    }
+}
+
+fn track_name(process: &Process, track: Track) -> String {
+    match track {
+        Track::Thread(thread) => format!("thread {thread}"),
+        Track::Queue(queue, None | Some(0)) => process.object_title(queue),
+        Track::Queue(queue, Some(lane)) => format!("{} (lane {})", process.object_title(queue), lane + 1),
     }
 }

@@ -77,7 +77,7 @@ impl Report<'_> {
     /// Returns the page's size, and what it lacks.
     pub fn write(&self, out: &mut impl Write) -> Result<(u64, LeftOut)> {
         let (mut blobs, mut left_out) = (Blobs::default(), LeftOut::default());
-        let (findings, times, events) = read_journals(self.run, self.secrets, self.most_bytes / 3)?;
+        let Journals { findings, times, events, races } = read_journals(self.run, self.secrets, self.most_bytes / 3)?;
         let (rows, sheets) = events.finish(&mut blobs, &mut left_out)?;
 
         let diff = self.against.as_ref().map(|(_, diff)| &diff.result);
@@ -105,11 +105,13 @@ impl Report<'_> {
         );
         let missed = self.missed(&findings);
         let is_found = findings.counting().next().is_some() || first_nan.is_some() || diff.is_some_and(Diff::is_found);
+        let (all_races, races) = (races.len(), within(races, self.secrets, list_room).0);
+        left_out.count("races", all_races - races.len(), "race", "on the timeline; gputap timeline marks them all");
         let mut summary = json!({
             "verdict": Verdict::of(is_found, &missed), "missed": self.gap_lines(&missed),
             "runs": runs, "nan": nan, "against": against, "dumps": catalog.dumps, "rows": rows, "sheets": sheets,
             "timed": times.iter().any(|row| row.kind.is_on_device() && row.timed > 0),
-            "stats": longest_times(&times, &mut left_out),
+            "stats": longest_times(&times, &mut left_out), "races": races,
             "colors": { "map": &COLOR_MAP[..], "nan": NAN_COLOR, "inf": INF_COLOR },
         });
 
@@ -176,13 +178,20 @@ impl Report<'_> {
 /// Its sentences are known last.
 const ROOM_FOR_LEFT_OUT: u64 = 8000;
 
-/// One pass gives the findings, the table of times and the rows.
-fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<(Findings, Vec<Row>, Events)> {
+/// What one pass over the journals gives.
+struct Journals {
+    findings: Findings,
+    times: Vec<Row>,
+    events: Events,
+    races: Vec<Value>,
+}
+
+fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<Journals> {
     let (mut findings, mut table, mut events) = (Findings::default(), Table::default(), Events::new(room));
-    let loops = Loops::default();
+    let (loops, whole_run, mut races) = (Loops::default(), Scope::default(), Vec::new());
     for process in &run.processes {
         let (mut scan, mut tally) = (Scan::new(run, process), Tally::new(&mut table, process, &loops)?);
-        let (mut lister, journal) = (Lister::new(&mut events, run, process, secrets), process.journal()?);
+        let (mut lister, journal) = (Lister::new(&mut events, run, process, &whole_run, secrets)?, process.journal()?);
         let dropped_calls = journal.dropped_calls;
         for item in journal {
             scan.see(&item);
@@ -191,9 +200,10 @@ fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<(Findings, V
         }
         scan.finish(dropped_calls, &mut findings);
         tally.finish();
+        races.extend(lister.finish());
     }
     findings.add_ending(run);
-    Ok((findings, table.into_rows(), events))
+    Ok(Journals { findings, times: table.into_rows(), events, races })
 }
 
 fn longest_times(rows: &[Row], left_out: &mut LeftOut) -> Vec<Value> {

@@ -25,7 +25,7 @@ const HEAD: &str = concat!(
 const SCRIPT: &str = concat!(
     "<script>\n\"use strict\";\n",
     files!("dom.js", "words.js", "data.js", "list.js", "plots.js", "paint.js", "picture.js"),
-    files!("verdict.js", "devices.js", "timeline.js", "calls.js", "dumps.js", "difference.js", "main.js"),
+    files!("verdict.js", "devices.js", "links.js", "timeline.js", "calls.js", "dumps.js", "difference.js", "main.js"),
     "</script>\n"
 );
 

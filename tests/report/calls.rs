@@ -1,7 +1,8 @@
 //! The list of calls and the timeline.
 
-use crate::support::Scratch;
+use crate::support::browser::Browser;
 use crate::support::written::{Written, queue};
+use crate::support::{Finish, Scratch, opencl_program};
 use crate::{browse, pond};
 use gputap_format::index::Process;
 use serde_json::json;
@@ -45,4 +46,38 @@ fn the_timeline_spans_ranks_and_works_by_keyboard_and_mouse() {
     browser.sees(".readout", "step1 launch 1 · at 4.1 µs · 5.9 µs");
     browser.press("Enter");
     browser.sees(".chosen", "on process 2 (rank 1) · queue1");
+}
+
+/// Opens the timeline of a case of the program that the trace's tests use.
+fn timeline_of(case: &str, flags: &[&str]) -> (Scratch, Browser) {
+    let (scratch, program) = (Scratch::new(), opencl_program("tests/timing/programs/events.c"));
+    scratch.run(&[&["-o", "r"], flags].concat(), program).arg(case).succeeds();
+    let mut browser = browse(&scratch, &[], "timeline");
+    browser.sees(".readout", "Scroll to zoom");
+    (scratch, browser)
+}
+
+#[test]
+fn both_parties_of_a_race_tell_of_it() {
+    let (_scratch, mut browser) = timeline_of("race", &["--check", "order", "--time"]);
+    browser.press("ArrowRight ArrowDown Home");
+    browser.sees(".readout", "launch 1 · at");
+    assert!(!browser.text(".readout").contains("race"));
+    for (keys, party) in [("End", "launch 2 · at"), ("ArrowDown", "4 KiB")] {
+        browser.press(keys);
+        browser.sees(".readout", party);
+        browser.sees(".readout .race", "race: clEnqueueWriteBuffer on queue2");
+    }
+}
+
+#[test]
+fn a_wait_is_an_arrow_between_tracks_and_no_row() {
+    let (_scratch, mut browser) = timeline_of("markers", &[]);
+    browser.eval(
+        "loadEvents().then((events) => { const tracks = tracksOf(events);
+            window.arrows = linksOf(events, KIND.wait, tracks, []).waits.map(({ fromTrack, toTrack }) =>
+                [fromTrack, toTrack].map((at) => `${tracks[at].name}: ${tracks[at].rows.length}`)); }) && true",
+    );
+    browser.wait("window.arrows !== undefined");
+    assert_eq!(browser.eval("arrows"), json!([["queue1: 3", "queue2: 2"]]));
 }

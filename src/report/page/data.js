@@ -21,7 +21,7 @@ async function unpack(name) {
 
 const unpackJson = async (name) => (await unpack(name)).json();
 
-const KINDS = ["call", "error", "unfinished", "launch", "mark", "kernel", "copy"];
+const KINDS = ["call", "error", "unfinished", "launch", "mark", "kernel", "copy", "wait"];
 const KIND = Object.fromEntries(KINDS.map((name, number) => [name, number]));
 const NUMBER_COLUMNS = ["kind", "process", "launch", "duration"];
 const TEXT_COLUMNS = ["track", "name", "result", "detail"];

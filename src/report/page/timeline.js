@@ -12,6 +12,7 @@ function tracksOf(events) {
     byText = [];
   for (let row = 0; row < events.count; row++) {
     if (events.kind[row] === KIND.launch && events.twin[row] >= 0) continue;
+    if (events.kind[row] === KIND.wait) continue;
     const text = events.track[row],
       name = events.texts[text];
     if (!byText[text] && !byName.has(name))
@@ -59,6 +60,7 @@ function timeline(events, tracks) {
   const endOf = (row) => (events.kind[row] === KIND.unfinished ? latest : events.start[row] + events.duration[row]);
   const rowAt = ({ track, at }) => tracks[track].rows[at];
   const middleOf = (track) => AXIS_HEIGHT + (track + 0.5) * TRACK_HEIGHT;
+  const links = linksOf(events, KIND.wait, tracks, summary.races);
 
   function box(row, track) {
     const start = Math.max(x(events.start[row]), left - 2),
@@ -116,6 +118,7 @@ function timeline(events, tracks) {
       context.fillText(duration(tick, digits), x(tick) + 5, 11);
     }
     tracks.forEach((track, at) => drawTrack(context, track, at, colors));
+    drawLinks(context, links, { from, to: from + span, x, y: middleOf });
     if (cursor) drawCursor(context);
   }
 
@@ -144,6 +147,7 @@ function timeline(events, tracks) {
       h("b", events.text("name", row)),
       "  ",
       [...parts, events.text("detail", row)].filter(Boolean).join(" · "),
+      raceLines(links, cursor.track, events.start[row], events.launch[row]),
     );
   }
 
@@ -248,7 +252,7 @@ async function timelineView() {
     "div.tools",
     h(
       "span.key",
-      ["call", "kernel", "copy", "error", "mark"].map((kind) => [h(`i.${kind}`), kind]),
+      ["call", "kernel", "copy", "error", "mark", "wait", "race"].map((kind) => [h(`i.${kind}`), kind]),
     ),
   );
   const remarks = [
