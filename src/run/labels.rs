@@ -120,6 +120,10 @@ impl Process {
         LaunchLabels { step: self.counts_steps.then_some(tag.step), place: self.places.get(&tag.place).cloned() }
     }
 
+    pub fn has_operator(&self, tag: Tag) -> bool {
+        self.places.get(&tag.place).is_some_and(|place| place.operator.is_some())
+    }
+
     /// Tells the launches that a compiler or an autotuner made for itself, by number and kernel's id.
     pub fn tuning(&self) -> impl Fn(u64, u32) -> bool {
         let places: HashSet<_> = self.places.iter().filter(|(_, place)| is_tuning(place)).map(|(id, _)| *id).collect();

@@ -82,7 +82,7 @@ impl<'a> Flow<'a> {
         if operators::kind(labels.place()) != Operator::Copy {
             trail.last_worker = Some(info.number);
         }
-        trail.is_steep |= operators::is_steep(labels.place()) || labels.place().operator.is_none();
+        trail.is_steep |= operators::is_steep(labels.place()) || !process.has_operator(info.tag);
         trail.may_be_tf32 |= operators::may_use_tf32(labels.place(), process.kernel_name(info.kernel));
         self.trails[side].note_launch(info.number);
         for buffer in step.uses.iter().filter(|used| is_output(used)).map(|used| &used.latest) {
@@ -90,7 +90,7 @@ impl<'a> Flow<'a> {
             buffer.element.inspect(|element| trail.round_to(element.number, info.number));
             self.trails[side].lay(buffer, &trail);
         }
-        self.within_operator[side] = labels.place().operator.is_some().then_some((info.tag, trail));
+        self.within_operator[side] = process.has_operator(info.tag).then_some((info.tag, trail));
     }
 
     /// What its operator's earlier launches have read. They are no detour, since the operator has a partner.
@@ -329,7 +329,7 @@ impl<'a> Flow<'a> {
     ) -> Jump {
         let ([a, b], is_input) = (couple.steps.map(|step| &step.launch.info), !is_output(found.uses[0]));
         let seen_at = Spot::of(self.sides, 0, a.number);
-        let has_operator = |side: usize| self.sides[side].labels_of([a, b][side].tag).place().operator.is_some();
+        let has_operator = |side: usize| self.sides[side].has_operator([a, b][side].tag);
         // The earlier launches of this operator belong to it.
         let is_elsewhere = |side: usize, launch: &u64| {
             self.sides[side].launches.info(*launch).is_none_or(|it| it.tag != [a, b][side].tag || !has_operator(side))

@@ -36,6 +36,11 @@ impl Match<'_> {
         self.uses[0].role.min(self.uses[1].role)
     }
 
+    /// Where A keeps the buffer.
+    pub fn address(&self) -> Address {
+        (self.buffers[0].owner().to_owned(), self.buffers[0].offset)
+    }
+
     pub fn differs(&self) -> bool {
         matches!(self.verdict, Verdict::Differs(_))
     }
@@ -45,6 +50,9 @@ impl Match<'_> {
         self.distance.map_or(matches!(self.verdict, Verdict::Equal(_)), is_near)
     }
 }
+
+/// A buffer's owner, and its offset in that.
+pub type Address = (String, u64);
 
 /// Two launches that are partners.
 #[derive(Clone, Copy)]

@@ -1,7 +1,7 @@
 //! In runs with different batch sizes, a sum over the batch has to differ. So has all that is made of such sums alone.
 
 use super::buffers::{Extent, Verdict};
-use super::operands::{Match, is_output};
+use super::operands::{Address, Match, is_output};
 use crate::analysis::Reason;
 use std::collections::HashSet;
 
@@ -13,8 +13,8 @@ pub struct Rows {
     pub cropped: u64,
     /// Whether one of them was a result. An input of another size alone may be a longer filter, and no batch.
     has_batch: bool,
-    /// Where A keeps such sums, by owner and offset.
-    sums: HashSet<(String, u64)>,
+    /// Where A keeps such sums.
+    sums: HashSet<Address>,
 }
 
 impl Rows {
@@ -26,17 +26,16 @@ impl Rows {
         if !self.has_batch {
             return;
         }
-        let key = |found: &Match| (found.buffers[0].owner().to_owned(), found.buffers[0].offset);
         let is_fresh = |found: &Match| found.buffers[0].role == gputap_format::index::Role::Written;
-        let has_sums = matches.iter().any(|found| !is_fresh(found) && self.sums.contains(&key(found)));
+        let has_sums = matches.iter().any(|found| !is_fresh(found) && self.sums.contains(&found.address()));
         for found in matches {
             let is_suspect =
-                if is_output(found.uses[0]) { cropped > 0 || has_sums } else { self.sums.contains(&key(found)) };
+                if is_output(found.uses[0]) { cropped > 0 || has_sums } else { self.sums.contains(&found.address()) };
             if is_suspect && found.extent == Extent::Whole && found.differs() {
                 (found.verdict, found.distance) = (Verdict::NotCompared(Reason::stated(OF_WHOLE_BATCH)), None);
-                self.sums.insert(key(found));
+                self.sums.insert(found.address());
             } else {
-                self.sums.remove(&key(found));
+                self.sums.remove(&found.address());
             }
         }
     }

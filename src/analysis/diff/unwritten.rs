@@ -3,7 +3,7 @@
 
 use super::CodeComparison;
 use super::buffers::Verdict;
-use super::operands::{Couple, Match};
+use super::operands::{Address, Couple, Match};
 use crate::analysis::Reason;
 use crate::analysis::history::{Prior, Role};
 use gputap_format::index::Api;
@@ -12,15 +12,14 @@ use std::collections::HashSet;
 
 #[derive(Default)]
 pub struct Unwritten {
-    /// Where A keeps such buffers, by owner and offset.
-    doubtful: HashSet<(String, u64)>,
+    /// Where A keeps such buffers.
+    doubtful: HashSet<Address>,
 }
 
 impl Unwritten {
     /// Takes back the verdicts on such buffers, in a launch that was otherwise given the same on both sides.
     pub fn excuse(&mut self, couple: &Couple, matches: &mut [Match]) {
-        let key = |found: &Match| (found.buffers[0].owner().to_owned(), found.buffers[0].offset);
-        let is_doubtful = |found: &Match| !self.doubtful.is_empty() && self.doubtful.contains(&key(found));
+        let is_doubtful = |found: &Match| !self.doubtful.is_empty() && self.doubtful.contains(&found.address());
         let has_doubt = matches.iter().any(|found| found.differs() && is_doubtful(found));
         if !has_doubt && !matches.iter().any(|found| may_be_new(couple, found)) {
             return;
@@ -30,18 +29,18 @@ impl Unwritten {
             && CodeComparison::of(couple.comparer.sides, couple.steps.map(|step| &step.launch.info)).changes.is_empty();
         for found in matches.iter_mut().filter(|found| found.differs()) {
             let is_excused = match found.role() {
-                Role::Read => self.doubtful.contains(&key(found)),
+                Role::Read => self.doubtful.contains(&found.address()),
                 _ => is_given_alike && (has_doubt || may_be_new(couple, found)),
             };
             if is_excused {
-                self.doubtful.insert(key(found));
+                self.doubtful.insert(found.address());
                 found.distance = None;
                 found.verdict = Verdict::NotCompared(Reason::gap(
                     "new memory that its launch may have written only in part, or made of such memory",
                     "record both runs with --check uninit, which fills new memory, or with --dump '*' --dump-when both",
                 ));
             } else {
-                self.doubtful.remove(&key(found));
+                self.doubtful.remove(&found.address());
             }
         }
     }

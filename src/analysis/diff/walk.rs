@@ -202,6 +202,6 @@ impl<'a, 'c> Walk<'a, 'c> {
 fn is_of_one_operator(couple: &Couple, input: &Parting) -> bool {
     let (process, info) = (couple.sides[0].process, &couple.steps[0].launch.info);
     input.first.launch + 1 == info.number
-        && process.labels_of(info.tag).place().operator.is_some()
+        && process.has_operator(info.tag)
         && process.launches.info(input.first.launch).is_some_and(|earlier| earlier.tag == info.tag)
 }
