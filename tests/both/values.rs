@@ -100,3 +100,18 @@ fn the_odd_rank_is_named(api: Api) {
     let answer = scratch.gputap(&["diff", "bad", "--between-ranks", "--json"]).exits(1).json().remove(0);
     assert_eq!([&answer["launch"], &answer["arg"], &answer["odd_rank"]], [3, 1, 1]);
 }
+
+/// `poke_double` writes one element of 32, and the C library fills new memory with another byte in each run.
+#[test]
+fn new_memory_is_doubted_only_until_it_turns_equal() {
+    let record = |steps: [&str; 2]| {
+        let scratch = Scratch::new();
+        for ((name, byte), steps) in [("a", "191"), ("b", "190")].into_iter().zip(steps) {
+            Api::OpenCl.run(&scratch, &format!("-o {name} --values"), steps).env("MALLOC_PERTURB_", byte).succeeds();
+        }
+        scratch
+    };
+    diff(&record(["poke_double a 0 1"; 2]), "", 2);
+    let steps = [1, 2].map(|value| format!("poke_double a 0 1; ramp a 1 64; fill a {value}; scale a b 1 64"));
+    assert_eq!(diff(&record([&steps[0], &steps[1]]), "", 1)["launch"], 3);
+}

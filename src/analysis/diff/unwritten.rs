@@ -19,6 +19,12 @@ pub struct Unwritten {
 impl Unwritten {
     /// Takes back the verdicts on such buffers, in a launch that was otherwise given the same on both sides.
     pub fn excuse(&mut self, couple: &Couple, matches: &mut [Match]) {
+        // Once it is equal, nothing is left of what it held when it was new.
+        if !self.doubtful.is_empty() {
+            for found in matches.iter().filter(|found| matches!(found.verdict, Verdict::Equal(_))) {
+                self.doubtful.remove(&found.address());
+            }
+        }
         let is_doubtful = |found: &Match| !self.doubtful.is_empty() && self.doubtful.contains(&found.address());
         let has_doubt = matches.iter().any(|found| found.differs() && is_doubtful(found));
         if !has_doubt && !matches.iter().any(|found| may_be_new(couple, found)) {
