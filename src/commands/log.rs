@@ -56,7 +56,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         if run.processes.len() > 1 && !args.json {
             writeln!(out, "[gputap] {}: {}", process.title(), printable(&process.info.command.join(" ")))?;
         }
-        let mut journal = process.journal()?;
+        let mut journal = process.journal()?.with_each_repeat();
         out.flush()?;
         if journal.dropped_calls > 0 {
             let (number, calls) = (process.number, counted(journal.dropped_calls, "call"));
@@ -188,13 +188,13 @@ impl<'a> Printer<'a> {
             result: call.result(),
             error: call.is_error(),
             start_ns: call.start_ns.saturating_sub(process.info.started_ns),
-            duration_ns: duration_ns(call),
+            duration_ns: call.duration_ns(),
             launches: launches.collect(),
         }
     }
 
     fn text(&mut self, call: &Call) -> String {
-        let mut text = self.times(call.start_ns, duration_ns(call), call.thread);
+        let mut text = self.times(call.start_ns, call.duration_ns(), call.thread);
         let (function, fields) = (call.function, (!self.args.no_args).then(|| call.args(self.process)));
         line::write_call(&mut text, function.api, &printable(&function.name), fields.as_ref(), call.outcome);
         for launch in call.launches.iter().filter(|launch| self.args.scope.includes_launched(self.process, launch)) {
@@ -223,8 +223,4 @@ impl<'a> Printer<'a> {
         let duration = duration_ns.map_or_else(String::new, |ns| format!("{:.1} us", ns as f64 / 1e3));
         format!("{seconds:11.6} s {duration:>13}  thread {thread}  ")
     }
-}
-
-fn duration_ns(call: &Call) -> Option<u64> {
-    call.end_ns.map(|end| end.saturating_sub(call.start_ns))
 }

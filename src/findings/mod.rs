@@ -2,6 +2,7 @@
 
 mod ignore;
 mod launches;
+mod progress;
 mod scan;
 mod selection;
 

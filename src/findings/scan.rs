@@ -1,6 +1,7 @@
 //! Derives one process's findings from its journal, an item at a time, so that other work can share the pass.
 
 use super::launches::OpenLaunches;
+use super::progress::Progress;
 use super::{Findings, Found};
 use crate::run::{Call, Has, Item, Process, Run};
 use gputap_format::index::{Concern, Finding, FindingKind, Gap};
@@ -24,6 +25,7 @@ pub struct Scan<'a> {
     errors: BTreeMap<(&'a str, String), Errors>,
     unfinished_calls: Vec<Found>,
     open_launches: OpenLaunches,
+    progress: Progress,
     /// A call that has not returned has only raw arguments. These are the handles of the queues that had a launch.
     queues: HashMap<u64, Name>,
     created_user_events: BTreeSet<Name>,
@@ -55,6 +57,7 @@ impl<'a> Scan<'a> {
             errors: BTreeMap::new(),
             unfinished_calls: Vec::new(),
             open_launches: OpenLaunches::default(),
+            progress: Progress::default(),
             queues: HashMap::new(),
             created_user_events: BTreeSet::new(),
             set_user_events: HashSet::new(),
@@ -66,8 +69,11 @@ impl<'a> Scan<'a> {
             Item::Call(ref call) => self.see_call(call),
             Item::Note { .. } if self.process.ended_on_purpose() => {}
             Item::Note { note: Note::Finished { queue, first, last }, .. } => {
+                self.progress.passed(queue, first, last);
                 self.open_launches.finished(queue, first, last);
             }
+            Item::Note { note: Note::Passed { queue, first, last }, .. } => self.progress.passed(queue, first, last),
+            Item::Note { note: Note::Standing(ref standing), .. } => self.progress.stands(standing),
             Item::Note { note: Note::Timed(Timed { work: Work::Kernel { launch, .. }, queue, .. }), .. } => {
                 self.open_launches.finished(queue, launch, launch);
             }
@@ -76,12 +82,15 @@ impl<'a> Scan<'a> {
     }
 
     fn see_call(&mut self, call: &Call<'a>) {
-        self.calls += 1;
-        for &launch in &call.launches {
+        self.calls = self.calls.saturating_add(call.repeats.unwrap_or(1));
+        // A kernel can bring the process down before the call that launches it has returned.
+        let attempt = call.launching.as_ref().filter(|_| call.launches.is_empty() && call.end_ns.is_none());
+        for &launch in call.launches.iter().chain(attempt.map(|attempt| &attempt.launch)) {
             self.last_launch = self.last_launch.max(launch.number);
             // A program that exits in good order may leave work behind on purpose.
             if !self.process.ended_on_purpose() && !self.was_read_after(launch.number) {
                 self.open_launches.launched(launch, call.start_ns);
+                call.launching.iter().for_each(|launching| self.progress.launched(&launch, &launching.facts));
             }
         }
         if let Some((launch, (_, handle))) = call.launches.first().and_then(|it| Some((it, call.raw_queue()?))) {
@@ -157,14 +166,12 @@ impl<'a> Scan<'a> {
             found.finding.reasons.extend(unset_events.clone());
             findings.found.push(found);
         }
-        let open = std::mem::take(&mut self.open_launches).into_sorted();
+        let mut open = std::mem::take(&mut self.open_launches).into_sorted();
         findings.unchecked.extend(self.cut_short(open.len() as u64));
+        open.retain(|(launch, _)| !self.progress.has_passed(launch));
         for queue in open.chunk_by(|a, b| a.0.queue == b.0.queue) {
-            let (single, rest) = queue.split_at(if queue.len() > LISTED + 1 { LISTED } else { queue.len() });
-            let of_queue = single.iter().map(|launch| self.open_launch(launch)).chain(self.further_launches(rest));
-            findings.found.extend(of_queue.map(|finding| Found::in_process(process, finding, 1)));
+            findings.found.extend(self.open_launches_of(queue).into_iter().map(|it| Found::in_process(process, it, 1)));
         }
-
         let dropped = (dropped_calls > 0).then(|| {
             Gap::remark(format!(
                 "the journal reached its size limit and lost its oldest {}",
@@ -247,15 +254,31 @@ impl<'a> Scan<'a> {
         ))
     }
 
+    /// Where we know how far the queue had come, the launches behind that are only counted.
+    fn open_launches_of(&self, queue: &[(Launched, u64)]) -> Vec<Finding> {
+        let is_held = queue.iter().any(|(launch, _)| self.holder(launch).is_some());
+        let standing = self.progress.standing(&queue[0].0).filter(|_| !is_held);
+        let reached = standing.map_or(queue.len(), |it| queue.partition_point(|(launch, _)| launch.number <= it.last));
+        let (suspects, behind) = queue.split_at(reached);
+        let (single, rest) = suspects.split_at(if reached > LISTED + 1 { LISTED } else { reached });
+        let mut found: Vec<_> =
+            single.iter().map(|it| self.open_launch(it)).chain(self.further_launches(rest)).collect();
+        if let Some(last) = found.last_mut().filter(|_| !behind.is_empty()) {
+            last.reasons.push(format!("behind it in the queue: {}", counted(behind.len() as u64, "launch")));
+        }
+        found
+    }
+
     fn open_launch(&self, &(launch, time_ns): &(Launched, u64)) -> Finding {
         let (number, kernel) = (launch.number, self.process.kernel_name(launch.kernel));
-        let state = self.holder(&launch).unwrap_or_else(|| "is not known to have finished".into());
+        let state = self.holder(&launch).unwrap_or_else(|| self.progress.state(&launch, self.ended).into());
         let labels = self.process.labels_of(launch.tag);
         Finding {
             kind: FindingKind::Unfinished,
             time_ns,
             labels: labels.to_labels(),
             message: format!("{} on {} {state}", labels.name(number, kernel), self.process.object_title(launch.queue)),
+            reasons: self.progress.facts(&launch).lines().map(String::from).collect(),
             launch: Some(number),
             kernel: Some(kernel.into()),
             ..Finding::default()

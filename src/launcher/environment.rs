@@ -42,8 +42,10 @@ impl Environment {
         }
         let changes = flags.iter().map(|(setting, value)| (setting.variable, Some(value.clone()))).collect();
         let mut environment = Self { settings, changes };
-        if environment.get("GPUTAP_LOG").is_none() {
-            environment.set("GPUTAP_LOG", "errors");
+        for (name, default) in [("GPUTAP_LOG", "errors"), ("GPUTAP_PROGRESS", "on")] {
+            if environment.get(name).is_none() {
+                environment.set(name, default);
+            }
         }
         // The program's children may start in other directories.
         for name in ["GPUTAP_LOG_FILE", "GPUTAP_SOURCE_DIR"] {

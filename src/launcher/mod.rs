@@ -1,5 +1,6 @@
 //! The parts of `gputap run`.
 
+mod cause;
 pub mod child;
 mod edits;
 mod environment;

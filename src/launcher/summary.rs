@@ -1,7 +1,7 @@
 //! The lines that `gputap run` closes with.
 
 use super::folder::{Claim, ending_of};
-use super::program;
+use super::{cause, program};
 use crate::findings::{self, Findings, signal_text};
 use crate::run::{Process, Run, RunBuffer};
 use anyhow::Result;
@@ -112,6 +112,7 @@ impl Summary {
             lines.extend(buffers.excused.iter().take(MOST_GAPS).map(excused));
             lines.extend(self.about_settings());
             lines.extend(self.kinds().into_iter().chain(self.findings.expected_line()));
+            lines.extend(cause::culprit(&self.findings).and_then(cause::line));
             lines.extend(self.coverage().into_iter().chain(findings::undecided_line(&self.run)).chain(self.gaps()));
             lines.push(format!("recorded in {}", self.run.path.display()));
             lines.push(format!("next: {}", self.next_commands(&buffers)));
@@ -186,6 +187,11 @@ impl Summary {
     fn next_commands(&self, buffers: &Buffers) -> String {
         let path = self.run.path.to_string_lossy();
         let run = shell_word(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() });
+        if let Some(command) =
+            cause::culprit(&self.findings).and_then(|found| cause::next_command(&self.run, found, &run))
+        {
+            return format!("`gputap {command}`");
+        }
         let timed = self.run.processes.iter().any(|process| process.info.settings.contains_key("GPUTAP_TIME"));
         let captured = self.run.processes.iter().find_map(|process| process.launches.captured().next());
         let has = |kind| self.findings.found.iter().any(|found| found.finding.kind == kind);

@@ -191,7 +191,8 @@ fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<Journals> {
     let (loops, whole_run, mut races) = (Loops::default(), Scope::default(), Vec::new());
     for process in &run.processes {
         let (mut scan, mut tally) = (Scan::new(run, process), Tally::new(&mut table, process, &loops)?);
-        let (mut lister, journal) = (Lister::new(&mut events, run, process, &whole_run, secrets)?, process.journal()?);
+        let (mut lister, journal) =
+            (Lister::new(&mut events, run, process, &whole_run, secrets)?, process.journal()?.with_each_repeat());
         let dropped_calls = journal.dropped_calls;
         for item in journal {
             scan.see(&item);

@@ -3,7 +3,9 @@
 use super::{Process, damage, gzip};
 use anyhow::Result;
 use gputap_format::index::{Concern, Function, Gap};
-use gputap_format::journal::{ChunkHeader, Fields, LARGEST_RECORD, Launched, Note, RECORD_HEAD, Record, spell_out};
+use gputap_format::journal::{
+    ChunkHeader, Fields, LARGEST_RECORD, Launched, Launching, Note, RECORD_HEAD, Record, Repeats,
+};
 use gputap_format::{layout, line::Outcome, text::counted};
 use std::borrow::Cow;
 use std::cmp::Reverse;
@@ -20,6 +22,7 @@ pub enum Item<'a> {
     Note { thread: u32, note: Note },
 }
 
+#[derive(Clone)]
 pub struct Call<'a> {
     pub thread: u32,
     pub function: &'a Function,
@@ -30,11 +33,34 @@ pub struct Call<'a> {
     /// One for a kernel launch, many for a graph.
     pub launches: Vec<Launched>,
     pub copied_bytes: Option<u64>,
+    /// What it was about to launch on a device that runs inside the process.
+    pub launching: Option<Box<Launching>>,
+    /// For the repeats of a query: how many this stands for. They have the time of the thread's last call, and no duration.
+    pub repeats: Option<u64>,
     words: Vec<u8>,
     details: Vec<u8>,
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    fn begun(thread: u32, function: &'a Function, start_ns: u64, words: &[u8]) -> Self {
+        let (end_ns, launches, copied_bytes, launching, repeats, details) = Default::default();
+        let (outcome, words) = (Outcome::NeverReturned, words.to_vec());
+        Self { thread, function, start_ns, end_ns, outcome, launches, copied_bytes, launching, repeats, words, details }
+    }
+
+    fn returned(self, result: i32, time_ns: u64, details: &[u8]) -> Self {
+        let outcome = match Outcome::of(result) {
+            Outcome::Code(_) if self.function.opaque => Outcome::Unknown,
+            outcome => outcome,
+        };
+        Self { end_ns: Some(time_ns), outcome, details: details.to_vec(), ..self }
+    }
+
+    /// `None` if it never returned, or was only counted.
+    pub fn duration_ns(&self) -> Option<u64> {
+        self.end_ns.filter(|_| self.repeats.is_none()).map(|end| end.saturating_sub(self.start_ns))
+    }
+
     pub fn args(&self, process: &Process) -> Fields {
         let kernel = |id| process.kernels.get(&id).map(|kernel| kernel.demangled.clone());
         Fields::of_call(self.function, &self.words, &self.details, &kernel)
@@ -128,6 +154,12 @@ impl<'a> Journal<'a> {
         Ok(journal)
     }
 
+    /// Has it yield the repeats of a query one by one, in their order. Ask before the first item.
+    pub fn with_each_repeat(mut self) -> Self {
+        self.threads.iter_mut().for_each(|thread| thread.yields_each_repeat = true);
+        self
+    }
+
     /// What was found missing on the way, besides the oldest calls.
     fn losses(&self) -> Vec<Gap> {
         let sum = |count: fn(&Thread) -> u64| self.threads.iter().map(count).fold(0, u64::saturating_add);
@@ -216,6 +248,26 @@ struct Thread<'a> {
     undescribed_calls: u64,
     time_ns: u64,
     next: Option<Item<'a>>,
+    yields_each_repeat: bool,
+    repeating: Option<Repeating<'a>>,
+}
+
+/// A record of repeats that has not been yielded in full.
+struct Repeating<'a> {
+    repeats: Repeats,
+    models: [Option<Call<'a>>; Repeats::MODELS],
+    yielded: u32,
+}
+
+impl<'a> Repeating<'a> {
+    fn next(&mut self, yields_each: bool) -> Option<Call<'a>> {
+        if !yields_each {
+            let model = self.models.iter().position(Option::is_some)?;
+            return Some(Call { repeats: Some(self.repeats.count_of(model)), ..self.models[model].take()? });
+        }
+        self.yielded = Some(self.yielded).filter(|&call| call < self.repeats.count)? + 1;
+        Some(Call { repeats: Some(1), ..self.models[self.repeats.model_of(self.yielded - 1)].clone()? })
+    }
 }
 
 impl<'a> Thread<'a> {
@@ -235,6 +287,8 @@ impl<'a> Thread<'a> {
             undescribed_calls: 0,
             time_ns: 0,
             next: None,
+            yields_each_repeat: false,
+            repeating: None,
         }
     }
 
@@ -258,6 +312,10 @@ impl<'a> Thread<'a> {
 
     fn read_item(&mut self) -> Option<Item<'a>> {
         loop {
+            match self.repeating.as_mut().and_then(|repeating| repeating.next(self.yields_each_repeat)) {
+                Some(call) => return Some(Item::Call(call)),
+                None => self.repeating = None,
+            }
             let mut rest = self.chunk.get(self.at..).unwrap_or_default();
             let Some(record) = Record::take(&mut rest) else {
                 if !rest.is_empty() {
@@ -272,49 +330,47 @@ impl<'a> Thread<'a> {
                 continue;
             };
             let earlier = &self.chunk[..std::mem::replace(&mut self.at, self.chunk.len() - rest.len())];
-            let (record, leave) = spell_out(&record, earlier).unwrap_or((record, None));
-            for record in [record].into_iter().chain(leave) {
-                let innermost = self.open.last_mut().and_then(Option::as_mut);
-                match (record, innermost) {
-                    (Record::Enter { function, time_ns, words }, _) => {
-                        (self.time_ns, self.calls) = (time_ns, self.calls.saturating_add(1));
-                        let function = self.process.functions.get(&function);
-                        self.undescribed_calls += u64::from(function.is_none());
-                        self.open.push(function.map(|function| Call {
-                            thread: self.number,
-                            function,
-                            start_ns: time_ns,
-                            end_ns: None,
-                            outcome: Outcome::NeverReturned,
-                            launches: Vec::new(),
-                            copied_bytes: None,
-                            words: words.to_vec(),
-                            details: Vec::new(),
-                        }));
-                    }
-                    (Record::Leave { result, time_ns, details }, _) => {
-                        self.time_ns = time_ns;
-                        if let Some(call) = self.open.pop().flatten() {
-                            let outcome = match Outcome::of(result) {
-                                Outcome::Code(_) if call.function.opaque => Outcome::Unknown,
-                                outcome => outcome,
-                            };
-                            return Some(Item::Call(Call {
-                                end_ns: Some(time_ns),
-                                outcome,
-                                details: details.to_vec(),
-                                ..call
-                            }));
-                        }
-                    }
-                    (Record::Launched(launched), Some(call)) => call.launches.push(launched),
-                    (Record::Copied { bytes }, Some(call)) => call.copied_bytes = Some(bytes),
-                    (Record::Note(note), _) => return Some(Item::Note { thread: self.number, note }),
-                    (Record::Lost, _) => self.open.clear(),
-                    (Record::Again { .. }, _) => self.damaged_chunks += 1,
-                    _ => {}
+            match (record, self.open.last_mut().and_then(Option::as_mut)) {
+                (Record::Enter { function, time_ns, words }, _) => {
+                    (self.time_ns, self.calls) = (time_ns, self.calls.saturating_add(1));
+                    let function = self.process.functions.get(&function);
+                    self.undescribed_calls += u64::from(function.is_none());
+                    self.open.push(function.map(|function| Call::begun(self.number, function, time_ns, words)));
                 }
+                (Record::Leave { result, time_ns, details }, _) => {
+                    self.time_ns = time_ns;
+                    if let Some(call) = self.open.pop().flatten() {
+                        return Some(Item::Call(call.returned(result, time_ns, details)));
+                    }
+                }
+                (Record::Repeats(repeats), _) => {
+                    let is_used = |model| repeats.count_of(model) > 0;
+                    let found: [_; Repeats::MODELS] =
+                        std::array::from_fn(|model| is_used(model).then(|| self.model(earlier, repeats.models[model])));
+                    self.damaged_chunks += u64::from(found.iter().any(|model| matches!(model, Some(Err(())))));
+                    self.calls = self.calls.saturating_add(repeats.count.into());
+                    self.repeating = Some(Repeating { repeats, models: found.map(|model| model?.ok()?), yielded: 0 });
+                }
+                (Record::Launching(launching), Some(call)) => call.launching = Some(launching.into()),
+                (Record::Launched(launched), Some(call)) => call.launches.push(launched),
+                (Record::Copied { bytes }, Some(call)) => call.copied_bytes = Some(bytes),
+                (Record::Note(note), _) => return Some(Item::Note { thread: self.number, note }),
+                (Record::Lost, _) => self.open.clear(),
+                _ => {}
             }
         }
+    }
+
+    /// The call that stands `back` bytes before the end of `earlier`, as if it were made now. Fails if there is none.
+    fn model(&self, earlier: &[u8], back: u32) -> Result<Option<Call<'a>>, ()> {
+        let mut records = &earlier[earlier.len().checked_sub(back as usize).ok_or(())?..];
+        let (Some(Record::Enter { function, words, .. }), Some(Record::Leave { result, details, .. })) =
+            (Record::take(&mut records), Record::take(&mut records))
+        else {
+            return Err(());
+        };
+        let call =
+            |function| Call::begun(self.number, function, self.time_ns, words).returned(result, self.time_ns, details);
+        Ok(self.process.functions.get(&function).map(call))
     }
 }

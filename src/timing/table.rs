@@ -226,9 +226,9 @@ impl<'a> Tally<'a> {
             return;
         }
         let row = self.row(RowKind::Call, function.id, &function.name);
-        self.count(row, start, 0);
-        if let Some(end) = call.end_ns {
-            self.time(row, start, end.saturating_sub(start), 0);
+        self.count_many(row, start, call.repeats.unwrap_or(1));
+        if let Some(duration_ns) = call.duration_ns() {
+            self.time(row, start, duration_ns, 0);
         }
         for launch in launches {
             let row = self.launch_row(launch.kernel, || Some(launch.tag));
@@ -290,6 +290,16 @@ impl<'a> Tally<'a> {
             samples.count += 1;
             samples.bytes = samples.bytes.saturating_add(bytes);
         }
+    }
+
+    fn count_many(&mut self, row: usize, begun_ns: u64, calls: u64) {
+        let samples = &mut self.table.samples[row];
+        samples.offered[0] = samples.offered[0].saturating_add(calls);
+        let counted = match self.warm_up {
+            WarmUp::Until(end_ns) => calls * u64::from(begun_ns >= end_ns),
+            WarmUp::Samples(skipped) => samples.offered[0].saturating_sub(skipped).min(calls),
+        };
+        samples.count = samples.count.saturating_add(counted);
     }
 
     fn time(&mut self, row: usize, begun_ns: u64, duration_ns: u64, bytes: u64) {

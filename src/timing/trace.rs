@@ -129,7 +129,7 @@ impl<W: Write> Trace<'_, W> {
         let (function, start) = (call.function, call.start_ns);
         let launches: Vec<_> =
             call.launches.iter().filter(|it| self.scope.includes_launched(self.process, it)).collect();
-        if launches.is_empty() && !self.scope.is_all() {
+        if call.repeats.is_some() || (launches.is_empty() && !self.scope.is_all()) {
             return Ok(());
         }
         let place = self.on_thread(call.thread, start)?;

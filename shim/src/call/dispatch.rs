@@ -40,9 +40,7 @@ pub unsafe extern "C-unwind" fn dispatch(entry: u32, frame: &mut Frame) -> u64 {
 /// Forwards a call, and concludes it only if it fails.
 #[inline(always)]
 fn pass_on(session: &Session, binding: &'static Binding, frame: &Frame) -> u64 {
-    // SAFETY: this is the function that was called, with its arguments.
-    let forward = || unsafe { processor::forward(binding.real, &frame.words, binding.row.words.into()) };
-    let value = binding.forwarded(&frame.words).during(forward);
+    let value = forward(binding, frame);
     if value as i32 != 0 {
         conclude_late(session, binding, frame, value as i32);
     } else if let Some(sequel) = binding.sequel {
@@ -52,28 +50,42 @@ fn pass_on(session: &Session, binding: &'static Binding, frame: &Frame) -> u64 {
 }
 
 #[inline(always)]
+fn forward(binding: &'static Binding, frame: &Frame) -> u64 {
+    // SAFETY: this is the function that was called, with its arguments.
+    let forward = || unsafe { processor::forward(binding.real, &frame.words, binding.row.words.into()) };
+    binding.forwarded(&frame.words).during(forward)
+}
+
+#[inline(always)]
 fn record_query(session: &Session, binding: &'static Binding, query: &Query, frame: &Frame) -> u64 {
     let question = query.question(binding.id, frame);
-    let (model, mut again, mut anew) = (Model::of(question), None, None);
-    guarded(|| {
-        with_writer(|writer| {
-            again = model.and_then(|model| writer.enter_again(model.record));
-            anew = again.is_none().then(|| writer.enter(binding.id, words(binding, frame)));
-        })
-    });
-    let value = pass_on(session, binding, frame);
-    if value as i32 == 0 {
-        guarded(|| {
-            // SAFETY: the call has succeeded.
-            let answer = unsafe { query.answer(frame) };
-            let is_same = model.is_some_and(|model| model.answer == answer);
-            if again.is_some_and(|call| is_same && with_writer(|writer| writer.leave_again(call))) {
-                return;
-            }
-            let record = anew.filter(|&call| with_writer(|writer| writer.is_latest(call)));
-            conclude_late(session, binding, frame, 0);
-            record.into_iter().for_each(|record| Model { question, answer, record }.remember());
-        });
+    let Some((slot, model)) = Model::of(question) else { return record_model(session, binding, query, frame, None) };
+    let (value, mut is_counted) = (forward(binding, frame), false);
+    // SAFETY: the call has succeeded.
+    if value as i32 == 0 && unsafe { query.answer(frame) } == model.answer {
+        guarded(|| is_counted = with_writer(|writer| writer.repeat(slot, model.record)));
+    }
+    if is_counted { value } else { record_model(session, binding, query, frame, Some(value)) }
+}
+
+/// Records a query in full, so that its repeats can be counted. With `answered`, the driver has had it already.
+#[inline(never)]
+fn record_model(
+    session: &Session,
+    binding: &'static Binding,
+    query: &Query,
+    frame: &Frame,
+    answered: Option<u64>,
+) -> u64 {
+    let mut entered = None;
+    guarded(|| entered = Some(with_writer(|writer| writer.enter(binding.id, words(binding, frame)))));
+    let value = answered.unwrap_or_else(|| forward(binding, frame));
+    let record = entered.filter(|&call| value as i32 == 0 && with_writer(|writer| writer.is_latest(call)));
+    conclude_late(session, binding, frame, value as i32);
+    if let Some(record) = record {
+        // SAFETY: the call has succeeded.
+        Model { question: query.question(binding.id, frame), answer: unsafe { query.answer(frame) }, record }
+            .remember();
     }
     value
 }

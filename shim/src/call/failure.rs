@@ -83,6 +83,11 @@ fn describe(call: &Call, origin: &Origin, routine: Option<&Routine>, returned_ns
         ..Finding::default()
     };
     origin.describe(&mut finding);
+    if let Some(culprit) = explanation.culprit {
+        finding.message = format!("{} faulted with {result}, which {} reported", culprit.title(), row.name);
+        (finding.launch, finding.kernel) = (Some(culprit.number), Some(culprit.kernel.name.clone()));
+        finding.labels = culprit.position.labels();
+    }
     if let Some(routine) = routine {
         finding.mark_expected(routine.reason);
     }

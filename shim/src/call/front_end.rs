@@ -1,6 +1,7 @@
 //! What an API supplies, so that the core need not know it.
 
 use super::Call;
+use crate::launch::progress::{self, Suspect};
 use gputap_format::processor::Frame;
 use gputap_specs::{Api, Function, Returns};
 
@@ -37,4 +38,18 @@ pub struct Explanation {
     pub reasons: Vec<String>,
     /// The error is a kernel's fault, which surfaced here.
     pub is_fault: bool,
+    /// The launch that has faulted, where only one can have.
+    pub culprit: Option<Suspect>,
+}
+
+impl Explanation {
+    pub fn of(reasons: Vec<String>) -> Self {
+        Self { reasons, ..Self::default() }
+    }
+
+    /// Adds the launches that a fault may be of.
+    pub fn blame(&mut self, mut suspects: Vec<Suspect>) {
+        self.reasons.extend(progress::blame(&suspects));
+        self.culprit = suspects.pop().filter(|_| suspects.is_empty());
+    }
 }

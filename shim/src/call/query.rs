@@ -1,14 +1,15 @@
 //! Small queries that get the same answer again and again. PyTorch asks for the current device about twenty times for each
-//! launch, so the journal has a short record for "the same again".
+//! launch, so the journal only counts such repeats.
 
 use crate::record::journal::Begun;
 use crate::track::names;
+use gputap_format::journal::Repeats;
 use gputap_format::processor::Frame;
 use gputap_specs::{Count, Function, Kind, Scalar, Shape};
 use std::cell::Cell;
 
 const MOST_PARAMS: usize = 3;
-const REMEMBERED: usize = 4;
+const REMEMBERED: usize = Repeats::MODELS;
 /// A place for an answer that is no farther above our own frame is a caller's variable, and so no wild pointer.
 const NEARBY: u64 = 4096;
 
@@ -87,9 +88,13 @@ impl Query {
 }
 
 impl Model {
+    /// With its place among the thread's models.
     #[inline(always)]
-    pub fn of(question: Question) -> Option<Self> {
-        MODELS.with(|models| models.iter().find_map(|model| model.get().filter(|model| model.question == question)))
+    pub fn of(question: Question) -> Option<(usize, Self)> {
+        let matching = |(slot, model): (usize, &Cell<Option<Self>>)| {
+            Some((slot, model.get().filter(|it| it.question == question)?))
+        };
+        MODELS.with(|models| models.iter().enumerate().find_map(matching))
     }
 
     pub fn remember(self) {

@@ -28,6 +28,7 @@ pub struct Context {
     pub clock: super::timing::Clock,
     /// Ours, and ordered with no other.
     pub fill_stream: OnceLock<Option<u64>>,
+    pub cells: super::counter::Cells,
     destroyed: AtomicBool,
     prober: OnceLock<Option<Prober>>,
 }
@@ -53,8 +54,8 @@ impl Context {
         // SAFETY: the pointer is a place for the answer.
         let device = ask(|device| unsafe { cuCtxGetDevice(device) }).unwrap_or(0);
         devices::note(Api::Cuda, device as u64);
-        let (spare_events, clock, fill_stream, destroyed, prober) = Default::default();
-        let context = Self { handle, device, spare_events, clock, fill_stream, destroyed, prober };
+        let (spare_events, clock, fill_stream, cells, destroyed, prober) = Default::default();
+        let context = Self { handle, device, spare_events, clock, fill_stream, cells, destroyed, prober };
         CONTEXTS.by_handle.lock().entry(handle).or_insert_with(|| context.into()).clone()
     }
 

@@ -215,6 +215,9 @@ pub fn transfer(call: &mut Call) {
     if intent == Intent::Enqueue {
         crossings.look_ahead(&stream);
     }
+    if transfers.iter().any(Transfer::ends_on_host) {
+        super::counter::settle_latest();
+    }
     let ordered = Copies::begin(call, &stream, &transfers);
     let (awaited, timer) = (is_wait.then(|| waits::awaited(&stream)), Timer::start(&stream));
     if !call.forward() {

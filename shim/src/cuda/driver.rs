@@ -111,6 +111,7 @@ pub struct Attribute {
 
 impl Attribute {
     pub const COOPERATIVE: u32 = 2;
+    pub const DEPENDENT: u32 = 6;
     pub const UPDATED_BY_DEVICE: u32 = 13;
 }
 

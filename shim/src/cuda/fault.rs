@@ -1,18 +1,17 @@
 //! Kernels' faults. The driver reports one from some later call, and from then on from every call in that context.
 
 use super::driver::{cuda_functions, current_context};
-use super::functions::Param;
+use super::facts::Facts;
 use super::launch::Job;
 use super::marker::Marker;
 use super::streams::Stream;
-use super::targets;
+use super::{asserts, counter};
 use crate::call::{Call, Explanation};
 use crate::launch::progress;
 use crate::pipeline::Ending;
 use crate::system::{Lock, PerProcess};
-use crate::track::{allocations, names};
+use crate::track::allocations;
 use gputap_format::line::code_name;
-use gputap_format::scalar;
 use gputap_specs::Api;
 use std::collections::HashMap;
 
@@ -20,9 +19,6 @@ cuda_functions! {
     fn cuEventSynchronize(event: u64);
     fn cuStreamQuery(stream: u64);
 }
-
-/// A struct can hold hundreds of pointers.
-const MOST_POINTERS: usize = 8;
 
 /// By context: where its fault first showed.
 static FAULTS: PerProcess<Lock<HashMap<u64, String>>> = PerProcess::new();
@@ -58,14 +54,16 @@ fn suspects(context: u64) -> Vec<String> {
 pub fn explain(call: &Call) -> Explanation {
     let context = current_context();
     if let Some(place) = earlier(context, format!("that {} reported", call.row().name)) {
-        return Explanation {
-            reasons: vec![format!("the context is unusable since the fault {place}")],
-            is_fault: false,
-        };
+        return Explanation::of(vec![format!("the context is unusable since the fault {place}")]);
     }
-    let mut reasons = vec!["the error comes from earlier work on the device, which this call only reports".into()];
-    reasons.extend(suspects(context));
-    Explanation { reasons, is_fault: true }
+    let reasons = vec!["the error comes from earlier work on the device, which this call only reports".into()];
+    let mut explanation = Explanation { reasons, is_fault: true, culprit: None };
+    match counter::suspects(context) {
+        running if running.is_empty() => explanation.reasons.extend(suspects(context)),
+        running => explanation.blame(running),
+    }
+    explanation.reasons.extend(asserts::failed(call.code));
+    explanation
 }
 
 /// Fetches the error of a launch that is over. `end` is missing where the launch had faulted too soon for that.
@@ -78,51 +76,8 @@ pub fn ending(job: &Job, end: Option<&Marker>) -> Ending {
     } else if !is_fault(code) || earlier(context, format!("in launch {} ({})", job.number, kernel.name)).is_some() {
         return Ending::Failed;
     }
-    let mut facts = vec![format!("it had {}", job.invocation.shape)];
-    facts.extend((0..).zip(job.invocation.args()).map(|(index, (_, bytes))| argument(job, index, bytes)));
-    facts.extend(strays(job));
+    let (parameters, frees) = (job.known.parameters(), allocations::frees());
+    let mut facts = Facts { invocation: &job.invocation, parameters, targets: &job.targets, frees }.with_oddities();
+    facts.extend(asserts::failed(code));
     Ending::Fault { result: code_name(Api::Cuda, code).into(), facts, open: suspects(context) }
-}
-
-fn is_pointer(param: &Param) -> bool {
-    param.declared.as_ref().is_some_and(|declared| declared.text.contains('*')) && param.place.len() == 8
-}
-
-/// The pointers that lead nowhere. A word that is not declared as a pointer counts only if it lies in freed memory.
-fn strays(job: &Job) -> Vec<String> {
-    let whole = (0..).zip(job.invocation.args()).filter(|(_, (param, _))| is_pointer(param));
-    let declared =
-        whole.filter_map(|(arg, (_, bytes))| Some((format!("{arg}"), u64::from_ne_bytes(*bytes.first_chunk()?))));
-    let words = targets::words(&job.invocation);
-    let freed =
-        words.filter(|word| !is_pointer(word.param) && allocations::freed_at(word.value).is_some()).map(|word| {
-            let place = if word.param.place.len() == 8 { String::new() } else { format!("+{}", word.offset) };
-            (format!("{}{place}", word.arg), word.value)
-        });
-    let strays = declared.chain(freed).filter(|(_, address)| allocations::at(*address).is_none());
-    strays
-        .take(MOST_POINTERS)
-        .map(|(arg, address)| format!("argument {arg}: {}", allocations::explain_stray(address)))
-        .collect()
-}
-
-/// `argument 2 float = 1.5`.
-fn argument(job: &Job, index: u32, bytes: &[u8]) -> String {
-    let (declared, name) = job.declaration(index as usize);
-    let place = |address: u64| {
-        let target = job.targets.iter().find(|target| target.address == address && target.buffer.arg == index);
-        if let Some((tensor_type, buffer)) =
-            target.map(|target| target.named_buffer()).and_then(|it| Some((it.tensor_type()?, it)))
-        {
-            let own_name = buffer
-                .tensor
-                .filter(|tensor| Some(tensor.as_str()) != name)
-                .map_or_else(String::new, |name| name + " ");
-            return Some(format!("{own_name}{tensor_type}, {}", gputap_format::text::size(buffer.bytes)));
-        }
-        let allocation = allocations::at(address)?;
-        let (name, offset) = (names::labelled(allocation.name), address - allocation.base);
-        Some(format!("{name} + {offset} of {} bytes", allocation.size))
-    };
-    format!("{} = {}", scalar::declaration(index as usize, declared, name), scalar::value_text(declared, bytes, place))
 }

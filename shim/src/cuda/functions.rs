@@ -4,6 +4,7 @@ use super::driver::{self, Shape, ask, cuFuncGetName, cuFuncGetParamInfo, cuKerne
 use super::modules::{self, Module};
 use super::signature::{self, Declared};
 use crate::call::Call;
+use crate::frameworks::python::Parameter;
 use crate::gaps;
 use crate::launch::{self, kernels};
 use crate::session::{session, settings};
@@ -14,8 +15,8 @@ use gputap_format::index::Kernel;
 use gputap_specs::Kind;
 use std::ffi::CStr;
 use std::ops::Range;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 const LONGEST_SYMBOL: usize = 1 << 16;
 
@@ -32,6 +33,8 @@ pub struct Function {
     pub hints: Vec<gputap_format::element::Number>,
     /// Found at its first launch. Once that is unloaded, the handle may be another kernel's.
     pub module: Option<Arc<Module>>,
+    /// What Triton calls its parameters, once it has been launched with a counter.
+    pub named: OnceLock<Vec<Parameter>>,
     /// The number and shape of its last launch that the driver accepted.
     pub last_good: Lock<Option<(u64, Shape)>>,
 }
@@ -110,6 +113,7 @@ impl Function {
                 sizes: Vec::new(),
                 hints: Vec::new(),
                 module: None,
+                named: OnceLock::new(),
                 last_good: Lock::default(),
             }
             .remember()
@@ -163,7 +167,8 @@ impl Function {
         let kernel = kernels::named(&symbol);
         names::meet(Kind::Kernel, handle);
         // `gputap set` may ask for the memory of a graph's nodes long after they were made.
-        let is_wanted = launch::watches_memory() || session().settings.time || session().recording.is_some();
+        let is_wanted =
+            launch::watches_memory() || settings().time || settings().progress || session().recording.is_some();
         let answer = is_wanted.then(|| params(handle, is_kernel, kernel));
         IS_OLD_DRIVER.fetch_or(matches!(answer, Some(Err(driver::NOT_SUPPORTED))), Relaxed);
         // Any other refusal is about the context, after a fault for one. The launch then fails too, and a later one may not.
@@ -172,7 +177,17 @@ impl Function {
         let hints = if params.is_some() { signature::hints(&kernel.demangled) } else { Vec::new() };
         let sizes = params.iter().flatten().map(|param| param.place.len()).collect();
         let module = if settings().keeps_evidence() { modules::of_kernel(handle) } else { modules::known(handle) };
-        let function = Self { handle, is_kernel, kernel, params, sizes, hints, module, last_good: Lock::default() };
+        let function = Self {
+            handle,
+            is_kernel,
+            kernel,
+            params,
+            sizes,
+            hints,
+            module,
+            named: OnceLock::new(),
+            last_good: Lock::default(),
+        };
         Some(if is_final { function.remember() } else { Arc::new(function) })
     }
 }

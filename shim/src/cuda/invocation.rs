@@ -2,6 +2,7 @@
 
 use super::driver::{Attribute, Shape};
 use super::functions::{Function, Param};
+use crate::frameworks::python::Parameter;
 use crate::system::{peek, peek_bytes};
 use std::sync::Arc;
 
@@ -29,11 +30,42 @@ impl Invocation {
         self.attributes = (0..count.min(MOST_ATTRIBUTES)).filter_map(read).collect();
     }
 
+    /// An argument's type and name, from what its framework has `named` or from its kernel's symbol.
+    pub fn declaration<'a>(&'a self, named: &'a [Parameter], arg: usize) -> (Option<&'a str>, Option<&'a str>) {
+        match named {
+            [] => {}
+            _ if arg < named.len() => return (Some(&named[arg].type_name), Some(&named[arg].name)),
+            // Triton adds these.
+            _ => return (Some("void*"), Some("scratch")),
+        }
+        let param = self.function.params.as_ref().and_then(|params| params.get(arg));
+        (param.and_then(|param| param.declared.as_ref()).map(|declared| declared.text.as_str()), None)
+    }
+
     /// Each parameter with its value. None where they are not known.
     pub fn args(&self) -> impl Iterator<Item = (&Param, &[u8])> {
         let known = self.function.params.as_ref().zip(self.bytes.as_ref());
         known.into_iter().flat_map(|(params, bytes)| params.iter().map(|param| (param, &bytes[param.place.clone()])))
     }
+}
+
+/// Packs the parameters of a launch that the driver has just taken into `bytes`. False if they are not known.
+///
+/// # Safety
+/// The driver has just read `params`, as a list of pointers to the parameters of `list`, unless it is 0.
+pub unsafe fn copy_accepted(list: &[Param], params: u64, extra: u64, bytes: &mut Vec<u8>) -> bool {
+    bytes.clear();
+    if params == 0 {
+        return read_params(list, params, extra).map(|read| *bytes = read).is_some();
+    }
+    for (at, Param { place, .. }) in list.iter().enumerate() {
+        bytes.resize(place.start, 0);
+        // SAFETY: the caller's promise.
+        bytes.extend_from_slice(unsafe {
+            std::slice::from_raw_parts((params as *const *const u8).add(at).read_unaligned(), place.len())
+        });
+    }
+    list.is_sorted_by_key(|param| param.place.start)
 }
 
 fn read_params(list: &[Param], params: u64, extra: u64) -> Option<Vec<u8>> {

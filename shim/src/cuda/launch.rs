@@ -1,5 +1,6 @@
 //! The calls that launch a kernel, and what happens around every launch, a graph's nodes included.
 
+use super::counter::{self, What};
 use super::driver::{Attribute, LaunchConfig, OwnCalls, Shape};
 use super::functions::{self, Function};
 use super::in_flight::Hold;
@@ -63,6 +64,14 @@ impl Request {
         })
     }
 
+    /// Whether it may overlap the launch before it in its stream.
+    fn is_dependent(&self) -> bool {
+        const MOST_ATTRIBUTES: u32 = 64;
+        let mut attributes =
+            peek_list(self.config.attributes as *const Attribute, self.config.attribute_count.min(MOST_ATTRIBUTES));
+        attributes.any(|attribute| attribute.id == Attribute::DEPENDENT && attribute.value[..4] != [0; 4])
+    }
+
     pub fn invocation(&self, function: Arc<Function>) -> Invocation {
         let mut invocation = Invocation::new(function, self.config.shape, self.params, self.extra);
         // Only a replay needs the attributes.
@@ -85,6 +94,8 @@ pub fn kernel(call: &mut Call) {
     let (stream, function) = (Stream::of(call, request.config.stream), Function::if_safe(request.function));
     call.kernel = function.as_ref().map(|function| function.kernel.id);
     let Some(stream) = stream else { return forward_unseen(call) };
+    let is_captured = stream.is_captured();
+    let counted = (counter::is_on() && !is_captured).then(|| counter::before(&stream, request.is_dependent()));
     // A handle that is new to us is looked at only when the driver has taken it.
     let is_late = function.is_none();
     if is_late {
@@ -92,16 +103,46 @@ pub fn kernel(call: &mut Call) {
     }
     let Some(function) = function.or_else(|| call.forward().then(|| Function::of(request.function))) else { return };
     call.kernel = Some(function.kernel.id);
-    if stream.is_captured() {
+    if is_captured {
         return graph::note_captured(call, &request.invocation(function), &stream, is_late);
     }
     frameworks::arrive(function.kernel);
+    let Some(position) = launch_directly(call, &request, &function, &stream, is_late) else { return };
+    if let Some((begun, number)) = counted.zip(call.launch) {
+        function.named.get_or_init(|| match function.kernel.symbol.starts_with("_Z") {
+            true => Vec::new(),
+            false => frameworks::lines::triton_parameters(call, &function.sizes),
+        });
+        let what = What::Kernel { function, shape: request.config.shape, position };
+        let arguments = counter::Arguments { params: request.params, extra: request.extra };
+        counter::after(&stream, begun, counter::Launched { first: number, last: number, what }, arguments);
+    }
+}
+
+/// `None` if the driver refuses it. With `is_late` it has taken it already.
+fn launch_directly(
+    call: &mut Call,
+    request: &Request,
+    function: &Arc<Function>,
+    stream: &Arc<Stream>,
+    is_late: bool,
+) -> Option<Position> {
+    let shape = request.config.shape;
+    // A plain run needs no job.
+    if !settings().needs_labels() {
+        (is_late || call.forward()).then_some(())?;
+        let position = Position::now(counter::is_on().then(|| frameworks::lines::place(call)).flatten());
+        call.launch = Some(accept(function, shape, position, stream, None, &[]));
+        return Some(position);
+    }
     let invocation = match is_followed(steps::current()) {
-        true => request.invocation(function),
-        false => Invocation { function, shape: request.config.shape, attributes: Vec::new(), bytes: None },
+        true => request.invocation(function.clone()),
+        false => Invocation { function: function.clone(), shape, attributes: Vec::new(), bytes: None },
     };
-    let job = Job::direct(call, invocation.into(), stream);
+    let job = Job::direct(call, invocation.into(), stream.clone());
+    let position = job.position;
     call.launch = if is_late { Some(job.follow(call, false)) } else { job.run(call, Call::forward) };
+    call.launch.map(|_| position)
 }
 
 /// Before a launch that is looked at only afterwards.
@@ -212,7 +253,7 @@ impl Job {
         let (invocation, stream, position) = (self.invocation.clone(), self.stream.clone(), self.position);
         let launch = |call: &mut Call<'a>, accesses: &[Access]| {
             let timer = Timer::start(&stream);
-            submit(call).then(|| accept(&invocation, position, &stream, timer, accesses))
+            submit(call).then(|| accept(&invocation.function, invocation.shape, position, &stream, timer, accesses))
         };
         if !watches_memory() {
             return launch(call, &[]);
@@ -236,7 +277,14 @@ impl Job {
 
     /// For a launch that the driver has already, alone or in a whole graph.
     pub fn follow(mut self, call: &Call, after_graph: bool) -> u64 {
-        let number = accept(&self.invocation, self.position, &self.stream, None, &self.accesses());
+        let number = accept(
+            &self.invocation.function,
+            self.invocation.shape,
+            self.position,
+            &self.stream,
+            None,
+            &self.accesses(),
+        );
         if watches_memory() {
             let (_reading, _own) =
                 (self.hold.as_ref().map(Hold::while_enqueuing), OwnCalls::enter(self.stream.context.handle));
@@ -290,14 +338,7 @@ impl Job {
 
     /// An argument's type and name, from its framework or its kernel's symbol.
     pub fn declaration(&self, arg: usize) -> (Option<&str>, Option<&str>) {
-        match self.known.parameters() {
-            [] => {}
-            named if arg < named.len() => return (Some(&named[arg].type_name), Some(&named[arg].name)),
-            // Triton adds these.
-            _ => return (Some("void*"), Some("scratch")),
-        }
-        let param = self.invocation.function.params.as_ref().and_then(|params| params.get(arg));
-        (param.and_then(|param| param.declared.as_ref()).map(|declared| declared.text.as_str()), None)
+        self.invocation.declaration(self.known.parameters(), arg)
     }
 
     /// The number for a target that is no argument.
@@ -330,30 +371,32 @@ fn is_followed(step: u64) -> bool {
 /// What the frameworks say of the launch that `call` makes, or adds to a graph.
 pub fn ask_frameworks(call: &Call, invocation: &Invocation, is_for_graph: bool) -> Arc<Known> {
     static NOTHING: LazyLock<Arc<Known>> = LazyLock::new(Arc::default);
-    let with_memory = if is_for_graph { watches_memory() } else { is_followed(steps::current()) };
+    // `gputap set` may ask for the memory of a graph's nodes long after they were made.
+    let with_memory = is_for_graph || is_followed(steps::current());
     let with_labels = if is_for_graph { settings().needs_labels() } else { scope::wants_labels() };
-    if !with_memory && !with_labels {
+    if !with_memory && !with_labels && !counter::is_on() {
         return NOTHING.clone();
     }
     let pointers = if with_memory { targets::pointers(invocation) } else { Vec::new() };
     let Function { kernel, sizes, .. } = &*invocation.function;
-    Known::of(call, &Launching { kernel, sizes, pointers: &pointers, is_for_graph }).into()
+    Known::of(call, &Launching { kernel, sizes, pointers: &pointers, is_for_graph: is_for_graph && with_labels }).into()
 }
 
 /// Numbers a launch that the driver has taken.
 fn accept(
-    invocation: &Invocation,
+    function: &Function,
+    shape: Shape,
     position: Position,
     stream: &Stream,
     timer: Option<Timer>,
     accesses: &[Access],
 ) -> u64 {
-    let kernel = invocation.function.kernel;
+    let kernel = function.kernel;
     let number = launch::accept(kernel, position, stream.name, None, accesses);
     if let Some(timer) = timer {
         timer.stop(Work::Kernel { kernel: kernel.id, launch: number });
     }
-    *invocation.function.last_good.lock() = Some((number, invocation.shape));
+    *function.last_good.lock() = Some((number, shape));
     number
 }
 

@@ -2,16 +2,19 @@
 
 mod access;
 mod args;
+mod asserts;
 mod bounds;
 mod capture;
 mod codes;
 mod contexts;
 mod copies;
+mod counter;
 mod crossings;
 mod devices;
 mod driver;
 mod empty_tensors;
 mod explain;
+mod facts;
 mod fault;
 mod fills;
 mod functions;
@@ -119,7 +122,8 @@ fn hook(row: &Function) -> Option<Hook> {
         "cuStreamSynchronize" | "cuStreamQuery" => waits::stream,
         "cuEventSynchronize" | "cuEventQuery" => waits::event,
         "cuEventRecord" | "cuEventRecordWithFlags" => waits::record_event,
-        "cuStreamWaitEvent" => order::streams::wait_for_event,
+        "cuStreamWaitEvent" => waits::event_in_stream,
+        "cuStreamDestroy" | "cuStreamDestroy_v2" => streams::destroy,
         "cuEventElapsedTime" | "cuEventElapsedTime_v2" => order::events::measure,
         "cuIpcGetEventHandle" => order::events::share,
         "cuCtxRecordEvent" | "cuGreenCtxRecordEvent" => order::events::record_context,

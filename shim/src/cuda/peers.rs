@@ -3,8 +3,8 @@
 use super::driver::OwnCalls;
 use super::launch::Job;
 use super::marker::Marker;
-use super::order;
 use super::streams::Stream;
+use super::{counter, order};
 use crate::call::Call;
 use crate::launch::watches_memory;
 use crate::observe::unsettled;
@@ -52,6 +52,9 @@ pub fn note_launch(job: &Job) {
 
 /// The calls that make a stream wait for a value in memory, a semaphore or a function of the program's.
 pub fn wait_in_stream(call: &mut Call) {
+    if let Some(handle) = call.any_named(&["stream", "hStream"]).filter(|_| counter::is_on()) {
+        Stream::of(call, handle).inspect(|stream| counter::note_wait_for_host(stream));
+    }
     if let Some(seat) = order::streams::seat_of(call) {
         order::streams::enter_gate(&seat, !call.row().base.contains("Wait"));
     }

@@ -23,6 +23,7 @@ pub struct Stream {
     /// It waits for the legacy stream, and the legacy stream for it.
     pub is_blocking: bool,
     pub markers: super::marker::Sequence,
+    pub counter: super::counter::Counter,
     /// Not 0 for a stream of ours that runs a branch of a graph, under the name of the stream that launched it.
     branch: u8,
 }
@@ -77,12 +78,28 @@ impl Stream {
             _ => Name { kind: Kind::Stream, serial: 0 },
         });
         let is_blocking = flags & NON_BLOCKING == 0;
-        Some(Self { handle, name, context: Context::of(context), is_blocking, markers: Default::default(), branch: 0 })
+        Some(Self {
+            handle,
+            name,
+            context: Context::of(context),
+            is_blocking,
+            markers: Default::default(),
+            counter: Default::default(),
+            branch: 0,
+        })
     }
 
     pub fn branch(&self, handle: u64, branch: u8) -> Self {
         let (name, context) = (self.name, self.context.clone());
-        Self { handle, name, context, is_blocking: false, markers: Default::default(), branch }
+        Self {
+            handle,
+            name,
+            context,
+            is_blocking: false,
+            markers: Default::default(),
+            counter: Default::default(),
+            branch,
+        }
     }
 
     /// The launches that are done when this one is.
@@ -143,6 +160,12 @@ fn is_captured(stream: u64) -> bool {
 pub fn create(call: &mut Call) {
     if call.forward() {
         peek(call.arg("phStream")).and_then(|handle| Stream::of(call, handle));
+    }
+}
+
+pub fn destroy(call: &mut Call) {
+    if super::counter::is_on() {
+        Stream::of(call, call.first()).inspect(|stream| super::counter::settle(stream));
     }
 }
 

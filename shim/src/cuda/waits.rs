@@ -1,9 +1,9 @@
 //! The program's waits. When one succeeds, the launches before it are finished and their dumps must be on disk.
 
-use super::args;
 use super::driver::current_context;
 use super::order::{events, seat, streams};
 use super::streams::Stream;
+use super::{args, counter};
 use crate::call::Call;
 use crate::launch::progress;
 use crate::observe::worker;
@@ -21,6 +21,9 @@ static EVENT_CONTEXTS: PerProcess<HandleMap<AtomicU64>> = PerProcess::new();
 
 /// `complete` tells the `order` check of its success.
 fn wait(call: &mut Call, points: impl IntoIterator<Item = Point>, complete: impl FnOnce()) {
+    if !call.row().base.ends_with("Query") {
+        counter::settle_latest();
+    }
     if call.forward() {
         complete();
         conclude(points);
@@ -90,6 +93,14 @@ pub fn event(call: &mut Call) {
     let (point, record) =
         (EVENTS.get(event).and_then(|point| *point.lock()), seat::is_on().then(|| events::consult(event)));
     wait(call, point, || record.into_iter().for_each(events::Record::complete));
+}
+
+/// `cuStreamWaitEvent`.
+pub fn event_in_stream(call: &mut Call) {
+    if counter::is_on() {
+        Stream::of(call, call.arg("hStream")).inspect(|stream| counter::settle(stream));
+    }
+    streams::wait_for_event(call);
 }
 
 pub fn create_event(call: &mut Call) {

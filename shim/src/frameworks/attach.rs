@@ -4,7 +4,7 @@
 //! read at no risk, so we have the framework let go through us.
 
 use super::python::{self, Api, Held, ThreadState};
-use super::{caller, cupy, dispatcher, torch};
+use super::{caller, cupy, dispatcher, lines, torch};
 use crate::guard::guarded;
 use crate::labels::scope;
 use crate::linkage::objects;
@@ -19,7 +19,7 @@ static HAS_TORCH: AtomicBool = AtomicBool::new(false);
 static HAS_CUPY: AtomicBool = AtomicBool::new(false);
 
 fn is_wanted() -> bool {
-    session::existing().is_some_and(|session| session.settings.needs_labels())
+    session::existing().is_some_and(|session| session.settings.needs_labels() || session.settings.progress)
 }
 
 /// For moments at which a framework may have been loaded, and is about to launch.
@@ -49,7 +49,7 @@ pub fn notice_torch() {
     if !HAS_TORCH.load(Relaxed) && is_wanted() && (TRIES.fetch_add(1, Relaxed) + 1).is_power_of_two() {
         let _errno = KeptErrno::new();
         look_for_frameworks();
-        if Api::get().is_none() {
+        if Api::get().is_none() && session::settings().needs_labels() {
             dispatcher::install();
         }
     }
@@ -101,11 +101,14 @@ unsafe fn before_letting_go(api: &'static Api) {
     }
     let _errno = KeptErrno::new();
     guarded(|| {
-        if HAS_TORCH.load(Relaxed) {
+        if HAS_TORCH.load(Relaxed) && session::settings().needs_labels() {
             dispatcher::install();
         }
         if !scope::wants_labels() {
-            return;
+            // SAFETY: the caller's promise.
+            let line =
+                || unsafe { Held::during(api, |python| lines::read(python, (api.PyThreadState_GetUnchecked)(), true)) };
+            return python::set_released_line(session::settings().progress.then(line).flatten());
         }
         // SAFETY: the caller's promise.
         let context = unsafe {

@@ -115,6 +115,15 @@ pub fn read(python: Held, thread: ThreadState) -> Context {
     }
 }
 
+/// Reads only which Triton kernel is launched.
+pub fn read_kernel_call(python: Held, thread: ThreadState) -> Context {
+    let launch = python::frames(python, thread).find(|(frame, _)| frame.kind.launches_triton() && !python.is_shared());
+    Context {
+        kernel_call: launch.and_then(|(frame, object)| triton::read(python, frame.kind, &object)),
+        ..Context::default()
+    }
+}
+
 impl<'a> Telling<'a> {
     fn visit(&mut self, python: Held<'a>, frame: &'static Frame, object: &Object<'a>) {
         if self.is_in_backward {

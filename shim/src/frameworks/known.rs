@@ -60,7 +60,8 @@ impl Known {
         if launching.is_for_graph || scope::wants_labels() {
             Self::ask(call, launching)
         } else {
-            Self::of_memory(launching.pointers)
+            let place = settings().progress.then(|| super::lines::place(call)).flatten();
+            Self { place, ..Self::of_memory(launching.pointers) }
         }
     }
 

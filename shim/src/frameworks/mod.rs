@@ -6,6 +6,7 @@ mod cupy;
 mod dispatcher;
 mod inductor;
 mod known;
+pub mod lines;
 pub mod nvtx;
 mod pointee;
 pub mod pools;

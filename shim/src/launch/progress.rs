@@ -1,7 +1,9 @@
 //! The launches that no wait has yet shown to be finished, as the front ends and messages need them.
 
 use super::kernels;
+use crate::labels::Position;
 use crate::track::ledger;
+use gputap_format::index::Kernel;
 use gputap_format::journal::{Launched, Name};
 use gputap_format::text::counted;
 use gputap_ledger::Command;
@@ -26,6 +28,61 @@ pub fn finished(queue: Name, launches: RangeInclusive<u64>) {
     ledger::enter(Command::Wait { queue, launches }, &[]);
 }
 
+/// The lowest number that an open launch of the queue may have.
+pub fn earliest(queue: Name) -> Option<u64> {
+    let open = &ledger::read().open;
+    open.on(queue).next().map(|first| if open.forgotten(queue) > 0 { 0 } else { first.launch.number })
+}
+
+/// A launch that was running, or may have been, when a fault ended its context.
+#[derive(Clone)]
+pub struct Suspect {
+    pub number: u64,
+    pub kernel: &'static Kernel,
+    pub position: Position,
+    pub queue: Name,
+    /// Its sizes and arguments, and what is odd about them.
+    pub facts: Vec<String>,
+}
+
+impl Suspect {
+    pub fn title(&self) -> String {
+        self.position.title(self.number, self.kernel)
+    }
+}
+
+/// The reasons for a late fault, where the queues' progress has left these.
+pub fn blame(suspects: &[Suspect]) -> Vec<String> {
+    /// The arguments of more would hide the list.
+    const MOST_DESCRIBED: usize = 4;
+    let line = |suspect: &Suspect| {
+        let source = suspect.position.place.and_then(|entered| entered.place.source.as_ref());
+        format!(
+            "{} on {}{}",
+            suspect.title(),
+            suspect.queue,
+            source.map(|line| format!(", at {line}")).unwrap_or_default()
+        )
+    };
+    if let [only] = suspects {
+        return [vec![format!("the only launch that was running: {}", line(only))], only.facts.clone()].concat();
+    }
+    let cut = if suspects.len() > LISTED { format!(", of which the first {LISTED}") } else { String::new() };
+    let mut lines = vec![format!("{} may have been running{cut}:", counted(suspects.len() as u64, "launch"))];
+    for suspect in suspects.iter().take(LISTED) {
+        lines.push(format!("  {}", line(suspect)));
+        lines.extend(
+            suspect.facts.iter().filter(|_| suspects.len() <= MOST_DESCRIBED).map(|fact| format!("    {fact}")),
+        );
+    }
+    lines.extend(advice());
+    lines
+}
+
+fn advice() -> Option<String> {
+    (!crate::session::settings().sync).then(|| "to name the one kernel, run again with --sync (GPUTAP_SYNC=1)".into())
+}
+
 /// The reasons for a late fault: the open launches on these queues. Empty if there are none.
 pub fn suspects(queues: &[Name]) -> Vec<String> {
     let ledger = ledger::read();
@@ -43,8 +100,6 @@ pub fn suspects(queues: &[Name]) -> Vec<String> {
         let name = kernels::by_id(*kernel).map_or("", |kernel| &kernel.name);
         lines.push(format!("  launch {number}: {name} on {queue}"));
     }
-    if total > 1 && !crate::session::settings().sync {
-        lines.push("to name the one kernel, run again with --sync (GPUTAP_SYNC=1)".into());
-    }
+    lines.extend(advice().filter(|_| total > 1));
     lines
 }

@@ -18,6 +18,7 @@ mod sink;
 mod snapshot;
 pub mod staging;
 mod store;
+pub mod ticker;
 mod type_rules;
 pub mod unsettled;
 pub mod uploads;

@@ -113,6 +113,7 @@ pub fn release(call: &mut Call) {
 
 /// Lets our own work on finished launches end, before the program acts on their end.
 pub fn settle() {
+    super::progress::poll();
     if worker::is_busy() && !in_callback() {
         worker::settle();
     }

@@ -49,10 +49,10 @@ pub fn explain(call: &Call) -> Explanation {
             }
         }
     }
-    let Some(context) = context.filter(|_| has_faulted) else { return Explanation { reasons, is_fault: false } };
+    let Some(context) = context.filter(|_| has_faulted) else { return Explanation::of(reasons) };
     if let Some(culprit) = CULPRITS.lock().get(&names::name(Kind::Context, context)) {
         reasons.push(format!("{culprit} has faulted in this context"));
-        return Explanation { reasons, is_fault: false };
+        return Explanation::of(reasons);
     }
     let suspects = suspects(context);
     // A launch that is refused for its own size gives -5 too, but a queue that the program holds is never invalid.
@@ -60,8 +60,12 @@ pub fn explain(call: &Call) -> Explanation {
     if call.code == CL_INVALID_COMMAND_QUEUE && is_fault && row.name != "clWaitForEvents" {
         reasons.push(format!("{} has not been released", names::show(Kind::Queue, call.first())));
     }
-    reasons.extend(suspects);
-    Explanation { reasons, is_fault }
+    let mut explanation = Explanation { reasons, is_fault, culprit: None };
+    match super::progress::suspects(context) {
+        running if running.is_empty() || !is_fault => explanation.reasons.extend(suspects),
+        running => explanation.blame(running),
+    }
+    explanation
 }
 
 /// The live events in the call's wait list.

@@ -6,7 +6,7 @@ use super::kernel::Kernel;
 use super::queue::Queue;
 use super::table::is_live;
 use super::watch::Watched;
-use super::{args, faults, reasons};
+use super::{args, faults, progress, reasons};
 use crate::call::Call;
 use crate::changes;
 use crate::frameworks::{self, Known, Launching};
@@ -101,10 +101,21 @@ fn submit(
     position: Position,
     accesses: &[Access],
 ) -> Option<u64> {
+    let describe = || {
+        let (kernel, sizes) = (call.get(args::clEnqueueTask::kernel), format!("it had {}", Geometry::of(call)?));
+        progress::before(kernel, &command.queue, position, command.holds.first(), sizes)
+    };
+    let begun = progress::is_on(&command.queue).then(describe).flatten();
+    if begun.is_some() {
+        command.want_event();
+    }
     let number = command
         .forward(call)
         .then(|| launch::accept(names, position, command.queue.name, command.holds.first(), accesses))?;
     call.launch = Some(number);
+    if let Some((begun, event)) = begun.zip(command.event.as_ref()) {
+        begun.after(&command.queue, number, event);
+    }
     reasons::note_good_launch(call, names, number);
     Some(number)
 }

@@ -56,13 +56,13 @@ impl Chunk {
         self.mapping.is_some()
     }
 
-    /// Changes the last word of the last record.
+    /// Changes the last words of the last record, one after the other.
     #[inline]
-    pub fn amend(&mut self, word: u32) {
-        if let Some(mapping) = self.mapping {
+    pub fn amend<const N: usize>(&mut self, words: [u32; N]) {
+        let Some(mapping) = self.mapping else { return };
+        for (offset, word) in (self.used - 4 * N..).step_by(4).zip(words) {
             // SAFETY: the word is in the mapping, which only this thread writes, at a multiple of four.
-            unsafe { AtomicU32::from_ptr(mapping.as_ptr().add(self.used - 4).cast()) }
-                .store(word.to_le(), Ordering::Release);
+            unsafe { AtomicU32::from_ptr(mapping.as_ptr().add(offset).cast()) }.store(word.to_le(), Ordering::Release);
         }
     }
 

@@ -6,7 +6,7 @@ use crate::session::session;
 use crate::system::{Clock, KeptErrno, Lock, PerProcess, forks, now_ns};
 use gputap_format::index::Concern;
 use gputap_format::journal::{
-    AGAIN, CALL_PREFIX, ChunkHeader, Details, ENTER, LARGEST_RECORD, LEAVE, NOT_RETURNED, Note, Record, record_size,
+    CALL_PREFIX, ChunkHeader, Details, ENTER, LARGEST_RECORD, LEAVE, Note, REPEATS, Record, Repeats, record_size,
     start_call,
 };
 use gputap_format::{layout, status::Counter, text};
@@ -52,6 +52,8 @@ pub struct Writer {
     /// How many chunks it has closed.
     chunks: u32,
     retry_ns: u64,
+    /// The latest such record, with its end in the chunk.
+    repeats: (usize, Repeats),
 }
 
 /// A call that a writer has begun to record.
@@ -61,7 +63,6 @@ pub struct Begun {
     chunk: (u32, u32),
     start: usize,
     end: usize,
-    time_ns: u64,
 }
 
 thread_local! {
@@ -91,13 +92,18 @@ pub fn claim_own_thread() {
 /// Adds a record to this thread's journal, if a run is recorded.
 pub fn record(record: &Record) {
     if session().recording.is_some() {
-        with_writer(|writer| {
-            let mut body = std::mem::take(&mut writer.body);
-            body.clear();
-            let kind = record.encode(&mut body);
-            writer.append(kind, body.len(), |room| room.copy_from_slice(&body));
-            writer.body = body;
-        });
+        with_writer(|writer| writer.record(record));
+    }
+}
+
+/// Adds a note to gputap's own records, from any thread. A driver's thread must not count as one of the program's.
+pub fn note_as_ours(note: Note) {
+    static SHARED: PerProcess<Lock<Option<Shared>>> = PerProcess::new();
+    struct Shared(Box<Writer>);
+    // SAFETY: a writer's mapping is its own, and the lock lets one thread have it at a time.
+    unsafe impl Send for Shared {}
+    if session().recording.is_some() {
+        SHARED.lock().get_or_insert_with(|| Shared(Writer::new(0))).0.record(&Record::Note(note));
     }
 }
 
@@ -143,6 +149,7 @@ impl Writer {
             chunk: None,
             chunks: 0,
             retry_ns: 0,
+            repeats: Default::default(),
         })
     }
 
@@ -154,13 +161,8 @@ impl Writer {
             let rest = start_call(room, function, time_ns);
             rest.as_chunks_mut().0.iter_mut().zip(words).for_each(|(place, word)| *place = word);
         });
-        self.begun(body_bytes, time_ns)
-    }
-
-    #[inline(always)]
-    fn begun(&self, body_bytes: usize, time_ns: u64) -> Begun {
         let end = self.chunk.as_ref().map_or(0, |chunk| chunk.used);
-        Begun { chunk: (self.forks, self.chunks), start: end.saturating_sub(record_size(body_bytes)), end, time_ns }
+        Begun { chunk: (self.forks, self.chunks), start: end.saturating_sub(record_size(body_bytes)), end }
     }
 
     /// Whether nothing has been written since.
@@ -169,25 +171,36 @@ impl Writer {
         call.chunk == (self.forks, self.chunks) && self.chunk.as_ref().is_some_and(|chunk| chunk.used == call.end)
     }
 
-    /// Writes a [`Record::Again`] for a call like `model`, if that is still within reach.
+    /// Counts a call that has had the answer of `model`. False if that is out of reach, so the call needs records of its
+    /// own. `slot` tells a thread's models apart.
     #[inline(always)]
-    pub fn enter_again(&mut self, model: Begun) -> Option<Begun> {
-        const BODY_BYTES: usize = 12;
-        let chunk = self.chunk.as_ref().filter(|chunk| chunk.is_mapped() && chunk.has_room(BODY_BYTES))?;
-        (model.chunk == (self.forks, self.chunks)).then_some(())?;
-        let (back, time_ns) = ((chunk.used - model.start) as u32, self.clock.now_ns());
-        let words = [back, u32::try_from(time_ns - model.time_ns).ok()?, NOT_RETURNED];
-        self.append(AGAIN, BODY_BYTES, |room| room.copy_from_slice(words.map(u32::to_le_bytes).as_flattened()));
-        Some(self.begun(BODY_BYTES, time_ns))
+    pub fn repeat(&mut self, slot: usize, model: Begun) -> bool {
+        const BODY_BYTES: usize = 4 * Repeats::WORDS;
+        let is_here = model.chunk == (self.forks, self.chunks);
+        let Some(chunk) = self.chunk.as_mut().filter(|chunk| is_here && chunk.is_mapped()) else { return false };
+        let (end, repeats) = &mut self.repeats;
+        if *end == chunk.used && repeats.add(slot, (*end - record_size(BODY_BYTES) - model.start) as u32) {
+            chunk.amend(repeats.words());
+        } else if chunk.has_room(BODY_BYTES) {
+            *repeats = Repeats::default();
+            repeats.add(slot, (chunk.used - model.start) as u32);
+            let words = repeats.words().map(u32::to_le_bytes);
+            // A mapped chunk takes it without fail.
+            let _ = chunk.append(REPEATS, BODY_BYTES, |room| room.copy_from_slice(words.as_flattened()));
+            *end = chunk.used;
+        } else {
+            return false;
+        }
+        self.calls += 1;
+        true
     }
 
-    /// Says that such a call has had its model's answer. False if it needs a `Leave` of its own after all.
-    #[inline(always)]
-    pub fn leave_again(&mut self, call: Begun) -> bool {
-        let duration = u32::try_from(self.clock.now_ns() - call.time_ns)
-            .ok()
-            .filter(|&ns| ns != NOT_RETURNED && self.is_latest(call));
-        self.chunk.as_mut().zip(duration).map(|(chunk, duration)| chunk.amend(duration)).is_some()
+    fn record(&mut self, record: &Record) {
+        let mut body = std::mem::take(&mut self.body);
+        body.clear();
+        let kind = record.encode(&mut body);
+        self.append(kind, body.len(), |room| room.copy_from_slice(&body));
+        self.body = body;
     }
 
     /// Writes a [`Record::Leave`] in place.
@@ -203,7 +216,7 @@ impl Writer {
         if !self.chunk.as_ref().is_some_and(|chunk| chunk.has_room(body_bytes)) {
             self.next_chunk(body_bytes);
         }
-        self.calls += u64::from(kind == ENTER || kind == AGAIN);
+        self.calls += u64::from(kind == ENTER);
         if let Some(Err(error)) = self.chunk.as_mut().map(|chunk| chunk.append(kind, body_bytes, fill)) {
             self.fail(&error);
         }
@@ -248,7 +261,7 @@ impl Writer {
 
     fn close_chunk(&mut self) {
         self.count_calls();
-        self.chunks = self.chunks.wrapping_add(1);
+        (self.chunks, self.repeats) = (self.chunks.wrapping_add(1), Default::default());
         if let Some(chunk) = self.chunk.take() {
             CHUNKS.lock().closed.push_back((chunk.path.clone(), chunk.size as u64));
         }

@@ -8,7 +8,7 @@ use crate::system::{Lock, PerProcess};
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 /// How many freed allocations are remembered, to explain a pointer into one.
@@ -40,7 +40,8 @@ pub struct Allocation {
     pub guards: OnceLock<Arc<Guards>>,
     /// The call that has freed it, where a check may come to name that.
     pub freed_by: OnceLock<(&'static str, Origin)>,
-    is_freed: AtomicBool,
+    /// Which of the process's [`frees`] has freed it, from 1. It is 0 while it lives.
+    freed_as: AtomicU64,
 }
 
 #[derive(Default)]
@@ -51,6 +52,7 @@ struct Allocations {
 }
 
 static ALLOCATIONS: PerProcess<Allocations> = PerProcess::new();
+static FREES: AtomicU64 = AtomicU64::new(0);
 
 fn read<T>(look: impl FnOnce(&BTreeMap<u64, Arc<Allocation>>) -> T) -> T {
     look(&ALLOCATIONS.live.read().unwrap_or_else(PoisonError::into_inner))
@@ -75,12 +77,16 @@ impl Allocation {
             life: Life::begin(matches!(space, Space::Device | Space::Mapped)),
             guards: OnceLock::new(),
             freed_by: OnceLock::new(),
-            is_freed: false.into(),
+            freed_as: 0.into(),
         }
     }
 
     pub fn is_live(&self) -> bool {
-        !self.is_freed.load(Relaxed)
+        self.freed_as.load(Relaxed) == 0
+    }
+
+    fn end_life(&self) {
+        self.freed_as.store(FREES.fetch_add(1, Relaxed) + 1, Relaxed);
     }
 
     /// It comes from one of the driver's pools, and so belongs to no context.
@@ -106,7 +112,7 @@ pub fn insert(call: &impl CallSite, base: u64, size: u64, space: Space, context:
     write(|live| {
         while let Some((&start, _)) = live.range(..allocation.end()).next_back().filter(|entry| entry.1.end() > base) {
             if let Some(gone) = live.remove(&start) {
-                gone.is_freed.store(true, Relaxed);
+                gone.end_life();
                 usage::freed(gone.name);
             }
         }
@@ -117,7 +123,7 @@ pub fn insert(call: &impl CallSite, base: u64, size: u64, space: Space, context:
 
 /// Notes that `function` has freed an allocation. Its address may belong to another thread's new one by now.
 pub fn remove(allocation: &Arc<Allocation>, function: &'static str) {
-    allocation.is_freed.store(true, Relaxed);
+    allocation.end_life();
     write(|live| {
         if live.get(&allocation.base).is_some_and(|current| Arc::ptr_eq(current, allocation)) {
             live.remove(&allocation.base);
@@ -132,6 +138,17 @@ pub fn remove(allocation: &Arc<Allocation>, function: &'static str) {
 
 pub fn at(address: u64) -> Option<Arc<Allocation>> {
     read(|live| containing(live, address).cloned())
+}
+
+/// How many allocations have been freed so far.
+#[inline]
+pub fn frees() -> u64 {
+    FREES.load(Relaxed)
+}
+
+/// The allocation that held an address when [`frees`] was this, or that holds it now. A stream may free what its launches use.
+pub fn as_of(frees: u64, address: u64) -> Option<Arc<Allocation>> {
+    at(address).or_else(|| Some(freed_at(address)?.0).filter(|freed| freed.freed_as.load(Relaxed) > frees))
 }
 
 /// The live allocations that `keep` accepts, by address.

@@ -34,6 +34,10 @@ impl<'a> Cursor<'a> {
         self.0.split_off(..usize::from(length))
     }
 
+    pub fn text(&mut self) -> Option<String> {
+        Some(String::from_utf8_lossy(self.counted()?).into())
+    }
+
     pub fn name(&mut self) -> Option<Name> {
         let kind = Kind::ALL.get(usize::from(self.u8()?)).copied().unwrap_or(Kind::Object);
         Some(Name { kind, serial: self.u32()? })

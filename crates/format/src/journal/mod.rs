@@ -5,9 +5,11 @@
 
 mod cursor;
 mod record;
+mod repeats;
 mod value;
 
 pub use record::*;
+pub use repeats::Repeats;
 pub use value::*;
 
 use cursor::Cursor;

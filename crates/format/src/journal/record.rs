@@ -1,7 +1,7 @@
 //! The journal's records. Times are nanoseconds on the monotonic clock.
 
-use super::Name;
 use super::cursor::{Cursor, put_counted};
+use super::{Name, Repeats};
 use crate::index::Tag;
 
 /// The size of the word that starts a record.
@@ -20,10 +20,10 @@ const MARK: u8 = 8;
 pub const LOST: u8 = 9;
 /// A [`LAUNCHED`] with a tag in front.
 const TAGGED: u8 = 10;
-pub const AGAIN: u8 = 11;
-
-/// The last word of an [`AGAIN`] until its call has returned.
-pub const NOT_RETURNED: u32 = u32::MAX;
+pub const REPEATS: u8 = 12;
+const LAUNCHING: u8 = 13;
+const PASSED: u8 = 14;
+const STANDING: u8 = 15;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record<'a> {
@@ -39,13 +39,9 @@ pub enum Record<'a> {
         time_ns: u64,
         details: &'a [u8],
     },
-    /// A call like the one whose `Enter` stands `back` bytes before this record, with its `Leave` right behind it. This one
-    /// began `later_ns` after that. With a duration it has had the same answer, and without one it is just an `Enter`.
-    Again {
-        back: u32,
-        later_ns: u32,
-        duration_ns: Option<u32>,
-    },
+    Repeats(Repeats),
+    /// Inside a call: it is about to launch a kernel that may bring the process down before the call returns.
+    Launching(Launching),
     /// Inside a call: it launched a kernel.
     Launched(Launched),
     /// Inside a call: it copied this many bytes.
@@ -70,6 +66,35 @@ pub struct Launched {
     pub tag: Tag,
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub struct Launching {
+    /// Its number is the one that it expects.
+    pub launch: Launched,
+    /// Its sizes and arguments, a line each.
+    pub facts: String,
+}
+
+/// The launches at which a queue has stood for a while.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Standing {
+    pub queue: Name,
+    pub first: u64,
+    pub last: u64,
+    pub since_ns: u64,
+    pub stage: Stage,
+    /// The sizes and arguments of the first, a line each.
+    pub facts: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// The queue waits for something that comes before them.
+    Waiting,
+    Running,
+    /// They have started, and nothing stands behind them that would tell of their end.
+    Started,
+}
+
 /// A record that stands for itself.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Note {
@@ -79,6 +104,13 @@ pub enum Note {
         first: u64,
         last: u64,
     },
+    /// A counter or an event showed the same. Unlike a wait, that does not say that we have checked them.
+    Passed {
+        queue: Name,
+        first: u64,
+        last: u64,
+    },
+    Standing(Standing),
     Timed(Timed),
     /// The bytes of device memory that the program holds now, and the most that it has held.
     Memory {
@@ -156,19 +188,19 @@ impl<'a> Record<'a> {
                 out.extend(call_prefix(result as u32, time_ns).iter().chain(details));
                 LEAVE
             }
-            Record::Launched(Launched { number, kernel, queue, held_by, tag }) => {
-                let is_tagged = tag != Tag::default();
-                if is_tagged {
-                    put(out, &[tag.step, u64::from(tag.is_unwatched) << 32 | u64::from(tag.place)]);
-                }
-                put(out, &[number, kernel.into()]);
-                queue.encode(out);
-                held_by.inspect(|event| event.encode(out));
+            Record::Launched(launch) => {
+                let is_tagged = launch.tag != Tag::default();
+                launch.encode(is_tagged, out);
                 if is_tagged { TAGGED } else { LAUNCHED }
             }
-            Record::Again { back, later_ns, duration_ns } => {
-                out.extend([back, later_ns, duration_ns.unwrap_or(NOT_RETURNED)].map(u32::to_le_bytes).as_flattened());
-                AGAIN
+            Record::Launching(Launching { launch, ref facts }) => {
+                put_counted(out, facts.as_bytes());
+                launch.encode(true, out);
+                LAUNCHING
+            }
+            Record::Repeats(repeats) => {
+                out.extend(repeats.words().map(u32::to_le_bytes).as_flattened());
+                REPEATS
             }
             Record::Copied { bytes } => {
                 put(out, &[bytes]);
@@ -188,28 +220,23 @@ impl<'a> Record<'a> {
         let record = match head as u8 {
             ENTER => Record::Enter { function: body.u32()?, time_ns: body.u64()?, words: body.0 },
             LEAVE => Record::Leave { result: body.u32()? as i32, time_ns: body.u64()?, details: body.0 },
-            kind @ (LAUNCHED | TAGGED) => Record::Launched(Launched {
-                tag: match kind {
-                    TAGGED => Tag { step: body.u64()?, place: body.u32()?, is_unwatched: body.u32()? & 1 != 0 },
-                    _ => Tag::default(),
-                },
-                number: body.u64()?,
-                kernel: body.u64()? as u32,
+            kind @ (LAUNCHED | TAGGED) => Record::Launched(Launched::decode(kind == TAGGED, body)?),
+            LAUNCHING => Record::Launching(Launching { facts: body.text()?, launch: Launched::decode(true, body)? }),
+            REPEATS => Record::Repeats(Repeats::decode(body)?),
+            PASSED => Record::Note(Note::Passed { first: body.u64()?, last: body.u64()?, queue: body.name()? }),
+            STANDING => Record::Note(Note::Standing(Standing {
+                first: body.u64()?,
+                last: body.u64()?,
+                since_ns: body.u64()?,
                 queue: body.name()?,
-                held_by: body.name(),
-            }),
-            AGAIN => Record::Again {
-                back: body.u32()?,
-                later_ns: body.u32()?,
-                duration_ns: Some(body.u32()?).filter(|&duration| duration != NOT_RETURNED),
-            },
+                stage: [Stage::Waiting, Stage::Running].get(usize::from(body.u8()?)).copied().unwrap_or(Stage::Started),
+                facts: body.text()?,
+            })),
             COPIED => Record::Copied { bytes: body.u64()? },
             FINISHED => Record::Note(Note::Finished { first: body.u64()?, last: body.u64()?, queue: body.name()? }),
             TIMED => Record::Note(Note::Timed(Timed::decode(body)?)),
             MEMORY => Record::Note(Note::Memory { time_ns: body.u64()?, live: body.u64()?, peak: body.u64()? }),
-            MARK => {
-                Record::Note(Note::Mark { time_ns: body.u64()?, name: String::from_utf8_lossy(body.counted()?).into() })
-            }
+            MARK => Record::Note(Note::Mark { time_ns: body.u64()?, name: body.text()? }),
             LOST => Record::Lost,
             _ => Record::Unknown,
         };
@@ -218,28 +245,40 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The `Enter` that a [`Record::Again`] stands for, and its `Leave` if it has returned. `earlier` is its chunk up to that
-/// record. `None` for any other record, and for a damaged one.
-pub fn spell_out<'a>(record: &Record, earlier: &'a [u8]) -> Option<(Record<'a>, Option<Record<'a>>)> {
-    let &Record::Again { back, later_ns, duration_ns } = record else { return None };
-    let mut model = earlier.get(earlier.len().checked_sub(back as usize)?..)?;
-    let (Record::Enter { function, time_ns, words }, Record::Leave { result, details, .. }) =
-        (Record::take(&mut model)?, Record::take(&mut model)?)
-    else {
-        return None;
-    };
-    let time_ns = time_ns.saturating_add(later_ns.into());
-    let leave = |duration: u32| Record::Leave { result, time_ns: time_ns.saturating_add(duration.into()), details };
-    Some((Record::Enter { function, time_ns, words }, duration_ns.map(leave)))
+impl Launched {
+    fn encode(&self, is_tagged: bool, out: &mut Vec<u8>) {
+        let Self { number, kernel, queue, held_by, tag } = *self;
+        if is_tagged {
+            put(out, &[tag.step, u64::from(tag.is_unwatched) << 32 | u64::from(tag.place)]);
+        }
+        put(out, &[number, kernel.into()]);
+        queue.encode(out);
+        held_by.inspect(|event| event.encode(out));
+    }
+
+    fn decode(is_tagged: bool, mut body: Cursor) -> Option<Self> {
+        let tag = match is_tagged {
+            true => Tag { step: body.u64()?, place: body.u32()?, is_unwatched: body.u32()? & 1 != 0 },
+            false => Tag::default(),
+        };
+        Some(Self { tag, number: body.u64()?, kernel: body.u64()? as u32, queue: body.name()?, held_by: body.name() })
+    }
 }
 
 impl Note {
     fn encode(&self, out: &mut Vec<u8>) -> u8 {
         match *self {
-            Note::Finished { queue, first, last } => {
+            Note::Finished { queue, first, last } | Note::Passed { queue, first, last } => {
                 put(out, &[first, last]);
                 queue.encode(out);
-                FINISHED
+                if matches!(self, Note::Passed { .. }) { PASSED } else { FINISHED }
+            }
+            Note::Standing(Standing { queue, first, last, since_ns, stage, ref facts }) => {
+                put(out, &[first, last, since_ns]);
+                queue.encode(out);
+                out.push(stage as u8);
+                put_counted(out, facts.as_bytes());
+                STANDING
             }
             Note::Timed(Timed { work, queue, thread, enqueued_ns, start_ns, duration_ns }) => {
                 let (is_copy, id, amount) = match work {

@@ -153,6 +153,8 @@ settings! {
         "Treat these findings as expected; the glob matches a function, result, kernel, module, operator, library or source file";
     sync: bool = false, "GPUTAP_SYNC", "sync", None, text(switch),
         "Wait after each launch, to pin a late fault on its kernel";
+    progress: bool = false, "GPUTAP_PROGRESS", "progress", Some("on|off"), text(switch),
+        "Follow how far each queue has come, to name the kernel that faults or hangs (default on)";
     on_error: Action = Action::Continue, "GPUTAP_ON_ERROR", "on-error", Some("ACTION"), text(action),
         "What to do when a call fails: continue, exit, abort or trap";
     on_finding: Action = Action::Continue, "GPUTAP_ON_FINDING", "on-finding", Some("ACTION"), text(action),

@@ -17,18 +17,15 @@ pub fn explain(call: &Call) -> Explanation {
     // The driver answers no questions in these states.
     match call.code {
         NOT_INITIALIZED => {
-            return Explanation { reasons: setup::uninitialised(call).into_iter().collect(), is_fault: false };
+            return Explanation::of(setup::uninitialised(call).into_iter().collect());
         }
         DEINITIALIZED => return Explanation::default(),
         _ => {}
     }
     let drivers_own = driver_log::reasons(call);
     let _own = OwnCalls::enter(current_context());
-    let mut explanation = if fault::is_fault(call.code) {
-        fault::explain(call)
-    } else {
-        Explanation { reasons: reasons(call), is_fault: false }
-    };
+    let mut explanation =
+        if fault::is_fault(call.code) { fault::explain(call) } else { Explanation::of(reasons(call)) };
     explanation.reasons.extend(drivers_own);
     explanation
 }

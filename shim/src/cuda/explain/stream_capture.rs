@@ -33,6 +33,7 @@ static CAPTURES: PerProcess<Lock<Vec<Capture>>> = PerProcess::new();
 pub fn begin(call: &mut Call) {
     streams::begin_capture();
     let stream = Stream::of(call, call.arg("hStream"));
+    stream.iter().for_each(|stream| crate::cuda::counter::settle(stream));
     if call.forward()
         && let Some(stream) = stream
     {

@@ -17,7 +17,7 @@ use super::launch::{Job, forward_unseen, prepare};
 use super::marker::Marker;
 use super::streams::Stream;
 use super::unread::{Obstacle, Unread};
-use super::{memory, peers};
+use super::{counter, memory, peers};
 use crate::call::Call;
 use crate::changes;
 use crate::cuda::args;
@@ -93,7 +93,7 @@ pub fn instantiate(call: &mut Call) {
 
 /// A launch into a capture. `is_forwarded` says that the driver has taken it already.
 pub fn note_captured(call: &mut Call, invocation: &Invocation, stream: &Stream, is_forwarded: bool) {
-    if settings().needs_labels() && (is_forwarded || call.forward()) {
+    if (settings().needs_labels() || counter::is_on()) && (is_forwarded || call.forward()) {
         captured::note(call, invocation, captured::latest_node(stream));
     }
 }
@@ -215,6 +215,7 @@ pub fn launch(call: &mut Call) {
         // SAFETY: the stream is live, and the marker keeps its event.
         unsafe { cuStreamWaitEvent(stream.handle, latest.event, 0) };
     }
+    let counted = counter::is_on().then(|| counter::before(&stream, false));
     let numbers = if is_to_be_unrolled(&works, &stream, &replay) {
         unrolled(call, &nodes, &stream, &replay)
     } else {
@@ -229,10 +230,28 @@ pub fn launch(call: &mut Call) {
             }
         });
     }
+    if let (Some(begun), Some(&first), Some(&last)) = (counted, numbers.first(), numbers.last()) {
+        let (nodes, step) = (nodes.clone(), steps::current());
+        let what = counter::What::Graph(Arc::new(move || kernels_of(&nodes, step)));
+        counter::after(&stream, begun, counter::Launched { first, last, what }, counter::Arguments::default());
+    }
     call.launch = numbers.first().copied();
     call.extra.extra("launches").unsigned(numbers.len() as u64);
     call.extra.extra("kernels").list(numbers.len().min(LISTED));
     launches(&works).take(numbers.len().min(LISTED)).for_each(|(kernel, _)| call.extra.kernel(kernel.id));
+}
+
+/// The kernels of one launch in this step, in the order of their numbers.
+fn kernels_of(nodes: &[Node], step: u64) -> Vec<(Arc<Invocation>, Position)> {
+    let mut works = Vec::new();
+    node::flatten(nodes, &mut works);
+    let kernel = |work: &Work| match work {
+        Work::Kernel { invocation, known, .. } => {
+            Some((invocation.clone(), Position { step, place: known.place, is_unwatched: false }))
+        }
+        _ => None,
+    };
+    works.into_iter().filter_map(kernel).collect()
 }
 
 fn launches<'a>(works: &'a [&Work]) -> impl Iterator<Item = (&'static Kernel, &'a Known)> {

@@ -36,12 +36,41 @@ pub struct KernelCall {
     pub is_generated: bool,
 }
 
+#[derive(Clone)]
 pub struct Parameter {
     pub name: String,
     /// As C would declare it.
     pub type_name: String,
     pub bytes: usize,
     pub tensor: Option<Tensor>,
+}
+
+/// As much of a stack as a plain run reads.
+#[derive(Clone, Copy)]
+pub struct Line {
+    pub innermost: &'static Frame,
+    /// The innermost of the user's code.
+    pub own: Option<&'static Frame>,
+    pub launches_triton: bool,
+}
+
+impl Line {
+    pub fn frame(self) -> &'static Frame {
+        self.own.unwrap_or(self.innermost)
+    }
+}
+
+thread_local!(static RELEASED_LINE: Cell<Option<Line>> = const { Cell::new(None) });
+
+/// Like [`released`], where labels are off.
+#[inline]
+pub fn released_line() -> Option<Line> {
+    RELEASED_LINE.get()
+}
+
+#[inline]
+pub fn set_released_line(line: Option<Line>) {
+    RELEASED_LINE.set(line);
 }
 
 thread_local!(static RELEASED: Cell<Option<Arc<Context>>> = const { Cell::new(None) });

@@ -2,6 +2,7 @@
 
 use super::api::ThreadState;
 use super::object::{Held, Object};
+use crate::labels::{Entered, Terms};
 use crate::origin::{Source, is_python_package};
 use crate::system::{HandleMap, PerProcess};
 use std::sync::OnceLock;
@@ -24,6 +25,7 @@ pub struct Frame {
     pub is_in_torch_module: bool,
     /// How often a stack with this frame on top was read, or [`NEEDED`] once that was of use.
     readings: AtomicU32,
+    entered: OnceLock<Option<&'static Entered>>,
 }
 
 const NEEDED: u32 = u32::MAX;
@@ -72,6 +74,10 @@ const TELLING: [(&str, &str, FrameKind); 14] = [
 ];
 
 impl FrameKind {
+    pub fn launches_triton(self) -> bool {
+        matches!(self, Self::InductorLaunch | Self::TritonLaunch | Self::TritonRunner)
+    }
+
     fn of(file: &str, function: &str) -> Self {
         if let Some(telling) = TELLING.iter().find(|telling| function == telling.1 && file.ends_with(telling.0)) {
             return telling.2;
@@ -110,6 +116,7 @@ impl Frame {
                 place: format!("{}:{line}", path.display()),
                 is_in_torch_module: file.contains("/torch/nn/modules/"),
                 readings: 0.into(),
+                entered: OnceLock::new(),
                 file,
                 function,
                 line,
@@ -137,28 +144,46 @@ impl Frame {
         self.readings.store(NEEDED, Relaxed);
     }
 
+    /// A place that has only this line.
+    #[inline]
+    pub fn entered(&self) -> Option<&'static Entered> {
+        *self.entered.get_or_init(|| Terms { source: Some(&self.place), ..Terms::default() }.enter())
+    }
+
     pub fn source(&self) -> Source {
         Source { function: Some(self.function.clone()), line: Some((self.file.clone(), self.line)) }
     }
 }
 
-/// The frames of a thread that runs no Python meanwhile, innermost first. `visit` sees each with its frame object. In a
-/// free-threaded Python it must be the calling thread.
+/// The frames of a thread that runs no Python meanwhile, innermost first, each with its frame object. In a free-threaded
+/// Python it must be the calling thread.
+pub fn frames<'a>(python: Held<'a>, thread: ThreadState) -> impl Iterator<Item = (&'static Frame, Object<'a>)> {
+    let mut latest: Option<Object> = None;
+    // Asking for a caller may make its frame object, so that is left until it is wanted.
+    let next = move || {
+        // SAFETY: the thread exists, `latest` is a frame, and the answer is a new reference.
+        let object = unsafe {
+            python.own(match &latest {
+                None => (python.api.PyThreadState_GetFrame)(thread),
+                Some(inner) => (python.api.PyFrame_GetBack)(inner.pointer),
+            })
+        }?;
+        latest = Some(object.clone());
+        Some(object)
+    };
+    std::iter::from_fn(next).fuse().filter_map(move |object| Some((Frame::of(python, &object)?, object))).take(DEEPEST)
+}
+
+/// All of [`frames`], which `visit` sees on the way.
 pub fn walk<'a>(
     python: Held<'a>,
     thread: ThreadState,
     mut visit: impl FnMut(&'static Frame, &Object<'a>),
 ) -> Vec<&'static Frame> {
-    let mut frames = Vec::with_capacity(32);
-    // SAFETY: the thread exists, and its frame comes as a new reference.
-    let mut next = unsafe { python.own((python.api.PyThreadState_GetFrame)(thread)) };
-    while let Some(object) = next.filter(|_| frames.len() < DEEPEST) {
-        if let Some(frame) = Frame::of(python, &object) {
-            visit(frame, &object);
-            frames.push(frame);
-        }
-        // SAFETY: it is a frame, and its caller comes as a new reference.
-        next = unsafe { python.own((python.api.PyFrame_GetBack)(object.pointer)) };
+    let mut all = Vec::with_capacity(32);
+    for (frame, object) in frames(python, thread) {
+        visit(frame, &object);
+        all.push(frame);
     }
-    frames
+    all
 }

@@ -7,7 +7,9 @@ mod object;
 mod stack;
 
 pub use api::{Api, ThreadState};
-pub use context::{Context, KernelCall, Module, Parameter, released, set_released};
-pub use frame::{Frame, FrameKind, walk};
+pub use context::{
+    Context, KernelCall, Line, Module, Parameter, released, released_line, set_released, set_released_line,
+};
+pub use frame::{Frame, FrameKind, frames, walk};
 pub use object::{Held, Kept, Object};
 pub use stack::{follow_lock, label, read_now};

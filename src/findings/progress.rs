@@ -1,0 +1,66 @@
+//! How far each queue of a process had come, as its counters and events have shown.
+
+use crate::ranges::Ranges;
+use gputap_format::journal::{Launched, Name, Stage, Standing};
+use std::collections::{BTreeMap, HashMap};
+
+/// Of one queue's open launches, the first so many keep their arguments.
+const MOST_FACTS: usize = 16;
+
+#[derive(Default)]
+pub(super) struct Progress {
+    queues: HashMap<Name, Queue>,
+}
+
+#[derive(Default)]
+struct Queue {
+    passed: Ranges,
+    /// The latest.
+    standing: Option<Standing>,
+    facts: BTreeMap<u64, String>,
+}
+
+impl Progress {
+    pub fn passed(&mut self, queue: Name, first: u64, last: u64) {
+        let queue = self.queues.entry(queue).or_default();
+        queue.passed.insert(first, last);
+        queue.facts.retain(|number, _| !(first..=last).contains(number));
+    }
+
+    pub fn stands(&mut self, standing: &Standing) {
+        self.queues.entry(standing.queue).or_default().standing = Some(standing.clone());
+    }
+
+    pub fn launched(&mut self, launch: &Launched, facts: &str) {
+        let queue = self.queues.entry(launch.queue).or_default();
+        if queue.facts.len() < MOST_FACTS && !queue.passed.contains(launch.number) {
+            queue.facts.insert(launch.number, facts.into());
+        }
+    }
+
+    pub fn has_passed(&self, launch: &Launched) -> bool {
+        self.queues.get(&launch.queue).is_some_and(|queue| queue.passed.contains(launch.number))
+    }
+
+    /// If its queue was last seen to stand at this launch, among others maybe.
+    pub fn standing(&self, launch: &Launched) -> Option<&Standing> {
+        self.queues.get(&launch.queue)?.standing.as_ref().filter(|it| (it.first..=it.last).contains(&launch.number))
+    }
+
+    /// It continues `launch 3 (blur) on stream1`.
+    pub fn state(&self, launch: &Launched, has_process_ended: bool) -> &'static str {
+        match self.standing(launch).map(|standing| (standing.stage, standing.first == standing.last)) {
+            Some((Stage::Waiting, _)) => "has not started: its queue waits for an event, a copy or the host",
+            Some((Stage::Running, true)) if has_process_ended => "was running, and never finished",
+            Some((Stage::Running, true)) => "is running, and has not finished",
+            _ => "is not known to have finished",
+        }
+    }
+
+    /// Its sizes and arguments, a line each.
+    pub fn facts(&self, launch: &Launched) -> &str {
+        let noted = || self.queues.get(&launch.queue)?.facts.get(&launch.number);
+        let of_standing = self.standing(launch).filter(|standing| standing.first == launch.number);
+        noted().or(of_standing.map(|standing| &standing.facts)).map_or("", String::as_str)
+    }
+}

@@ -1,0 +1,34 @@
+//! The closing lines about a fault or a crash: its launch, and the one command that tells more.
+
+use crate::findings::{Findings, Found};
+use crate::run::{Has, Run};
+use gputap_format::index::FindingKind;
+use gputap_format::text::shell_word;
+
+/// The first fault, or else the only launch that a crash has left unfinished.
+pub fn culprit(findings: &Findings) -> Option<&Found> {
+    let of_kind = |kind| findings.found.iter().filter(move |found| found.finding.kind == kind);
+    let mut unfinished = of_kind(FindingKind::Unfinished).filter(|found| found.finding.launch.is_some());
+    of_kind(FindingKind::Fault).next().or_else(|| unfinished.next().filter(|_| unfinished.next().is_none()))
+}
+
+/// `fault: launch 7 (scatter) faulted with ..., at train.py:41`.
+pub fn line(Found { finding, .. }: &Found) -> Option<String> {
+    let source = finding.labels.place.source.as_ref().map(|source| format!(", at {source}"));
+    finding.launch.map(|_| format!("{}: {}{}", finding.kind.name(), finding.message, source.unwrap_or_default()))
+}
+
+/// The arguments of `gputap` that lead on from a fault. `path` is the run as a shell's word.
+pub fn next_command(run: &Run, found: &Found, path: &str) -> Option<String> {
+    let process = run.processes.iter().find(|process| Some(process.number) == found.process)?;
+    (found.finding.kind == FindingKind::Fault).then_some(())?;
+    let program = run.manifest.command.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
+    match found.finding.launch {
+        Some(launch) if process.launches.has(launch, Has::DumpOrSkip) => {
+            let which = if run.processes.len() > 1 { format!(" --process {}", process.number) } else { String::new() };
+            Some(format!("show {path}{which} --launch {launch} --when before"))
+        }
+        Some(launch) => Some(format!("run --dump '*' --dump-when before --sync --launches {launch} -- {program}")),
+        None => (!process.settings().sync).then(|| format!("run --sync -- {program}")),
+    }
+}
