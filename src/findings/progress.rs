@@ -1,7 +1,7 @@
 //! How far each queue of a process had come, as its counters and events have shown.
 
 use crate::ranges::Ranges;
-use gputap_format::journal::{Launched, Name, Stage, Standing};
+use gputap_format::journal::{Launched, Launching, Name, Stage, Standing};
 use std::collections::{BTreeMap, HashMap};
 
 /// Of one queue's open launches, the first so many keep their arguments.
@@ -18,6 +18,8 @@ struct Queue {
     /// The latest.
     standing: Option<Standing>,
     facts: BTreeMap<u64, String>,
+    /// It runs one launch at a time, and a callback notes the end of each.
+    tells_each_end: bool,
 }
 
 impl Progress {
@@ -31,8 +33,9 @@ impl Progress {
         self.queues.entry(standing.queue).or_default().standing = Some(standing.clone());
     }
 
-    pub fn launched(&mut self, launch: &Launched, facts: &str) {
+    pub fn launched(&mut self, launch: &Launched, Launching { is_in_order, facts, .. }: &Launching) {
         let queue = self.queues.entry(launch.queue).or_default();
+        queue.tells_each_end = *is_in_order;
         if queue.facts.len() < MOST_FACTS && !queue.passed.contains(launch.number) {
             queue.facts.insert(launch.number, facts.into());
         }
@@ -42,8 +45,14 @@ impl Progress {
         self.queues.get(&launch.queue).is_some_and(|queue| queue.passed.contains(launch.number))
     }
 
+    /// Given a queue's first open launch: the last that can have started, if that is known.
+    pub fn last_reached(&self, first: &Launched) -> Option<u64> {
+        let by_callbacks = self.queues.get(&first.queue)?.tells_each_end.then_some(first.number);
+        by_callbacks.or_else(|| Some(self.standing(first)?.last))
+    }
+
     /// If its queue was last seen to stand at this launch, among others maybe.
-    pub fn standing(&self, launch: &Launched) -> Option<&Standing> {
+    fn standing(&self, launch: &Launched) -> Option<&Standing> {
         self.queues.get(&launch.queue)?.standing.as_ref().filter(|it| (it.first..=it.last).contains(&launch.number))
     }
 

@@ -90,7 +90,7 @@ impl<'a> Scan<'a> {
             // A program that exits in good order may leave work behind on purpose.
             if !self.process.ended_on_purpose() && !self.was_read_after(launch.number) {
                 self.open_launches.launched(launch, call.start_ns);
-                call.launching.iter().for_each(|launching| self.progress.launched(&launch, &launching.facts));
+                call.launching.iter().for_each(|launching| self.progress.launched(&launch, launching));
             }
         }
         if let Some((launch, (_, handle))) = call.launches.first().and_then(|it| Some((it, call.raw_queue()?))) {
@@ -257,8 +257,8 @@ impl<'a> Scan<'a> {
     /// Where we know how far the queue had come, the launches behind that are only counted.
     fn open_launches_of(&self, queue: &[(Launched, u64)]) -> Vec<Finding> {
         let is_held = queue.iter().any(|(launch, _)| self.holder(launch).is_some());
-        let standing = self.progress.standing(&queue[0].0).filter(|_| !is_held);
-        let reached = standing.map_or(queue.len(), |it| queue.partition_point(|(launch, _)| launch.number <= it.last));
+        let last = self.progress.last_reached(&queue[0].0).filter(|_| !is_held);
+        let reached = last.map_or(queue.len(), |last| queue.partition_point(|(launch, _)| launch.number <= last));
         let (suspects, behind) = queue.split_at(reached);
         let (single, rest) = suspects.split_at(if reached > LISTED + 1 { LISTED } else { reached });
         let mut found: Vec<_> =

@@ -66,6 +66,9 @@ scenarios! {
         overlapping_fills branches_of_graph graph_and_stream freed_under_another_stream graph_outlives_memory
         source_changed read_not_awaited read_awaited_late int_for_float freed_in_struct
         block_handed_out_again graph_outlives_tensor overrun_in_block overrun_into_next_tensor;
+    [bug, fixed]:
+        fault_among_thousands fault_beside_other_streams fault_before_dependent fault_in_graph null_in_struct
+        freed_in_struct_faults index_past_2_31 killed_in_a_long_queue;
     [alone, beside]: waits_of_the_host orders_that_are_not_modelled sharing_without_race;
 }
 

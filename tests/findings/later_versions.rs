@@ -33,14 +33,14 @@ fn the_calls_and_dumps_of_another_api_are_listed() {
 #[test]
 fn kinds_fields_and_events_are_listed() {
     let scratch = rewritten(&[
-        (r#""kind":"nan""#, r#""kind":"race\u001b","other_launch":7"#),
+        (r#""kind":"nan""#, r#""kind":"race\u001b","third_launch":7"#),
         (r#""type":"f32""#, r#""type":"posit32""#),
         (r#"{"event":"exited"}"#, "{\"event\":\"weather\"}\n{\"event\":\"exited\"}"),
     ]);
     let output = scratch.gputap(&["findings", "r"]).exits(1);
-    output.prints("race\\u{1b}: launch 1 (root)").prints("other_launch: 7").prints("weather (1)");
+    output.prints("race\\u{1b}: launch 1 (root)").prints("third_launch: 7").prints("weather (1)");
     assert!(!output.stdout.contains("damaged"), "{output}");
     let rows = scratch.json(&["findings", "r", "--ignore", "error:*"]);
-    assert_eq!(json!([rows.len(), rows[0]["other_launch"], rows[0]["launch"]]), json!([1, 7, 1]));
+    assert_eq!(json!([rows.len(), rows[0]["third_launch"], rows[0]["launch"]]), json!([1, 7, 1]));
     assert_eq!(scratch.json(&["dumps", "r"]).iter().filter(|row| row["transfer"].is_null()).count(), 1);
 }

@@ -31,8 +31,9 @@ fn calls_are_chosen_by_name_result_launch_thread_and_position() {
     assert_eq!([&error["process"], &error["thread"], &error["args"]["size"]], [1, 1, 0]);
     assert_eq!([&error["api"], &error["result"]], ["OpenCL", "CL_INVALID_BUFFER_SIZE"]);
     let second = column(&scratch.json(&["log", "--launches", "2-"]), "launches");
+    let source = second[0][0]["source"].as_str().filter(|source| source.contains("tests/support/cl.h:")).unwrap();
     let launch = json!({"launch": 2, "kernel": "scale", "queue": "queue1",
-                        "step": null, "phase": null, "module": null, "operator": null, "source": null,
+                        "step": null, "phase": null, "module": null, "operator": null, "source": source,
                         "global_size": null, "local_size": null, "scalars": null});
     assert_eq!(second, json!([[launch]]));
 

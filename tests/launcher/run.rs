@@ -50,7 +50,7 @@ fn every_flag_sets_its_variable_in_place_of_an_inherited_one() {
     let mut expected = Vec::new();
     for setting in TABLE {
         let value = match setting.value_name {
-            None => "on",
+            None | Some("on|off") => "on",
             Some("LEVEL") => "args",
             Some("WHEN") => "both",
             Some("RULES") => "k:0=f32",

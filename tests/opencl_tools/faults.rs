@@ -51,10 +51,14 @@ fn sync_does_not_wait_behind_a_user_event_and_its_error_is_no_fault() {
 }
 
 #[test]
-fn on_a_cpu_sync_leaves_the_guilty_launch_as_the_only_unfinished_one() {
-    let scratch = Scratch::new();
-    let output = scratch.run(&["--sync"], program("faults")).args(["finish", "bug"]).finish();
-    assert_eq!(output.signal(), Some(libc::SIGSEGV), "{output}");
-    let findings = scratch.gputap(&["findings"]).exits(1).stdout;
-    assert!(findings.contains("wild") && !findings.contains("tame"), "{findings}");
+fn a_kernel_that_crashes_a_cpu_is_always_named_with_its_arguments() {
+    for flags in [&[][..], &["--sync"]].repeat(5) {
+        let scratch = Scratch::new();
+        let output = scratch.run(flags, program("faults")).args(["finish", "bug"]).finish();
+        assert_eq!(output.signal(), Some(libc::SIGSEGV), "{output}");
+        output.says("unfinished: launch 3 (wild)");
+        let findings = scratch.gputap(&["findings"]).exits(1);
+        findings.prints("argument 0 float* out = mem1 (16 bytes)\n    argument 1 long index = 3\n");
+        assert!(!findings.stdout.contains("tame"), "{findings}");
+    }
 }

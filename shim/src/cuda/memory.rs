@@ -2,7 +2,7 @@
 
 use super::driver::{OwnCalls, ask, cuMemGetAddressRange_v2, current_context};
 use super::order::seat::{self, Seat};
-use super::order::{streams, transfers};
+use super::order::{stale, streams, transfers};
 use super::streams::Stream;
 use super::{access, args, bounds, contexts, in_flight, uninit};
 use crate::call::Call;
@@ -213,7 +213,7 @@ fn forward_free(call: &mut Call, freed: Option<Arc<Allocation>>) {
 
 /// The call has taken this memory away.
 pub fn forget(call: &Call, allocation: &Arc<Allocation>) {
-    if super::graph::remembers_frees() {
+    if stale::watches_graphs() {
         allocation.freed_by.get_or_init(|| (call.row().name, Origin::of(call)));
     }
     pools::forget(allocation);

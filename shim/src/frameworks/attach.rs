@@ -4,7 +4,7 @@
 //! read at no risk, so we have the framework let go through us.
 
 use super::python::{self, Api, Held, ThreadState};
-use super::{caller, cupy, dispatcher, lines, torch};
+use super::{caller, cupy, dispatcher, torch};
 use crate::guard::guarded;
 use crate::labels::scope;
 use crate::linkage::objects;
@@ -106,8 +106,9 @@ unsafe fn before_letting_go(api: &'static Api) {
         }
         if !scope::wants_labels() {
             // SAFETY: the caller's promise.
-            let line =
-                || unsafe { Held::during(api, |python| lines::read(python, (api.PyThreadState_GetUnchecked)(), true)) };
+            let line = || unsafe {
+                Held::during(api, |python| python::read_line(python, (api.PyThreadState_GetUnchecked)(), true))
+            };
             return python::set_released_line(session::settings().progress.then(line).flatten());
         }
         // SAFETY: the caller's promise.

@@ -1,33 +1,11 @@
 //! The line of the program that a call comes from, at a cost that a plain run can bear: no operator, module or tensor.
 
-use super::python::{self, Api, Frame, FrameKind, Held, Line, Parameter, ThreadState};
+use super::python::{self, Api, Frame, Held, Line, Parameter};
 use super::{attach, caller};
 use crate::labels::{Entered, Terms};
 use crate::linkage::objects::{self, Object};
 use crate::origin::{self, CallSite, Role};
-use crate::system::Lock;
 use std::cell::LazyCell;
-
-/// The line that has last begun a backward pass. PyTorch runs those on threads that have no Python frames.
-static BACKWARD: Lock<Option<&'static Frame>> = Lock::new(None);
-
-/// Reads the frames up to the user's innermost. With `may_skip`, only the first for a place that has never launched.
-pub(super) fn read(python: Held, thread: ThreadState, may_skip: bool) -> Option<Line> {
-    let mut frames = python::frames(python, thread).map(|(frame, _)| frame);
-    let innermost = frames.next()?;
-    let mut line = Line { innermost, own: None, launches_triton: false };
-    if may_skip && !innermost.count_reading() {
-        return Some(line);
-    }
-    line.own = std::iter::once(innermost).chain(frames).find(|frame| {
-        line.launches_triton |= frame.kind.launches_triton();
-        frame.kind == FrameKind::Own
-    });
-    if innermost.kind == FrameKind::Backward {
-        *BACKWARD.lock() = Some(line.frame());
-    }
-    Some(line)
-}
 
 /// The Python line of this thread, if that takes no wait for the interpreter's lock.
 #[inline]
@@ -36,7 +14,7 @@ fn at_hand() -> Option<Line> {
         let api = Api::known()?;
         let thread = api.this_thread().filter(|&thread| api.is_running(thread))?;
         // SAFETY: this thread holds the lock.
-        unsafe { Held::during(api, |python| read(python, thread, false)) }
+        unsafe { Held::during(api, |python| python::read_line(python, thread, false)) }
     })?;
     line.innermost.note_need();
     Some(line)
@@ -49,7 +27,7 @@ fn of_backward_pass() -> Option<&'static Frame> {
         unsafe { libc::prctl(libc::PR_GET_NAME, name.as_mut_ptr()) };
         name.starts_with(b"pt_autograd")
     }));
-    IS_AUTOGRADS.with(|is_autograds| **is_autograds).then(|| *BACKWARD.lock())?
+    IS_AUTOGRADS.with(|is_autograds| **is_autograds).then(python::line_of_backward_pass)?
 }
 
 /// The user's Python line that this thread works for, if that takes no wait. It is safe under a framework's own locks.

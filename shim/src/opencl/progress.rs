@@ -59,7 +59,7 @@ pub fn before(handle: u64, queue: &Queue, position: Position, held_by: Option<Na
     let number = launch::next_number();
     if runs_in_process(queue) {
         let launch = Launched { number, kernel: kernel.names.id, queue: queue.name, held_by, tag: position.tag() };
-        journal::record(&Record::Launching(Launching { launch, facts: facts.join("\n") }));
+        journal::record(&Record::Launching(Launching { launch, is_in_order: queue.in_order, facts: facts.join("\n") }));
     }
     Some(Begun(Suspect { number, kernel: kernel.names, position, queue: queue.name, facts }))
 }
@@ -180,18 +180,22 @@ fn advance(queue: &Queue) {
     }
 }
 
-/// The first launch of each in-order queue of this context that did not complete, and all such of the others.
+/// The launches of this context that a fault has ended. Empty where their events do not tell.
 pub fn suspects(context: u64) -> Vec<Suspect> {
     let in_context = |polled: &&Polled| polled.queue.context == context;
-    let all: Vec<_> =
-        POLLED.lock().values().filter(in_context).map(|it| (it.queue.in_order, it.open.clone())).collect();
+    let all: Vec<_> = POLLED.lock().values().filter(in_context).map(|it| (it.queue.clone(), it.open.clone())).collect();
     let mut suspects = Vec::new();
-    for (is_in_order, open) in all {
-        let is_open = |it: &&Arc<Open>| {
-            launch::progress::earliest(it.suspect.queue).is_some_and(|first| first <= it.suspect.number)
-        };
-        let failed = open.iter().filter(is_open).filter(|it| it.event.status() != CL_COMPLETE);
-        suspects.extend(failed.take(if is_in_order { 1 } else { usize::MAX }).map(|it| it.suspect.clone()));
+    for (queue, open) in all {
+        let earliest = launch::progress::earliest(queue.name).unwrap_or(u64::MAX);
+        let open: Vec<_> =
+            open.iter().filter(|it| it.suspect.number >= earliest).map(|it| (it, it.event.status())).collect();
+        if open.iter().any(|(_, status)| *status > CL_COMPLETE) {
+            return Vec::new();
+        }
+        // A driver may fail all events that it has not been asked about.
+        let tells_apart = queue.in_order && open.first().is_some_and(|(_, status)| *status == CL_COMPLETE);
+        let failed = open.iter().filter(|(_, status)| *status < CL_COMPLETE).map(|(it, _)| it.suspect.clone());
+        suspects.extend(failed.take(if tells_apart { 1 } else { usize::MAX }));
     }
     suspects.sort_by_key(|suspect| suspect.number);
     suspects

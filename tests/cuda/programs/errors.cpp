@@ -118,7 +118,7 @@ static void scale_among_others(CUdeviceptr in, CUdeviceptr out, bool bug) {
     ASSERT(cuCtxSynchronize() == (bug ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS));
 }
 
-BUG(late_fault, "") {
+BUG(late_fault, "--progress off") {
     scale_among_others(floats(), bug ? WILD : floats(), bug);
     if (bug) expect("findings", "'delay', 'scale', 'add'", "'kind': 'fault', 'function': 'cuCtxSynchronize'");
 }

@@ -239,6 +239,7 @@ impl Finding {
         lines.extend(place.inner_lines());
         if let Some(source) = &place.source
             && !self.site.as_ref().is_some_and(|site| site.starts_with(source))
+            && !(self.kind == FindingKind::Fault && self.reasons.iter().any(|reason| reason.ends_with(source)))
         {
             let is_backward = place.phase == Some(Phase::Backward);
             lines.push(format!("{} {source}", if is_backward { "its forward operator is at" } else { "from" }));

@@ -70,6 +70,8 @@ pub struct Launched {
 pub struct Launching {
     /// Its number is the one that it expects.
     pub launch: Launched,
+    /// Its queue is.
+    pub is_in_order: bool,
     /// Its sizes and arguments, a line each.
     pub facts: String,
 }
@@ -193,7 +195,8 @@ impl<'a> Record<'a> {
                 launch.encode(is_tagged, out);
                 if is_tagged { TAGGED } else { LAUNCHED }
             }
-            Record::Launching(Launching { launch, ref facts }) => {
+            Record::Launching(Launching { launch, is_in_order, ref facts }) => {
+                out.push(is_in_order.into());
                 put_counted(out, facts.as_bytes());
                 launch.encode(true, out);
                 LAUNCHING
@@ -221,7 +224,11 @@ impl<'a> Record<'a> {
             ENTER => Record::Enter { function: body.u32()?, time_ns: body.u64()?, words: body.0 },
             LEAVE => Record::Leave { result: body.u32()? as i32, time_ns: body.u64()?, details: body.0 },
             kind @ (LAUNCHED | TAGGED) => Record::Launched(Launched::decode(kind == TAGGED, body)?),
-            LAUNCHING => Record::Launching(Launching { facts: body.text()?, launch: Launched::decode(true, body)? }),
+            LAUNCHING => Record::Launching(Launching {
+                is_in_order: body.u8()? != 0,
+                facts: body.text()?,
+                launch: Launched::decode(true, body)?,
+            }),
             REPEATS => Record::Repeats(Repeats::decode(body)?),
             PASSED => Record::Note(Note::Passed { first: body.u64()?, last: body.u64()?, queue: body.name()? }),
             STANDING => Record::Note(Note::Standing(Standing {

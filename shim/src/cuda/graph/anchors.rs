@@ -9,9 +9,8 @@ use crate::frameworks::tensor::Meaning;
 use crate::frameworks::{self, Known, Pointee, torch};
 use crate::labels::{Position, scope};
 use crate::launch;
-use crate::order::{self, Parameter};
+use crate::order::Parameter;
 use crate::origin::Origin;
-use crate::session::settings;
 use crate::track::allocations::{self, Space};
 use gputap_format::index::Finding;
 use gputap_format::journal::Name;
@@ -26,11 +25,6 @@ pub struct Anchored {
     anchor: Anchor,
     /// It stands in a struct, and nothing says that it is a pointer.
     is_guess: bool,
-}
-
-/// Whoever hunts a fault with `GPUTAP_SYNC` wants to hear of these too.
-pub fn is_on() -> bool {
-    order::checks_order() || settings().sync
 }
 
 pub fn all_of(works: &[&Work]) -> Vec<Anchored> {

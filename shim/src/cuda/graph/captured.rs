@@ -5,6 +5,7 @@ use crate::call::Call;
 use crate::cuda::driver::{OwnCalls, cuda_functions};
 use crate::cuda::invocation::Invocation;
 use crate::cuda::launch::ask_frameworks;
+use crate::cuda::order::stale;
 use crate::cuda::streams::Stream;
 use crate::cuda::targets;
 use crate::frameworks::Known;
@@ -50,7 +51,7 @@ pub fn latest_node(stream: &Stream) -> Option<u64> {
 
 pub fn note(call: &Call, invocation: &Invocation, node: Option<u64>) {
     let known = ask_frameworks(call, invocation, true);
-    if super::anchors::is_on() {
+    if stale::watches_graphs() {
         // A tensor can be freed before its capture ends.
         known.pointees.iter().filter_map(|pointee| pointee.block.as_ref()).for_each(|block| _ = block.enter_graph());
     }

@@ -9,12 +9,11 @@ mod edges;
 mod node;
 mod unroll;
 
-pub use anchors::is_on as remembers_frees;
-
 use super::driver::{OwnCalls, cuStreamWaitEvent};
 use super::invocation::Invocation;
 use super::launch::{Job, forward_unseen, prepare};
 use super::marker::Marker;
+use super::order::stale;
 use super::streams::Stream;
 use super::unread::{Obstacle, Unread};
 use super::{counter, memory, peers};
@@ -86,7 +85,7 @@ pub fn instantiate(call: &mut Call) {
         HAS_DEVICE_GRAPHS.fetch_or(flags & DEVICE_LAUNCH != 0, Relaxed);
         let (nodes, mut works) = (read(call.arg("hGraph")), Vec::new());
         node::flatten(&nodes, &mut works);
-        let anchors = anchors::is_on().then(|| anchors::all_of(&works).into());
+        let anchors = stale::watches_graphs().then(|| anchors::all_of(&works).into());
         EXECUTABLES.lock().insert(handle, Executable { nodes: nodes.into(), anchors, ..Executable::default() });
     }
 }
@@ -206,7 +205,7 @@ pub fn launch(call: &mut Call) {
     let ends_of_steps = launches(&works).filter_map(|(_, known)| Some((known.ends_step?, known))).collect();
     let replay =
         Replay { name, ends_of_steps, is_proving: crate::order::is_on() && earlier_launches < PROVING_LAUNCHES };
-    let anchors = anchors.or_else(|| anchors::is_on().then(|| anchors::all_of(&works).into()));
+    let anchors = anchors.or_else(|| stale::watches_graphs().then(|| anchors::all_of(&works).into()));
     anchors.iter().for_each(|all| anchors::check(call, name, &works, all));
     frameworks::torch::unwritten::remove_all();
     let may_unroll = watches_memory() || settings().time;

@@ -13,6 +13,11 @@ use gputap_format::text::size;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+/// Whoever hunts a fault with `GPUTAP_SYNC` wants to hear of a graph's stale pointers too.
+pub fn watches_graphs() -> bool {
+    crate::order::checks_order() || crate::session::settings().sync
+}
+
 /// What a pointer led to when it went into a graph.
 #[derive(Clone)]
 pub enum Anchor {

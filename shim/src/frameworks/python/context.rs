@@ -45,34 +45,6 @@ pub struct Parameter {
     pub tensor: Option<Tensor>,
 }
 
-/// As much of a stack as a plain run reads.
-#[derive(Clone, Copy)]
-pub struct Line {
-    pub innermost: &'static Frame,
-    /// The innermost of the user's code.
-    pub own: Option<&'static Frame>,
-    pub launches_triton: bool,
-}
-
-impl Line {
-    pub fn frame(self) -> &'static Frame {
-        self.own.unwrap_or(self.innermost)
-    }
-}
-
-thread_local!(static RELEASED_LINE: Cell<Option<Line>> = const { Cell::new(None) });
-
-/// Like [`released`], where labels are off.
-#[inline]
-pub fn released_line() -> Option<Line> {
-    RELEASED_LINE.get()
-}
-
-#[inline]
-pub fn set_released_line(line: Option<Line>) {
-    RELEASED_LINE.set(line);
-}
-
 thread_local!(static RELEASED: Cell<Option<Arc<Context>>> = const { Cell::new(None) });
 
 /// This thread's context, if it was read as the thread let go of the lock, and the thread has not taken that back.

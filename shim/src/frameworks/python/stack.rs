@@ -224,7 +224,7 @@ unsafe extern "C-unwind" fn ensure() -> c_int {
 fn resume<T: Default>(take_lock: impl FnOnce(&Api) -> T) -> T {
     let Some(api) = Api::get() else { return T::default() };
     context::set_released(None);
-    context::set_released_line(None);
+    super::line::set_released_line(None);
     let result = take_lock(api);
     if let Ok(Some(awaited)) = AWAITED.try_with(Cell::take) {
         let _errno = crate::system::KeptErrno::new();

@@ -1,0 +1,114 @@
+// What the streams' counters tell of a fault or a hang, under a plain run.
+#include "scenario.h"
+#include <signal.h>
+#include <unistd.h>
+
+static const CUdeviceptr WILD = 0xdead0000;
+
+// The driver refuses launches once it knows of a fault, so no result is checked before the wait.
+static void finish(bool bug) { ASSERT(cuCtxSynchronize() == (bug ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS)); }
+
+static void expect_culprit(int launch, const char *kernel, const char *facts) {
+    expect("findings", facts, "'kind': 'fault', 'launch': %d, 'kernel': '%s'", launch, kernel);
+}
+
+// SEED chooses the guilty launch.
+BUG(fault_among_thousands, "") {
+    srand(getenv("SEED") ? atoi(getenv("SEED")) : 1);
+    int guilty = 2 + rand() % 3000;
+    CUdeviceptr data = floats();
+    OK(LAUNCH(delay, nullptr, 100));
+    for (int launch = 2; launch < 3002; launch++)
+        LAUNCH(poke, nullptr, bug && launch == guilty ? WILD : data, 0ll, float(launch));
+    finish(bug);
+    char facts[100];
+    snprintf(facts, sizeof facts, "'argument 2 float = %d.0', '0xdead0000', 'progress.cpp'", guilty);
+    if (bug) expect_culprit(guilty, "poke", facts);
+}
+
+// One stream is done, one waits for the guilty one, and one is busy.
+BUG(fault_beside_other_streams, "") {
+    CUdeviceptr data = floats();
+    CUstream done = new_stream(), busy = new_stream(), guilty = new_stream(), waiting = new_stream();
+    // A kernel's first launch may wait for the device.
+    OK(LAUNCH(poke, done, data, 0ll, 1.f));
+    OK(LAUNCH(add, done, data, 1.f, N));
+    OK(LAUNCH(delay, busy, 1000));
+    OK(LAUNCH(delay, guilty, 200));
+    OK(LAUNCH(poke, guilty, bug ? WILD : data, 0ll, 1.f));
+    order(guilty, waiting);
+    OK(LAUNCH(add, waiting, data, 1.f, N));
+    finish(bug);
+    if (bug) expect("findings", "'2 launches may have been running', 'launch 3', 'launch 5'", "'kind': 'fault'");
+}
+
+// No write may stand between a launch and its dependent, so the two are suspected together.
+BUG(fault_before_dependent, "") {
+    CUdeviceptr data = floats();
+    CUstream stream = new_stream();
+    LaunchAttribute dependent = {6, {}, {1}};
+    LaunchConfig config = {{1, 1, 1}, {1, 1, 1}, 0, stream, &dependent, 1};
+    OK(LAUNCH(add, stream, data, 1.f, N));
+    OK(LAUNCH(poke, stream, data, 0ll, 1.f));
+    OK(LAUNCH(delay, stream, 200));
+    OK(LAUNCH(poke, stream, bug ? WILD : data, 0ll, 1.f));
+    OK(cuLaunchKernelEx(&config, add, Arguments(data, 1.f, N), nullptr));
+    OK(LAUNCH(add, stream, data, 1.f, N));
+    finish(bug);
+    if (bug) expect("findings", "'2 launches may have been running', 'launch 4', 'launch 5'", "'kind': 'fault'");
+}
+
+BUG(fault_in_graph, "") {
+    CUdeviceptr data = floats();
+    CUstream stream = new_stream();
+    CUgraph graph;
+    CUgraphExec exec;
+    size_t nodes;
+    OK(LAUNCH(add, stream, data, 1.f, N));
+    OK(cuStreamBeginCapture_v2(stream, CAPTURE_GLOBAL));
+    OK(LAUNCH(ramp, stream, data, 0.f, N));
+    OK(LAUNCH(poke, stream, bug ? WILD : data, 0ll, 1.f));
+    OK(cuStreamEndCapture(stream, &graph));
+    OK(cuGraphGetNodes(graph, nullptr, &nodes));
+    ASSERT(nodes == 2);
+    OK(cuGraphInstantiateWithFlags(&exec, graph, 0));
+    OK(cuGraphLaunch(exec, stream));
+    LAUNCH(add, stream, data, 1.f, N);
+    finish(bug);
+    if (bug) expect("findings", "'2 launches may have been running', 'poke', '0xdead0000'", "'kind': 'fault'");
+}
+
+BUG(null_in_struct, "") {
+    LAUNCH(scale_pair, nullptr, Pair{N, bug ? 0 : floats(), 2.f, floats()});
+    finish(bug);
+    if (bug) expect_culprit(1, "scale_pair", "'0+8', 'NULL'");
+}
+
+// Large, since a small allocation's page stays mapped.
+BUG(freed_in_struct_faults, "") {
+    CUdeviceptr out = floats(), in = floats(64 << 20);
+    if (bug) OK(cuMemFree_v2(in));
+    LAUNCH(scale_pair, nullptr, Pair{N, in + (128 << 20), 2.f, out});
+    finish(bug);
+    if (bug) expect_culprit(1, "scale_pair", "'argument 0+8', 'mem2', 'freed'");
+}
+
+BUG(index_past_2_31, "") {
+    LAUNCH(poke, nullptr, floats(), bug ? 300000000000ll : 3ll, 1.f);
+    finish(bug);
+    if (bug) expect_culprit(1, "poke", "'argument 1 is 300000000000', '2^31'");
+}
+
+BUG(killed_in_a_long_queue, "") {
+    CUdeviceptr data = floats();
+    OK(LAUNCH(add, new_stream(), data, 1.f, N));
+    for (int launch = 2; launch <= 200; launch++) OK(LAUNCH(delay, nullptr, bug && launch == 77 ? 3000 : 0));
+    if (!bug) return finish(bug);
+    expect("findings", "'was running', 'argument 0 int = 3000', '123 launches'", "'kind': 'unfinished', 'launch': 77");
+    expect_not_on_stderr("not known to have finished");
+    expect_on_stderr("launch 77");
+    expect_kill();
+    fflush(stdout);
+    usleep(800000);
+    raise(SIGKILL);
+}
