@@ -192,6 +192,12 @@ impl<'a> Scan<'a> {
             let remedy = "let it return from main or call exit, or accept this with --allow-gaps";
             gaps.push(Gap::new(format!("{start}, so its leaks were not looked for"), &[Concern::Leaks], remedy));
         }
+        if self.process.unjudged > 0 {
+            let message =
+                format!("{start}, so the order of {} was not judged", counted(self.process.unjudged, "command"));
+            let remedy = "let it return from main or call exit, or accept this with --allow-gaps";
+            gaps.push(Gap::new(message, &[Concern::Order], remedy));
+        }
         if open_launches > 0 && checks.iter().any(|&check| check != Check::Leaks) {
             let message = format!("{start}, so {} may not have been checked", counted(open_launches, "last launch"));
             gaps.push(Gap::new(message, Concern::MEMORY, "run again with --sync"));

@@ -47,6 +47,8 @@ pub struct Process {
     pub coverage: Option<Coverage>,
     /// The pairs of commands that the `order` check could not judge.
     pub undecided_pairs: u64,
+    /// The copies and pairs that it had yet to judge when the status file was read.
+    pub unjudged: u64,
     /// What became of the bad values that the checks found.
     pub chains: Chains,
     /// The program's own names for objects, by stable name.
@@ -101,7 +103,8 @@ impl Process {
         let index = file.path.clone();
         let mut reader = file.read_from_start()?;
         let least_calls = status.map_or(0, |status| status.get(Counter::Calls));
-        let mut process = Self { path, status_file, least_calls, ..Self::default() };
+        let unjudged = status.map_or(0, |it| it.get(Counter::OpenCopies).saturating_add(it.get(Counter::OpenPairs)));
+        let mut process = Self { path, status_file, least_calls, unjudged, ..Self::default() };
         let (mut line, mut lines, mut offset) = (Vec::new(), 0u64, 0);
         let (mut damaged, mut first_damaged) = (0, None);
         loop {

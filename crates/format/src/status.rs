@@ -23,6 +23,10 @@ pub enum Counter {
     DroppedBytes = 32,
     /// The calls in chunks that are closed, and at exit those of the exiting thread.
     Calls = 40,
+    /// The copies that do not block, and that the `order` check has yet to judge. It falls as it does.
+    OpenCopies = 48,
+    /// The same for pairs of commands.
+    OpenPairs = 56,
 }
 
 /// A status file as it was read.

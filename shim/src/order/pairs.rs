@@ -5,6 +5,7 @@ use super::party::{Operand, Tag};
 use super::race::{Conflict, Race};
 use super::undecided;
 use crate::system::{Lock, PerProcess};
+use gputap_format::status::Counter;
 use gputap_ledger::order::{Deed, Overlap, Relation, Rival};
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
@@ -105,6 +106,7 @@ pub fn judge(new: Vec<Pair>) {
             None => waiting.push(pair),
         }
     }
+    undecided::note_open(Counter::OpenPairs, waiting.len());
     drop(waiting);
     undecided::add(left_out as u64);
     for (Pair { earlier, later, conflict }, verdict) in decided {

@@ -46,6 +46,10 @@ impl Arrivals {
         self.open.push_back(Arrival { range, point, read_back, unused_event, is_event_released, covered_by });
     }
 
+    pub fn read_backs(&self) -> usize {
+        self.open.iter().filter(|arrival| arrival.read_back.is_some()).count()
+    }
+
     pub fn touch(&self, range: &Range<u64>) -> bool {
         self.open.iter().map(|arrival| &arrival.range).chain(&self.lost).any(|written| meet(written, range))
     }

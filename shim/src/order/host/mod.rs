@@ -6,13 +6,16 @@ mod lent;
 mod sources;
 
 use super::party::Tag;
+use super::undecided;
 use crate::findings;
 use crate::observe::ahead;
+use crate::session::settings;
 use crate::system::{Lock, PerProcess};
 use arrivals::Arrivals;
 use common::{Found, meet};
 use gputap_format::index::Finding;
 use gputap_format::journal::Name;
+use gputap_format::status::Counter;
 use gputap_ledger::order::Point;
 use lent::Loans;
 use sources::Sources;
@@ -29,9 +32,12 @@ struct Host {
 static HOST: PerProcess<Lock<Host>> = PerProcess::new();
 
 fn with(work: impl FnOnce(&mut Host, &mut Found)) {
-    if crate::session::settings().checks(gputap_format::settings::Check::Order) {
+    if settings().checks(gputap_format::settings::Check::Order) {
         let mut found = Found::new();
-        work(&mut HOST.lock(), &mut found);
+        let mut host = HOST.lock();
+        work(&mut host, &mut found);
+        undecided::note_open(Counter::OpenCopies, host.sources.count() + host.arrivals.read_backs());
+        drop(host);
         found.into_iter().for_each(|(key, finding)| ahead::raise(Some(key), finding));
     }
 }

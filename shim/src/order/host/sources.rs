@@ -38,6 +38,10 @@ impl Sources {
         }
     }
 
+    pub fn count(&self) -> usize {
+        self.open.len()
+    }
+
     /// For sources that something other than the program is about to change.
     pub fn end_where(&mut self, is_meant: impl Fn(&Range<u64>) -> bool, found: &mut Found) {
         self.end(|source| is_meant(&source.range), found);
