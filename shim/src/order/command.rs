@@ -77,15 +77,16 @@ impl Entered {
     }
 
     /// Holds its operands against a mapping that is still open. True if any meets it.
-    pub fn meet_mapping(&self, mapping: &Tag) -> bool {
+    pub fn meet_mapping(&self, mapping: &Tag, is_gated: bool) -> bool {
+        let relation = if is_gated || self.point.is_gated() { Relation::Undecided } else { Relation::Unordered };
         let (mapped, mut has_met) = (mapping.operand(), false);
         for (operand, used) in self.party.operands.iter().enumerate().filter(|(_, used)| used.memory == mapped.memory) {
             let bytes = used.bytes.start.max(mapped.bytes.start)..used.bytes.end.min(mapped.bytes.end);
             if !bytes.is_empty() && (used.deed, mapped.deed) != (Deed::Reads, Deed::Reads) {
                 let overlap = Overlap::of((&used.bytes, used.extent), (&mapped.bytes, mapped.extent));
-                let rival = Rival { tag: mapping.clone(), bytes, overlap, relation: Relation::Unordered };
+                let rival = Rival { tag: mapping.clone(), bytes, overlap, relation };
                 self.add_pair(rival, operand, Conflict::Mapped);
-                has_met = true;
+                has_met = relation == Relation::Unordered;
             }
         }
         has_met

@@ -51,6 +51,12 @@ pub fn doubt() {
     engine::lock().clocks.doubt_all();
 }
 
+/// The driver has taken a command of which we know neither its place in the order nor what it writes.
+pub fn miss_command() {
+    host::end_all_loans();
+    doubt();
+}
+
 /// `function` waits for the device in practice, though no specification says so.
 pub fn wait_by_the_way(function: &'static str) {
     host::note_wait_by_the_way(function);

@@ -34,7 +34,7 @@ impl Pair {
         for (looked_at, rival) in [(one, other), (other, one)] {
             let is_disturbed = match rival.operand().deed {
                 Deed::Reads => false,
-                Deed::MayWrite => earlier.overlap == Overlap::Unknown,
+                Deed::MayWrite => earlier.overlap == Overlap::Unknown || looked_at.operand().may_be_skipped,
                 Deed::Writes => true,
             };
             looked_at.evidence().is_spoiled.fetch_or(is_disturbed && conflict == Conflict::Unordered, Relaxed);
@@ -64,9 +64,13 @@ impl Pair {
         let both_write = writes.iter().all(|&writes| writes >= Writes::Sometimes);
         let may_be_atomic = |tag: &Tag| tag.operand().deed == Deed::MayWrite && tag.party.caller.may_signal.is_none();
         let is_shared_sum = both_write && may_be_atomic(one) && one.parameter_key() == other.parameter_key();
+        let is_followed = |tag: &Tag, writes| {
+            !tag.operand().may_be_skipped || (writes == Writes::Seen && !tag.evidence().is_spoiled.load(Relaxed))
+        };
         let doubt = match (if writes[0] > writes[1] { writes[0] } else { writes[1] }, self.earlier.overlap) {
             (Writes::No, _) => return Some(Verdict::Harmless),
             (Writes::Unknown, _) => return Some(Verdict::Undecided),
+            _ if !is_followed(one, writes[0]) || !is_followed(other, writes[1]) => return Some(Verdict::Undecided),
             (_, Overlap::Likely) if both_write => return Some(Verdict::Undecided),
             (_, Overlap::Likely) => Some("the launches have equal sizes, but each may take only a part of the memory"),
             (Writes::Sometimes, _) => Some("the kernel has not changed that argument in every launch"),

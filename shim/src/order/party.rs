@@ -29,6 +29,8 @@ pub struct Operand {
     pub block: Option<u64>,
     /// Our own kernel may hash them.
     pub can_be_hashed: bool,
+    /// The kernel may not follow the pointer at all, so only a write that was seen shows that it does.
+    pub may_be_skipped: bool,
 }
 
 #[derive(Clone)]
@@ -108,8 +110,21 @@ impl Operand {
     /// For a copy or a fill, which touches all of the bytes.
     pub fn new(memory: Memory, bytes: Range<u64>, deed: Deed, name: Name, start: u64) -> Self {
         let (extent, purpose) = (Extent::Whole, Purpose::Use);
-        let (parameter, tensor, block, can_be_hashed) = Default::default();
-        Self { memory, bytes, extent, deed, purpose, name, start, parameter, tensor, block, can_be_hashed }
+        let (parameter, tensor, block, can_be_hashed, may_be_skipped) = Default::default();
+        Self {
+            memory,
+            bytes,
+            extent,
+            deed,
+            purpose,
+            name,
+            start,
+            parameter,
+            tensor,
+            block,
+            can_be_hashed,
+            may_be_skipped,
+        }
     }
 
     /// `mem3`, or `encoder.weight.grad (in mem3)`.

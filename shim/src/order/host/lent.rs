@@ -31,6 +31,10 @@ impl Loans {
         self.0.retain(|loan| loan.memory != memory);
     }
 
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
     pub fn count_mapping(&mut self, range: &Range<u64>, count: i32) {
         for loan in self.0.iter_mut().filter(|loan| meet(&loan.range, range)) {
             (loan.mappings, loan.sample) = (loan.mappings + count, None);

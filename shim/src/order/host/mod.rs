@@ -102,6 +102,10 @@ pub fn end_loan(memory: Name) {
     with(|host, _| host.loans.remove(memory));
 }
 
+pub(super) fn end_all_loans() {
+    with(|host, _| host.loans.clear());
+}
+
 /// The program may write here while it is mapped. `count` is 1 for the map and -1 for the unmap.
 pub fn count_mapping(range: Range<u64>, count: i32) {
     with(|host, _| host.loans.count_mapping(&range, count));
