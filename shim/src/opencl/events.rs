@@ -14,7 +14,7 @@ use crate::system::{HandleMap, Lock, PerProcess, Unwinding};
 use crate::track::names;
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
-use opencl_sys::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
+use opencl_sys::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ops::RangeInclusive;
@@ -141,6 +141,8 @@ pub fn wait_for_events(call: &mut Call) {
     if call.forward() && !event_list.is_null() {
         // SAFETY: the driver has just read this list.
         completed(unsafe { std::slice::from_raw_parts(event_list, num_events as usize) });
+    } else if call.code == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST {
+        note_failed();
     }
     settle();
 }
@@ -148,10 +150,24 @@ pub fn wait_for_events(call: &mut Call) {
 pub fn get_info(call: &mut Call) {
     let args::clGetEventInfo { event, param_name, param_value, .. } = call.args();
     let asks_status = param_name == CL_EVENT_COMMAND_EXECUTION_STATUS && param_value != 0;
+    if !call.forward() || !asks_status {
+        return;
+    }
     // SAFETY: the driver has just written the status there.
-    if call.forward() && asks_status && unsafe { (param_value as *const i32).read_unaligned() } == CL_COMPLETE {
-        completed(&[event]);
-        settle();
+    match unsafe { (param_value as *const i32).read_unaligned() } {
+        CL_COMPLETE => {
+            completed(&[event]);
+            settle();
+        }
+        ..CL_COMPLETE => note_failed(),
+        _ => {}
+    }
+}
+
+/// The program has learnt that some command has failed, and may take any other for ended too.
+fn note_failed() {
+    if order::is_on() {
+        order::doubt();
     }
 }
 

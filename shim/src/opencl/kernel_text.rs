@@ -1,5 +1,6 @@
 //! What a kernel's own text shows of how it uses its parameters. We run no preprocessor, so a macro leaves all open.
 
+use super::kernel_reach::{Body, Reach};
 use super::layouts::tokens;
 use std::ops::Range;
 
@@ -9,8 +10,9 @@ pub struct Usage {
     pub is_unused: bool,
     /// The `read_image` and `write_image` functions that get it, unless a macro or another function may get it too.
     pub image_functions: Vec<String>,
-    /// The kernel, or a function that it may call, uses atomics.
+    /// The kernel, or a function that it may call, uses atomics, fences, pipes or volatile memory that others can see.
     pub has_atomics: bool,
+    pub reach: Reach,
 }
 
 pub struct ProgramText<'a> {
@@ -22,8 +24,19 @@ pub struct ProgramText<'a> {
     has_atomics_outside: bool,
 }
 
-fn is_atomic(token: &str) -> bool {
-    token.starts_with("atom_") || token.starts_with("atomic_")
+/// Whether the token at this place may be part of a signal between kernels.
+fn is_signal(tokens: &[&str], at: usize) -> bool {
+    let token = tokens[at];
+    let is_global = || tokens[at.saturating_sub(2)..].iter().take(5).any(|it| ["global", "__global"].contains(it));
+    token.starts_with("atom_")
+        || token.starts_with("atomic_")
+        || token.ends_with("mem_fence")
+        || token.ends_with("_pipe")
+        || (token == "volatile" && is_global())
+}
+
+fn has_signal(tokens: &[&str]) -> bool {
+    (0..tokens.len()).any(|at| is_signal(tokens, at))
 }
 
 impl<'a> ProgramText<'a> {
@@ -31,10 +44,10 @@ impl<'a> ProgramText<'a> {
         let all = tokens(source);
         let directives = all.iter().filter_map(|token| token.strip_prefix('#'));
         let of_macros: Vec<_> = directives.chain([options]).flat_map(tokens).collect();
-        let (mut kernels, mut has_atomics_outside) = (Vec::new(), of_macros.iter().copied().any(is_atomic));
+        let (mut kernels, mut has_atomics_outside) = (Vec::new(), has_signal(&of_macros));
         let mut at = 0;
         while at < all.len() {
-            has_atomics_outside |= is_atomic(all[at]);
+            has_atomics_outside |= is_signal(&all, at);
             match ["kernel", "__kernel"].contains(&all[at]).then(|| definition(&all, at)).flatten() {
                 Some((name, body)) => {
                     at = body.end;
@@ -49,10 +62,7 @@ impl<'a> ProgramText<'a> {
     pub fn usage(&self, kernel: &str, parameter: &str) -> Usage {
         let mut definitions = self.kernels.iter().filter(|(name, _)| *name == kernel);
         let (Some((_, body)), None) = (definitions.next(), definitions.next()) else {
-            return Usage {
-                has_atomics: self.has_atomics_outside || self.tokens.iter().copied().any(is_atomic),
-                ..Usage::default()
-            };
+            return Usage { has_atomics: self.has_atomics_outside || has_signal(&self.tokens), ..Usage::default() };
         };
         let body = &self.tokens[body.clone()];
         let is_pasted = self.of_macros.iter().any(|it| it.starts_with('#'));
@@ -70,8 +80,27 @@ impl<'a> ProgramText<'a> {
         Usage {
             is_unused: is_plain && mentions == 0,
             image_functions: accesses.into_iter().filter(|_| has_all).map(String::from).collect(),
-            has_atomics: self.has_atomics_outside || body.iter().copied().any(is_atomic),
+            has_atomics: self.has_atomics_outside || has_signal(body),
+            reach: if is_plain { self.reach(body, parameter) } else { Reach::default() },
         }
+    }
+
+    fn reach(&self, body: &[&str], parameter: &str) -> Reach {
+        let mut reach = Body::read(body).reach(parameter);
+        // A macro may hide a condition, or assign to its argument.
+        let macros = &self.of_macros;
+        reach.is_stored &= !macros.iter().any(|token| ["return", "goto", "for", "while"].contains(token))
+            && !macros.windows(2).any(|it| it == ["if", "("]);
+        let is_called = |name: &str| body.windows(2).any(|call| call == [name, "("]);
+        // In the build options, `-D` is joined to the name.
+        let is_used = |it: &[&str]| match *it {
+            ["define", name, "("] | ["-", name, "("] | ["D", name, "("] => {
+                is_called(name) || name.strip_prefix('D').is_some_and(is_called)
+            }
+            _ => false,
+        };
+        reach.is_only_loaded = reach.is_only_loaded && !macros.windows(3).any(is_used);
+        reach
     }
 }
 

@@ -146,7 +146,7 @@ fn enqueue_unknown(call: &mut Call) {
 }
 
 fn unwatched() {
-    crate::order::doubt();
+    crate::order::miss_command();
     ledger::enter(gputap_ledger::Command::Unseen, &[]);
     coverage::add_unseen_launch();
     gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {

@@ -27,6 +27,7 @@ mod headers;
 mod holds;
 mod image;
 mod kernel;
+mod kernel_reach;
 mod kernel_text;
 mod launch;
 mod layer;
@@ -100,6 +101,9 @@ fn hook(row: &Function) -> Option<Hook> {
         "clGetEventProfilingInfo" => get_profiling_info,
         "clReleaseEvent" if crate::order::checks_order() => events::release,
         "clSetKernelArg" | "clSetKernelArgSVMPointer" if crate::order::checks_order() => order::setters::set,
+        "clSetMemObjectDestructorCallback" | "clSetContextDestructorCallback" if crate::order::is_on() => {
+            order::destructors::set_callback
+        }
         "clCreateKernel" => kernel::create,
         "clCreateKernelsInProgram" => kernel::create_all,
         "clCloneKernel" => kernel::clone,
@@ -121,7 +125,7 @@ fn hook(row: &Function) -> Option<Hook> {
         // Its wait list and its event are not known.
         name if name.starts_with("clEnqueue") && crate::order::is_on() => |call| {
             call.forward();
-            crate::order::doubt();
+            crate::order::miss_command();
         },
         _ if creates(Kind::Mem) => crossings::create,
         _ if creates(Kind::Queue) => timing::create_queue,

@@ -80,7 +80,7 @@ pub fn enqueue(call: &mut Call) {
             Some(command) => command.conclude(call, blocks),
             None => {
                 Queue::find(queue).unwrap_or_else(|| Queue::learn(queue));
-                order::doubt();
+                order::miss_command();
             }
         }
     }
@@ -195,7 +195,7 @@ fn track(call: &Call, written: &[Access], is_held: bool) {
 pub fn enqueue_command_buffer(call: &mut Call) {
     if call.forward() && watches_memory() {
         ledger::enter(Entered::Unseen, &[]);
-        order::doubt();
+        order::miss_command();
         coverage::add_unseen_launch();
         gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
             "kernels in OpenCL command buffers are not dumped or checked".into()

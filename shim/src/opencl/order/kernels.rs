@@ -1,22 +1,24 @@
 //! Enters a launch.
 
+use super::shares::Shares;
 use super::{enter, mappings, setters, usage};
 use crate::call::Call;
 use crate::opencl::arguments::{self, Arguments};
 use crate::opencl::command::Command;
-use crate::opencl::kernel::{Kernel, Value};
-use crate::opencl::layouts;
+use crate::opencl::kernel::Kernel;
+use crate::opencl::kernel_reach::Reach;
 use crate::opencl::memory::Form;
-use crate::order::{self, Caller, Deed, Entered, Extent, Operand, Parameter, Purpose, Remedy, Work};
+use crate::opencl::signature;
+use crate::order::{self, Caller, Deed, Entered, Operand, Parameter, Purpose, Remedy};
 use crate::origin::Origin;
 use opencl_sys::*;
 
 /// A launch that is in scope, until the driver has taken it.
 pub struct Launch {
     pub entered: Entered,
-    threads: u64,
+    sizes: Vec<u64>,
     changes: Vec<(usize, u64)>,
-    replaced: Vec<(u32, Origin)>,
+    replaced: setters::Replaced,
 }
 
 /// `sizes` are the global size and offset.
@@ -28,10 +30,8 @@ pub fn begin(
     sizes: [&[u64]; 2],
     origin: Origin,
 ) -> Launch {
-    let threads = sizes[0].iter().copied().fold(1, u64::saturating_mul);
-    let integers = integers(kernel, arguments);
-    let work = Work { threads, has_offset: sizes[1].iter().any(|&offset| offset != 0), integers: &integers };
-    let operands = arguments.operands.iter().map(|it| operand(it, arguments, &work)).collect();
+    let shares = Shares::of(kernel, arguments, sizes);
+    let operands = arguments.operands.iter().map(|it| operand(it, arguments, &shares)).collect();
     let caller = Caller {
         kernel: Some(kernel.names),
         may_signal: (!arguments.signature.is_empty())
@@ -45,8 +45,9 @@ pub fn begin(
     if signals_host {
         order::doubt();
     }
-    let changes = mappings::meet(&entered, arguments.operands.iter().map(|operand| &operand.region), true);
-    Launch { entered, threads, changes, replaced: setters::take_replaced(kernel.handle) }
+    let regions = arguments.operands.iter().map(|it| (&it.region, is_input(it, arguments)));
+    let changes = mappings::meet(&entered, regions, true);
+    Launch { entered, sizes: sizes[0].to_vec(), changes, replaced: setters::take_replaced(kernel.handle) }
 }
 
 impl Launch {
@@ -55,41 +56,22 @@ impl Launch {
         mappings::report_changes(&self.entered, &self.changes);
         setters::report(kernel.handle, &self.entered.party, &self.replaced);
         if order::checks_usage() {
-            usage::check(&self.entered, kernel, arguments, self.threads, device);
+            usage::check(&self.entered, kernel, arguments, &Shares::of(kernel, arguments, [&self.sizes, &[]]), device);
         }
     }
 }
 
-/// The scalars that are integers, or may be.
-fn integers(kernel: &Kernel, arguments: &Arguments) -> Vec<u64> {
-    let mut integers = Vec::new();
-    for (index, value) in kernel.values.iter().enumerate() {
-        let declared = arguments.signature.get(index).and_then(|parameter| layouts::built_in(&parameter.type_name));
-        let is_memory =
-            arguments.operands.iter().any(|it| it.buffer.arg as usize == index && it.buffer.arg_offset.is_none());
-        if let Value::Bytes(bytes) = value
-            && !is_memory
-            && declared.is_none_or(|element| !element.number.is_float())
-        {
-            let size = declared.map_or(if bytes.len() == 8 { 8 } else { 4 }, |element| element.number.size());
-            integers.extend(bytes.chunks(size).map(order::scalars::unsigned));
-        }
-    }
-    integers
+fn declared<'a>(given: &arguments::Operand, arguments: &'a Arguments) -> Option<&'a signature::Parameter> {
+    arguments.signature.get(given.buffer.arg as usize).filter(|_| given.buffer.arg_offset.is_none())
 }
 
-fn operand(given: &arguments::Operand, arguments: &Arguments, work: &Work) -> Operand {
-    let (buffer, memory) = (&given.buffer, &given.region.memory);
-    let declared = arguments.signature.get(buffer.arg as usize).filter(|_| buffer.arg_offset.is_none());
-    let deed = match () {
-        () if buffer.read_only => Deed::Reads,
-        () if declared.is_some_and(|parameter| parameter.is_write_only) => Deed::Writes,
-        () => Deed::MayWrite,
-    };
-    let mut operand = enter::operand(&given.region, deed);
-    if declared.is_some_and(|parameter| parameter.usage.is_unused) {
-        operand.bytes.end = operand.bytes.start;
-    }
+/// Whether the kernel may read what was there before.
+fn is_input(given: &arguments::Operand, arguments: &Arguments) -> bool {
+    !declared(given, arguments).is_some_and(|it| it.is_write_only || it.usage.reach.is_only_stored)
+}
+
+fn operand(given: &arguments::Operand, arguments: &Arguments, shares: &Shares) -> Operand {
+    let (buffer, memory, declared) = (&given.buffer, &given.region.memory, declared(given, arguments));
     let element_bytes = match (&memory.form, buffer.element, &buffer.structure) {
         (Form::Image { pixel, .. }, ..) => *pixel,
         (_, Some(element), _) => element.size() as u64,
@@ -97,17 +79,40 @@ fn operand(given: &arguments::Operand, arguments: &Arguments, work: &Work) -> Op
         _ => 4,
     };
     let is_argument = (buffer.arg as usize) < arguments.args.len();
+    // A pointer in a struct, or one that is only listed for the kernel, is often not followed.
+    let unknown = Reach { is_conditional: !is_argument || buffer.arg_offset.is_some(), ..Reach::default() };
+    let reach = declared.map_or(&unknown, |parameter| &parameter.usage.reach);
+    let share = shares.share(reach, given.region.bytes / element_bytes.max(1));
+    let is_stored = |it: &signature::Parameter| {
+        (it.is_write_only && !share.may_be_skipped) || (share.is_stored && !it.usage.has_atomics)
+    };
+    let deed = match () {
+        () if buffer.read_only || reach.is_only_loaded => Deed::Reads,
+        () if declared.is_some_and(is_stored) => Deed::Writes,
+        () => Deed::MayWrite,
+    };
+    let mut operand = enter::operand(&given.region, deed);
+    if declared.is_some_and(|parameter| parameter.usage.is_unused) {
+        operand.bytes.end = operand.bytes.start;
+    }
     let is_written_otherwise =
         arguments.operands.iter().any(|it| !it.buffer.read_only && it.region.memory.contents.life.0 == operand.memory);
-    let host_may_write = memory.lent.is_some() || memory.flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0;
+    let host_may_write = || {
+        memory.lent.is_some() || memory.flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0 || mappings::may_write(operand.memory)
+    };
     let purpose = match () {
-        () if !order::checks_usage() || !buffer.read_only || is_written_otherwise => Purpose::Use,
+        () if !order::checks_usage() || !buffer.read_only || is_written_otherwise || reach.is_only_loaded => {
+            Purpose::Use
+        }
+        // The text can prove that a change is the kernel's.
+        () if host_may_write() && !share.is_stored => Purpose::Use,
         () if memory.flags & CL_MEM_READ_ONLY != 0 && given.is_writable => Purpose::ReadOnly,
-        () if !given.is_writable && !host_may_write && memory.image().is_none() => Purpose::Constant,
+        () if !given.is_writable && memory.image().is_none() => Purpose::Constant,
         () => Purpose::Use,
     };
     Operand {
-        extent: if is_argument { work.extent(given.region.bytes / element_bytes.max(1)) } else { Extent::SOME },
+        extent: share.extent,
+        may_be_skipped: share.may_be_skipped,
         purpose,
         parameter: Some(Parameter { index: buffer.arg, offset: buffer.arg_offset, name: given.arg_name.clone() }),
         can_be_hashed: true,

@@ -20,6 +20,8 @@ pub struct Mapping {
     pub map: Tag,
     /// A command has used the memory meanwhile.
     was_used: bool,
+    /// The map waits for something that we do not model, so later commands may run before it.
+    is_gated: bool,
 }
 
 static OPEN: PerProcess<Lock<VecDeque<Mapping>>> = PerProcess::new();
@@ -30,14 +32,20 @@ impl Mapping {
     }
 }
 
-pub fn open(region: Region, address: u64, map: Tag) {
-    let mapping = Mapping { on_host: address..address.saturating_add(region.bytes), region, map, was_used: false };
+pub fn open(region: Region, address: u64, map: &Entered) {
+    let (on_host, is_gated) = (address..address.saturating_add(region.bytes), map.point.is_gated());
+    let mapping = Mapping { on_host, region, map: map.tag(0), was_used: false, is_gated };
     if mapping.may_write() {
         host::count_mapping(mapping.on_host.clone(), 1);
     }
     let mut open = OPEN.lock();
     let _forgotten = (open.len() == MOST_MAPPINGS).then(|| open.pop_front());
     open.push_back(mapping);
+}
+
+/// Whether the program has a mapping through which it may write this memory.
+pub fn may_write(memory: gputap_ledger::Memory) -> bool {
+    OPEN.lock().iter().any(|it| it.may_write() && it.map.operand().memory == memory)
 }
 
 /// The latest mapping of this memory at this address.
@@ -48,18 +56,22 @@ pub fn close(memory: Name, address: u64) -> Option<Mapping> {
 }
 
 /// Holds a command against the mappings, and against what the program has done to the storage that it has lent.
-/// `regions` has each operand's. Returns the operands that the program has changed, with the first offsets.
-pub fn meet<'a>(entered: &Entered, regions: impl Iterator<Item = &'a Region>, is_kernel: bool) -> Vec<(usize, u64)> {
+/// `regions` has each operand's, and whether the command may read that. Returns the operands that the program has changed, with the first offsets.
+pub fn meet<'a>(
+    entered: &Entered,
+    regions: impl Iterator<Item = (&'a Region, bool)>,
+    is_kernel: bool,
+) -> Vec<(usize, u64)> {
     // A rectangle or a kernel meets one mapping as it meets the next, so the latest few speak for all.
     for mapping in OPEN.lock().iter_mut().rev().filter(|it| entered.uses(it.map.operand().memory)).take(8) {
-        mapping.was_used |= entered.meet_mapping(&mapping.map);
+        mapping.was_used |= entered.meet_mapping(&mapping.map, mapping.is_gated);
     }
     let mut changes = Vec::new();
-    for (at, (region, operand)) in
+    for (at, ((region, is_input), operand)) in
         regions.zip(&entered.party.operands).enumerate().filter(|(_, it)| !it.1.bytes.is_empty())
     {
         let Some((owner, address)) = region.memory.lent else { continue };
-        let is_read = operand.deed != Deed::Writes && region.memory.flags & opencl_sys::CL_MEM_WRITE_ONLY == 0;
+        let is_read = is_input && !operand.may_be_skipped && region.memory.flags & opencl_sys::CL_MEM_WRITE_ONLY == 0;
         let reached = address + region.offset..(address + region.offset).saturating_add(region.bytes);
         changes
             .extend(is_read.then(|| host::find_change_of_loan(owner, &reached)).flatten().map(|offset| (at, offset)));

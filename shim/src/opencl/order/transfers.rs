@@ -23,20 +23,19 @@ pub struct Transfer {
 struct Side {
     region: Region,
     deed: Deed,
-    /// It takes all bytes of the region, and not only some rows.
-    is_whole: bool,
+    extent: Extent,
 }
 
 /// `verb` is the function's name without `clEnqueue`, and `freed` what it frees.
 pub fn begin(call: &Call, verb: &str, command: &mut Command, blocks: bool, freed: &[Region]) -> Option<Transfer> {
-    let runs_host_code = verb == "NativeKernel";
+    let runs_host_code = verb == "NativeKernel" || call.named("pfn_free_func").is_some_and(|function| function != 0);
     command.step.is_gate = runs_host_code || verb.starts_with("WaitSemaphores") || verb.starts_with("Acquire");
     let closed = unmapped(call, verb).and_then(|(memory, address)| mappings::close(memory, address));
     let sides = match &closed {
         Some(mapping) => Vec::from_iter(mapping.may_write().then(|| Side {
             region: mapping.region.clone(),
             deed: Deed::Writes,
-            is_whole: mapping.map.operand().extent == Extent::Whole,
+            extent: mapping.map.operand().extent,
         })),
         None => sides(call, verb),
     };
@@ -52,8 +51,19 @@ pub fn begin(call: &Call, verb: &str, command: &mut Command, blocks: bool, freed
             Some(enter::enter(command, caller, operands))
         }
     };
-    if runs_host_code || verb.starts_with("SignalSemaphores") || verb.starts_with("Release") {
+    if verb.starts_with("SignalSemaphores") {
         order::doubt();
+    } else if runs_host_code || verb.starts_with("Release") {
+        order::miss_command();
+    }
+    if let Some(point) = command.point.filter(|_| verb == "MigrateMemObjects") {
+        // That may bring the program's memory up to date.
+        for memory in call.list(&["num_mem_objects"]).into_iter().flat_map(|it| call.items(it)).filter_map(Memory::live)
+        {
+            if let Some((_, address)) = memory.lent {
+                host::will_be_written(address..address + memory.size, point, None);
+            }
+        }
     }
     if let Some((mapping, point)) = closed.as_ref().zip(command.point) {
         host::will_be_written(mapping.on_host.clone(), point, None);
@@ -63,7 +73,7 @@ pub fn begin(call: &Call, verb: &str, command: &mut Command, blocks: bool, freed
     let is_mapping = verb.contains("Map") || verb.contains("Unmap");
     let changes = match is_mapping {
         true => Vec::new(),
-        false => mappings::meet(&entered, sides.iter().map(|side| &side.region), false),
+        false => mappings::meet(&entered, sides.iter().map(|side| (&side.region, side.deed == Deed::Reads)), false),
     };
     if let Some((range, is_read_back)) = on_host(call, verb).filter(|_| !sides.is_empty()) {
         match is_read_back {
@@ -86,7 +96,7 @@ impl Transfer {
             host::will_be_written(address..address.saturating_add(region.bytes), entered.point, None);
             // The host and kernels may share fine-grained memory at any time.
             if region.memory.flags & CL_MEM_SVM_FINE_GRAIN_BUFFER == 0 {
-                mappings::open(region, address, entered.tag(0));
+                mappings::open(region, address, &entered);
             }
         }
     }
@@ -94,10 +104,7 @@ impl Transfer {
 
 impl Side {
     fn operand(&self) -> Operand {
-        Operand {
-            extent: if self.is_whole { Extent::Whole } else { Extent::SOME },
-            ..enter::operand(&self.region, self.deed)
-        }
+        Operand { extent: self.extent, ..enter::operand(&self.region, self.deed) }
     }
 }
 
@@ -114,16 +121,17 @@ fn sides(call: &Call, verb: &str) -> Vec<Side> {
     use Deed::{Reads, Writes};
     let arg = |name: &str| call.arg(name);
     let line = |name, offset, bytes, deed| {
-        Some(Side { region: Region { memory: Memory::live(arg(name))?, offset, bytes }, deed, is_whole: true })
+        Some(Side { region: Region { memory: Memory::live(arg(name))?, offset, bytes }, deed, extent: Extent::Whole })
     };
     let svm = |name, deed| {
-        Some(Side { region: Region { bytes: arg("size"), ..Region::at(arg(name))? }, deed, is_whole: true })
+        Some(Side { region: Region { bytes: arg("size"), ..Region::at(arg(name))? }, deed, extent: Extent::Whole })
     };
     let rows = |name, side, deed| {
         let rows = Rectangle::of(call, side)?;
         let span = rows.span()?;
         let bytes = span.end - span.start;
-        Some(Side { is_whole: bytes == rows.bytes(), ..line(name, span.start, bytes, deed)? })
+        let extent = if bytes == rows.bytes() { Extent::Whole } else { Extent::Ends };
+        Some(Side { extent, ..line(name, span.start, bytes, deed)? })
     };
     let image_bytes = |name| {
         let Form::Image { pixel, .. } = Memory::live(arg(name))?.form else { return None };
@@ -131,7 +139,8 @@ fn sides(call: &Call, verb: &str) -> Vec<Side> {
     };
     let image = |name, deed| {
         let region = Region::whole(Memory::live(arg(name))?);
-        Some(Side { is_whole: image_bytes(name)? == region.bytes, region, deed })
+        let extent = if image_bytes(name)? == region.bytes { Extent::Whole } else { Extent::SOME };
+        Some(Side { extent, region, deed })
     };
     let mapping = |flags| if arg(flags) == CL_MAP_READ { Reads } else { Writes };
     let both = match verb {

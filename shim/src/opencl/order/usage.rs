@@ -1,5 +1,6 @@
 //! The arguments that a forgiving driver lets pass.
 
+use super::shares::Shares;
 use crate::opencl::arguments::{Arguments, Operand};
 use crate::opencl::driver::ask;
 use crate::opencl::kernel::{Kernel, Value};
@@ -14,8 +15,8 @@ use gputap_format::index::ArgValue;
 use gputap_specs::Kind;
 use opencl_sys::*;
 
-/// For an accepted launch with this many work-items.
-pub fn check(entered: &Entered, kernel: &Kernel, arguments: &Arguments, threads: u64, device: u64) {
+/// For an accepted launch.
+pub fn check(entered: &Entered, kernel: &Kernel, arguments: &Arguments, shares: &Shares, device: u64) {
     let party = &*entered.party;
     let has_floats =
         arguments.operands.iter().any(|it| it.buffer.element.is_some_and(|element| element.number.is_float()));
@@ -38,7 +39,8 @@ pub fn check(entered: &Entered, kernel: &Kernel, arguments: &Arguments, threads:
             (Value::Bytes(bytes), ArgValue::Bytes { .. }) => {
                 match declared.map(|it| (it, layouts::built_in(&it.type_name))) {
                     Some((_, Some(element))) => {
-                        for number in bytes.chunks(element.number.size()).take(element.used_lanes()) {
+                        // Programs leave the lanes that a kernel does not use unset, so only the first one tells.
+                        if let Some(number) = bytes.get(..element.number.size()) {
                             scalars::check(party, || parameter(None), element.number, number, has_floats);
                         }
                     }
@@ -56,7 +58,7 @@ pub fn check(entered: &Entered, kernel: &Kernel, arguments: &Arguments, threads:
     for operand in arguments.operands.iter().filter(|operand| operand.buffer.arg_offset.is_none()) {
         if let Some(declared) = arguments.signature.get(operand.buffer.arg as usize).filter(|it| !it.usage.is_unused) {
             let parameter = Parameter { index: operand.buffer.arg, offset: None, name: operand.arg_name.clone() };
-            check_size(party, &parameter, operand, declared, threads);
+            check_size(party, &parameter, operand, declared, shares);
             check_image(party, &parameter, operand, declared);
         }
     }
@@ -112,7 +114,14 @@ fn check_member(party: &Party, parameter: &Parameter, word: u64) {
 }
 
 /// A buffer of structs or vectors, which the host may lay out otherwise.
-fn check_size(party: &Party, parameter: &Parameter, operand: &Operand, declared: &signature::Parameter, threads: u64) {
+fn check_size(
+    party: &Party,
+    parameter: &Parameter,
+    operand: &Operand,
+    declared: &signature::Parameter,
+    shares: &Shares,
+) {
+    let threads = shares.threads();
     let (bytes, type_name) = (operand.region.bytes, declared.type_name.trim_end_matches(['*', ' ']));
     let (size, is_struct) = match &declared.pointee {
         Pointee::Structure(structure) => (u64::from(structure.bytes), true),
@@ -125,7 +134,10 @@ fn check_size(party: &Party, parameter: &Parameter, operand: &Operand, declared:
     // The host has an element for each work-item, and they are smaller than the device's.
     let host_size = Some(bytes / threads.max(1))
         .filter(|&each| threads > 1 && each * threads == bytes && (size / 4..size).contains(&each));
-    let is_packed_vector = !is_struct && host_size == Some(size / 4 * 3);
+    // A global size that is rounded up can give the same ratio by chance.
+    let is_packed_vector = !is_struct
+        && host_size == Some(size / 4 * 3)
+        && (!bytes.is_multiple_of(size) || shares.all_take_part(&declared.usage.reach));
     let is_cut_struct = is_struct && !bytes.is_multiple_of(size) && operand.region.offset == 0;
     if !is_packed_vector && !is_cut_struct {
         return;

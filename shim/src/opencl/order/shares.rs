@@ -1,0 +1,86 @@
+//! How much of an argument a launch takes, from its kernel's text, its sizes and its scalars.
+
+use crate::opencl::arguments::Arguments;
+use crate::opencl::kernel::{Kernel, Value};
+use crate::opencl::kernel_reach::Reach;
+use crate::opencl::layouts;
+use crate::order::{Extent, Work, scalars};
+
+pub struct Shares<'a> {
+    sizes: &'a [u64],
+    has_offset: bool,
+    /// The scalars that are integers, or may be.
+    integers: Vec<u64>,
+    /// The name of each one's parameter.
+    names: Vec<&'a str>,
+}
+
+pub struct Share {
+    pub extent: Extent,
+    pub may_be_skipped: bool,
+    /// The kernel's text proves that this launch writes it.
+    pub is_stored: bool,
+}
+
+impl<'a> Shares<'a> {
+    pub fn of(kernel: &Kernel, arguments: &'a Arguments, [sizes, offsets]: [&'a [u64]; 2]) -> Self {
+        let (mut integers, mut names) = (Vec::new(), Vec::new());
+        for (index, value) in kernel.values.iter().enumerate() {
+            let parameter = arguments.signature.get(index);
+            let declared = parameter.and_then(|parameter| layouts::built_in(&parameter.type_name));
+            let is_memory =
+                arguments.operands.iter().any(|it| it.buffer.arg as usize == index && it.buffer.arg_offset.is_none());
+            if let Value::Bytes(bytes) = value
+                && !is_memory
+                && declared.is_none_or(|element| !element.number.is_float())
+            {
+                let size = declared.map_or(if bytes.len() == 8 { 8 } else { 4 }, |element| element.number.size());
+                integers.extend(bytes.chunks(size).map(scalars::unsigned));
+                names.resize(integers.len(), parameter.map_or("", |parameter| &parameter.name));
+            }
+        }
+        Self { sizes, has_offset: offsets.iter().any(|&offset| offset != 0), integers, names }
+    }
+
+    pub fn threads(&self) -> u64 {
+        self.sizes.iter().copied().fold(1, u64::saturating_mul)
+    }
+
+    /// For an argument with this many elements.
+    pub fn share(&self, reach: &Reach, elements: u64) -> Share {
+        let work = Work { threads: self.threads(), has_offset: self.has_offset, integers: &self.integers };
+        let bounds = self.bounds(reach);
+        let is_zero = |name: &String| self.value(name) == Some(0);
+        let may_be_skipped = reach.is_conditional || reach.bounds.iter().chain(&reach.counts).any(is_zero);
+        let is_unbounded = bounds.as_ref().is_some_and(|bounds| {
+            bounds.iter().all(|bound| *bound >= elements || self.sizes.contains(bound))
+                || bounds.iter().copied().fold(1, u64::saturating_mul) == elements
+        });
+        let extent = match () {
+            () if may_be_skipped || bounds.is_none() || reach.is_selective => Extent::SOME,
+            () if !is_unbounded || (reach.has_no_loop && work.threads < elements) => work.part(),
+            () => work.extent(elements),
+        };
+        let extent = match extent {
+            Extent::Part { work: work @ 1.. } => Extent::Part { work: work ^ reach.shift },
+            extent => extent,
+        };
+        let has_work = work.threads > 0 && (reach.bounds.is_empty() || !self.has_offset);
+        Share { extent, may_be_skipped, is_stored: reach.is_stored && is_unbounded && has_work && !may_be_skipped }
+    }
+
+    /// Whether each work-item takes an element of the argument.
+    pub fn all_take_part(&self, reach: &Reach) -> bool {
+        let holds_all = |bound: &u64| *bound >= self.threads() || self.sizes.contains(bound);
+        !reach.is_selective && self.bounds(reach).is_some_and(|bounds| bounds.iter().all(holds_all))
+    }
+
+    /// `None` if any is no integer parameter.
+    fn bounds(&self, reach: &Reach) -> Option<Vec<u64>> {
+        reach.bounds.iter().map(|name| self.value(name)).collect()
+    }
+
+    fn value(&self, name: &str) -> Option<u64> {
+        Some(self.integers[self.names.iter().position(|&known| known == name)?])
+    }
+}
