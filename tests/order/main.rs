@@ -12,6 +12,7 @@ mod verdicts;
 
 use serde_json::{Value, json};
 use std::path::PathBuf;
+use std::process::Command;
 use support::{Finish, Output, Scratch};
 
 const CHECKS: [&str; 2] = ["--check", "order,usage"];
@@ -26,9 +27,15 @@ fn findings(scratch: &Scratch) -> Vec<Value> {
     all.into_iter().filter(|finding| finding["kind"] == "order" || finding["kind"] == "usage").collect()
 }
 
+fn command(scratch: &Scratch, name: &str, flags: &[&str]) -> Command {
+    let mut command = scratch.run(flags, program(name));
+    command.env("LD_PRELOAD", support::compile("tests/order/programs/no_system_svm.c", &["-shared", "-fPIC"]));
+    command
+}
+
 fn run(name: &str, arguments: [&str; 2], flags: &[&str]) -> (Scratch, Output) {
     let scratch = Scratch::new();
-    let output = scratch.run(flags, program(name)).args(arguments).succeeds();
+    let output = command(&scratch, name, flags).args(arguments).succeeds();
     (scratch, output)
 }
 

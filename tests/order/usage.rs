@@ -1,7 +1,7 @@
 //! Arguments that a forgiving driver lets pass.
 
 use crate::support::{Finish, Scratch, skip};
-use crate::{CHECKS, assert_says, fields, findings, is_steady, only_finding, program};
+use crate::{CHECKS, assert_says, command, fields, findings, is_steady, only_finding};
 use serde_json::json;
 
 #[test]
@@ -33,7 +33,7 @@ fn each_misuse_names_its_argument() {
 #[test]
 fn a_struct_must_not_point_to_the_hosts_memory() {
     let scratch = Scratch::new();
-    let twin = scratch.run(&CHECKS, program("usage")).args(["pointer_in_struct", "ok"]).finish();
+    let twin = command(&scratch, "usage", &CHECKS).args(["pointer_in_struct", "ok"]).finish();
     if twin.code() == Some(77) {
         return skip("this driver's compiler allows no pointer in a struct parameter");
     }

@@ -159,7 +159,11 @@ impl<'a> Definitions<'a> {
             let meaning = match name[..] {
                 ["struct", tag] => self.tags.get(tag),
                 [plain] => self.typedefs.get(plain),
-                _ => return name.contains(&"{") && name.contains(&"*"),
+                // Behind a bracket, a star multiplies.
+                _ => {
+                    let is_pointer = |member: &[&str]| member.iter().take_while(|&&it| it != "[").any(|&it| it == "*");
+                    return name.contains(&"{") && name.split(|token| [";", ","].contains(token)).any(is_pointer);
+                }
             };
             name = meaning.cloned().flatten().unwrap_or_default();
         }
