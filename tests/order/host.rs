@@ -5,7 +5,7 @@ use serde_json::json;
 
 #[test]
 fn twins_are_silent_and_other_options_change_no_answer() {
-    is_steady("host", 13, 13);
+    is_steady("host", 14, 14);
 }
 
 #[test]
@@ -17,6 +17,7 @@ fn memory_that_changes_too_early_is_found_at_its_first_byte() {
         ("destructor", write, 0, "before the program had waited"),
         ("lent_changed", launch, 12, "changed with no map"),
         ("lent_overwritten", launch, 12, "changed with no map"),
+        ("lent_on_shared_queue", launch, 4, "changed with no map"),
         ("lent_to_native_kernel", launch, 0, "changed with no map"),
     ];
     for (case, function, offset, text) in cases {

@@ -12,6 +12,7 @@ use crate::launch::{progress, watches_memory};
 use crate::order::{self, Point, Step};
 use crate::system::peek_bytes;
 use crate::track::names;
+use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use std::sync::Arc;
 
@@ -30,6 +31,10 @@ pub struct Command {
     pub tail_reads_host: bool,
     /// Its place in the order, if that is followed.
     pub point: Option<Point>,
+    /// The objects whose storage is the program's own memory, and that it may change.
+    pub loans: Vec<Name>,
+    /// The queue's entries before its own.
+    earlier_entries: u64,
     added_waits: Vec<Event>,
     wants_event: bool,
     timing: Option<timing::Begun>,
@@ -64,6 +69,8 @@ impl Command {
         drop(held);
         Some(Self {
             follows: follows_all.then(|| progress::latest(queue.name)).flatten(),
+            earlier_entries: queue.entries(),
+            loans: Vec::new(),
             event_place: call.parameter(&["event"]),
             queue,
             holds,
@@ -117,8 +124,16 @@ impl Command {
         if let Some(place) = self.event_place.filter(|&place| self.wants_event && call.get(place).is_null()) {
             call.replace(place, &raw mut own_event);
         }
+        if self.point.is_some() {
+            self.queue.count_entry();
+        }
         if !call.forward() {
             return false;
+        }
+        // The driver may have taken another thread's later wait first. That then says nothing of this command, which may
+        // write the program's memory after we have taken it for done.
+        if !self.loans.is_empty() && self.queue.entries() != self.earlier_entries + 1 {
+            self.loans.iter().copied().for_each(order::host::end_loan);
         }
         self.event = match self.programs_event(call).filter(|_| self.wants_event) {
             // SAFETY: the driver has just made it.

@@ -128,7 +128,11 @@ pub fn finish(call: &mut Call) {
     let queue = Queue::find(call.first());
     let open = queue.as_ref().and_then(|queue| Some((queue.name, progress::latest(queue.name)?)));
     let whole = Step { follows_all: true, ..Step::default() };
-    let end = queue.filter(|_| order::is_on()).map(|queue| order::pass(queue.for_order(), &[], whole));
+    let end = queue.filter(|_| order::is_on()).map(|queue| {
+        let end = order::pass(queue.for_order(), &[], whole);
+        queue.count_entry();
+        end
+    });
     if call.forward() {
         open.into_iter().for_each(|(queue, latest)| progress::finished(queue, 1..=latest));
         end.into_iter().for_each(|end| order::complete([end]));

@@ -89,7 +89,7 @@ impl Evidence {
             return T::default();
         };
         let (held, waits) = Default::default();
-        let queue = Queue { handle: own.handle, in_order: false, held, waits, ..*self.queue };
+        let queue = Queue { handle: own.handle, in_order: false, held, waits, entries: 0.into(), ..*self.queue };
         let mut chain = Chain::new(Arc::new(queue), Holds::default(), Vec::new());
         let result = work(&mut chain);
         worker::after(chain.lane, None, move |_| drop(own));

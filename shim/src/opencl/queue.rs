@@ -11,6 +11,7 @@ use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use opencl_sys::*;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 pub struct Queue {
     pub handle: u64,
@@ -21,6 +22,8 @@ pub struct Queue {
     pub in_order: bool,
     pub held: Lock<Held>,
     pub waits: Waits,
+    /// How many commands and waits the `order` check has entered on it.
+    pub entries: AtomicU64,
 }
 
 /// The user events that the queue's commands wait for.
@@ -46,6 +49,15 @@ impl Queue {
 
     pub fn names_in(context: u64) -> Vec<Name> {
         QUEUES.all().filter(|queue| queue.context == context).map(|queue| queue.name).collect()
+    }
+
+    pub fn entries(&self) -> u64 {
+        self.entries.load(SeqCst)
+    }
+
+    /// Call it between entering a command or wait in the order and passing that to the driver.
+    pub fn count_entry(&self) {
+        self.entries.fetch_add(1, SeqCst);
     }
 
     pub fn for_order(&self) -> order::Queue {
@@ -75,6 +87,7 @@ impl Queue {
             in_order: number(CL_QUEUE_PROPERTIES) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
             held: Lock::default(),
             waits: Waits::default(),
+            entries: AtomicU64::new(0),
         };
         super::devices::note(queue.device);
         QUEUES.insert(handle, queue)

@@ -4,6 +4,7 @@
 
 static const char *source = SOURCE(
     kernel void fill(global int *v) { v[get_global_id(0)] = 7; }
+    kernel void bump(global int *v) { v[get_global_id(0)] += 1; }
     kernel void copy(global const int *in, global int *out) { int i = get_global_id(0); out[i] = in[i]; });
 
 #define FILL(queue, v, after) launch(queue, KERNEL("fill", MEM(v)), N, after)
@@ -126,6 +127,26 @@ static void lent_to_native_kernel(void) {
     COPY(one, v);
 }
 
+static void *bump_often(void *memory) {
+    cl_kernel kernel = KERNEL("bump", MEM(lend(memory)));
+    for (int round = 0; round < 300; round++) {
+        launch(one, kernel, N, NULL);
+        CHECK(clFinish(one));
+    }
+    return NULL;
+}
+
+/* The driver may take one thread's wait before another's launch that began earlier. */
+static void lent_on_shared_queue(void) {
+    pthread_t threads[4];
+    for (int at = 0; at < 4; at++) pthread_create(&threads[at], NULL, bump_often, new_page());
+    for (int at = 0; at < 4; at++) pthread_join(threads[at], NULL);
+    int *memory = new_page();
+    cl_mem v = lend(memory);
+    memory[1] = -bug;
+    COPY(one, v);
+}
+
 static void *set_argument(void *kernel) {
     CHECK(clSetKernelArg(kernel, 0, sizeof(cl_mem), &(cl_mem){zeros()}));
     return NULL;
@@ -171,4 +192,5 @@ static void taking_turns(void) {
 
 MAIN(source, CASE(source_changed), CASE(source_freed), CASE(destructor), CASE(late_wait), CASE(still_mapped),
      CASE(mapped_for_writing), CASE(held_while_mapped), CASE(lent_changed), CASE(lent_overwritten),
-     CASE(lent_to_native_kernel), CASE(replaced_argument), CASE(taking_turns), CASE(never_awaited))
+     CASE(lent_to_native_kernel), CASE(lent_on_shared_queue),
+     CASE(replaced_argument), CASE(taking_turns), CASE(never_awaited))

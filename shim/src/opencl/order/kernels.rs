@@ -46,6 +46,7 @@ pub fn begin(
         order::doubt();
     }
     let regions = arguments.operands.iter().map(|it| (&it.region, is_input(it, arguments)));
+    command.loans.extend(arguments.written().filter_map(|region| Some(region.memory.lent?.0)));
     let changes = mappings::meet(&entered, regions, true);
     Launch { entered, sizes: sizes[0].to_vec(), changes, replaced: setters::take_replaced(kernel.handle) }
 }

@@ -70,6 +70,7 @@ pub fn begin(call: &Call, verb: &str, command: &mut Command, blocks: bool, freed
         host::count_mapping(mapping.on_host.clone(), -i32::from(mapping.may_write()));
     }
     let entered = entered?;
+    command.loans.extend(sides.iter().filter_map(|side| Some(side.region.memory.lent?.0)));
     let is_mapping = verb.contains("Map") || verb.contains("Unmap");
     let changes = match is_mapping {
         true => Vec::new(),
