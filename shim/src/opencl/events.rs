@@ -14,7 +14,7 @@ use crate::system::{HandleMap, Lock, PerProcess, Unwinding};
 use crate::track::names;
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
-use opencl_sys::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS};
+use opencl_sys::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ops::RangeInclusive;
@@ -129,7 +129,11 @@ pub fn finish(call: &mut Call) {
     let queue = Queue::find(call.first());
     let open = queue.as_ref().and_then(|queue| Some((queue.name, progress::latest(queue.name)?)));
     let whole = Step { follows_all: true, ..Step::default() };
-    let end = queue.filter(|_| order::is_on()).map(|queue| order::pass(queue.for_order(), &[], whole));
+    let end = queue.filter(|_| order::is_on()).map(|queue| {
+        let end = order::pass(queue.for_order(), &[], whole);
+        queue.count_entry();
+        end
+    });
     if call.forward() {
         open.into_iter().for_each(|(queue, latest)| progress::finished(queue, 1..=latest));
         end.into_iter().for_each(|end| order::complete([end]));
@@ -142,6 +146,8 @@ pub fn wait_for_events(call: &mut Call) {
     if call.forward() && !event_list.is_null() {
         // SAFETY: the driver has just read this list.
         completed(unsafe { std::slice::from_raw_parts(event_list, num_events as usize) });
+    } else if call.code == CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST {
+        note_failed();
     }
     settle();
 }
@@ -149,10 +155,24 @@ pub fn wait_for_events(call: &mut Call) {
 pub fn get_info(call: &mut Call) {
     let args::clGetEventInfo { event, param_name, param_value, .. } = call.args();
     let asks_status = param_name == CL_EVENT_COMMAND_EXECUTION_STATUS && param_value != 0;
+    if !call.forward() || !asks_status {
+        return;
+    }
     // SAFETY: the driver has just written the status there.
-    if call.forward() && asks_status && unsafe { (param_value as *const i32).read_unaligned() } == CL_COMPLETE {
-        completed(&[event]);
-        settle();
+    match unsafe { (param_value as *const i32).read_unaligned() } {
+        CL_COMPLETE => {
+            completed(&[event]);
+            settle();
+        }
+        ..CL_COMPLETE => note_failed(),
+        _ => {}
+    }
+}
+
+/// The program has learnt that some command has failed, and may take any other for ended too.
+fn note_failed() {
+    if order::is_on() {
+        order::doubt();
     }
 }
 

@@ -6,6 +6,7 @@ use super::race::{Conflict, Race};
 use super::undecided;
 use crate::guard::guarded;
 use crate::system::{Lock, PerProcess};
+use gputap_format::status::Counter;
 use gputap_ledger::order::{Deed, Overlap, Relation, Rival};
 use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -43,7 +44,7 @@ impl Pair {
         for (looked_at, rival) in [(one, other), (other, one)] {
             let is_disturbed = match rival.operand().deed {
                 Deed::Reads => false,
-                Deed::MayWrite => earlier.overlap == Overlap::Unknown,
+                Deed::MayWrite => earlier.overlap == Overlap::Unknown || looked_at.operand().may_be_skipped,
                 Deed::Writes => true,
             };
             looked_at.evidence().is_spoiled.fetch_or(is_disturbed && conflict == Conflict::Unordered, Relaxed);
@@ -82,11 +83,13 @@ impl Pair {
         let both_write = writes.iter().all(|&writes| writes >= Writes::Sometimes);
         let may_be_atomic = |tag: &Tag| tag.operand().deed == Deed::MayWrite && tag.party.caller.may_signal.is_none();
         let is_shared_sum = both_write && may_be_atomic(one) && one.parameter_key() == other.parameter_key();
-        let may_be_unused = |side: usize| [one, other][side].operand().may_be_unused && writes[side] <= Writes::Unknown;
+        let is_followed = |tag: &Tag, writes| {
+            !tag.operand().may_be_skipped || (writes == Writes::Seen && !tag.evidence().is_spoiled.load(Relaxed))
+        };
         let doubt = match (if writes[0] > writes[1] { writes[0] } else { writes[1] }, self.earlier.overlap) {
             (Writes::No, _) => return Some(Verdict::Harmless),
             (Writes::Unknown, _) => return Some(Verdict::Undecided),
-            _ if may_be_unused(0) || may_be_unused(1) => return Some(Verdict::Undecided),
+            _ if !is_followed(one, writes[0]) || !is_followed(other, writes[1]) => return Some(Verdict::Undecided),
             (_, Overlap::Likely) if both_write => return Some(Verdict::Undecided),
             (_, Overlap::Likely) => Some("the launches have equal sizes, but each may take only a part of the memory"),
             (Writes::Sometimes, _) => Some("the kernel has not changed that argument in every launch"),
@@ -125,6 +128,7 @@ pub fn judge(new: Vec<Pair>) {
         }
     }
     let is_reporter = !pairs.decided.is_empty() && !std::mem::replace(&mut pairs.has_reporter, true);
+    undecided::note_open(Counter::OpenPairs, pairs.waiting.len());
     drop(pairs);
     undecided::add(left_out as u64);
     while let Some((pair, verdict)) = is_reporter.then(next_decided).flatten() {

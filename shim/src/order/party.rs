@@ -29,8 +29,8 @@ pub struct Operand {
     pub block: Option<u64>,
     /// Our own kernel may hash them.
     pub can_be_hashed: bool,
-    /// Nothing says that the kernel follows the pointer at all.
-    pub may_be_unused: bool,
+    /// The kernel may not follow the pointer at all, so only a write that was seen shows that it does.
+    pub may_be_skipped: bool,
 }
 
 #[derive(Clone)]
@@ -110,7 +110,7 @@ impl Operand {
     /// For a copy or a fill, which touches all of the bytes.
     pub fn new(memory: Memory, bytes: Range<u64>, deed: Deed, name: Name, start: u64) -> Self {
         let (extent, purpose) = (Extent::Whole, Purpose::Use);
-        let (parameter, tensor, block, can_be_hashed, may_be_unused) = Default::default();
+        let (parameter, tensor, block, can_be_hashed, may_be_skipped) = Default::default();
         Self {
             memory,
             bytes,
@@ -123,7 +123,7 @@ impl Operand {
             tensor,
             block,
             can_be_hashed,
-            may_be_unused,
+            may_be_skipped,
         }
     }
 
