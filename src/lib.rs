@@ -25,6 +25,7 @@ mod document;
 mod drivers;
 mod findings;
 mod launcher;
+mod memory;
 mod output;
 mod ranges;
 mod replay;

@@ -11,6 +11,7 @@ mod findings;
 mod frameworks;
 mod gaps;
 mod guard;
+mod holders;
 mod inherited;
 mod interpose;
 mod keep_last;

@@ -42,6 +42,7 @@ extern "C" fn conclude() {
         observe::coverage::conclude();
         last_finding = crate::order::conclude();
         last_finding = crate::track::leaks::conclude().or(last_finding.take());
+        crate::holders::conclude();
         findings::conclude();
         crate::record::journal::conclude();
     });

@@ -18,6 +18,7 @@ mod info;
 mod lib;
 mod log;
 mod man;
+mod memory;
 mod nan;
 mod pack;
 mod replay;
@@ -44,6 +45,7 @@ enum Command {
     Timeline(timeline::Args),
     Report(report::Args),
     Findings(findings::Args),
+    Memory(memory::Args),
     Dumps(dumps::Args),
     Show(show::Args),
     Export(export::Args),
@@ -69,6 +71,7 @@ impl Command {
             Command::Timeline(args) => timeline::run(args),
             Command::Report(args) => report::run(args),
             Command::Findings(args) => findings::run(args),
+            Command::Memory(args) => memory::run(args),
             Command::Dumps(args) => dumps::run(args),
             Command::Show(args) => show::run(args),
             Command::Export(args) => export::run(args),

@@ -113,9 +113,12 @@ impl Summary {
             lines.extend(self.about_settings());
             lines.extend(self.kinds().into_iter().chain(self.findings.expected_line()));
             lines.extend(cause::culprit(&self.findings).and_then(cause::line));
+            let shortages = crate::memory::closing_lines(&self.run);
+            let ran_out = !shortages.is_empty();
+            lines.extend(shortages);
             lines.extend(self.coverage().into_iter().chain(findings::undecided_line(&self.run)).chain(self.gaps()));
             lines.push(format!("recorded in {}", self.run.path.display()));
-            lines.push(format!("next: {}", self.next_commands(&buffers)));
+            lines.push(format!("next: {}", self.next_commands(&buffers, ran_out)));
         }
         lines.into_iter().map(|line| format!("{}{line}", self.rank)).collect()
     }
@@ -184,13 +187,17 @@ impl Summary {
         lines
     }
 
-    fn next_commands(&self, buffers: &Buffers) -> String {
+    fn next_commands(&self, buffers: &Buffers, ran_out: bool) -> String {
         let path = self.run.path.to_string_lossy();
         let run = shell_word(&if path.starts_with('-') { format!("./{path}") } else { path.into_owned() });
         if let Some(command) =
             cause::culprit(&self.findings).and_then(|found| cause::next_command(&self.run, found, &run))
         {
             return format!("`gputap {command}`");
+        }
+        // Where the program got over it, its other findings may matter more.
+        if ran_out && self.run.ending.as_ref().is_some_and(|ending| ending.exit_code != Some(0)) {
+            return format!("`gputap memory {run}`");
         }
         let timed = self.run.processes.iter().any(|process| process.info.settings.contains_key("GPUTAP_TIME"));
         let captured = self.run.processes.iter().find_map(|process| process.launches.captured().next());
@@ -201,6 +208,7 @@ impl Summary {
         let offers = [
             (has_nans, format!("nan {run}")),
             (has(FindingKind::Inf) && !has_nans, format!("nan {run} --inf")),
+            (ran_out, format!("memory {run}")),
             (!self.findings.found.is_empty(), format!("findings {run}")),
             (captured.is_some(), format!("replay {run} --launch {}", captured.unwrap_or(0))),
             (buffers.dumps + buffers.skipped > 0, format!("dumps {run}")),

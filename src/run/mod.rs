@@ -10,6 +10,7 @@ mod labels;
 mod launches;
 mod locate;
 mod measured;
+mod memory;
 mod pack;
 mod periods;
 mod process;

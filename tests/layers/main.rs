@@ -12,7 +12,7 @@ const LAYERS: &[&[&str]] = &[
     &["changes"],
     &["interpose", "frameworks"],
     &["call"],
-    &["pipeline", "order"],
+    &["pipeline", "order", "holders"],
     &["launch"],
     &["observe"],
     &["track"],

@@ -31,6 +31,8 @@ pub const PACKED_INDEX: &str = "index.jsonl.gz";
 pub const INCOMPLETE: &str = "incomplete";
 /// A [`crate::chains::Chains`], once a check has found a bad value.
 pub const CHAINS: &str = "chains.json";
+/// A [`crate::memory::Memory`], once the process has asked for device memory.
+pub const MEMORY: &str = "memory.json";
 pub const JOURNAL: &str = "journal";
 pub const DUMPS: &str = "dumps";
 pub const PROGRAMS: &str = "programs";

@@ -15,6 +15,7 @@ pub mod index;
 pub mod journal;
 pub mod layout;
 pub mod line;
+pub mod memory;
 pub mod processor;
 pub mod python;
 pub mod routine;

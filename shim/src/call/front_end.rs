@@ -12,6 +12,7 @@ pub struct FrontEnd {
     /// Hears of every failed call that is reported, repeats too.
     pub note_failure: fn(&Call),
     pub explain: fn(&Call) -> Explanation,
+    pub devices: crate::holders::Devices,
     /// The result of a call when no driver is loaded.
     pub no_driver_code: i32,
     /// What can be assumed of a function that we know only by name.

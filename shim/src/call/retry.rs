@@ -38,6 +38,13 @@ impl Tries {
     }
 }
 
+impl Call<'_> {
+    /// Whether it repeats an allocation of this thread that has just failed.
+    pub fn is_retry(&self) -> bool {
+        IS_WAITING.get() && WAITING.lock().get(&this_thread()).is_some_and(|tries| tries.is_continued_by(self))
+    }
+}
+
 /// Takes a failed allocation. Its finding is excused with `reason` if a retry succeeds.
 pub(super) fn await_retry(call: &Call, key: String, reason: &'static str) {
     let Some(bytes) = wanted_bytes(call) else { return };
@@ -69,6 +76,7 @@ fn settle(call: &Call) {
     IS_WAITING.set(false);
     let Some(tries) = waiting.remove(&this_thread()).filter(|tries| tries.is_continued_by(call)) else { return };
     drop(waiting);
+    crate::holders::recover(call.row().name);
     for (key, count) in &tries.failures {
         findings::excuse(key, *count, tries.reason);
     }

@@ -1,7 +1,7 @@
 //! Virtual memory: the ranges that a program reserves, what it maps there, and which devices it lets in.
 
 use super::access::Grant;
-use super::{args, in_flight, memory};
+use super::{args, holdings, in_flight, memory};
 use crate::call::Call;
 use crate::system::{Lock, PerProcess, peek};
 use crate::track::allocations::{self, Allocation, Space};
@@ -74,6 +74,7 @@ pub fn join_multicast(call: &mut Call) {
 /// `cuMemRelease`.
 pub fn release(call: &mut Call) {
     RANGES.lock().multicast_handles.remove(&call.arg("handle"));
+    holdings::release(call.arg("handle"));
 }
 
 pub fn map(call: &mut Call) {
@@ -88,6 +89,7 @@ pub fn map(call: &mut Call) {
     }
     ranges.mappings.insert(base, Mapping { handle, readers: Vec::new() });
     drop(ranges);
+    holdings::map(base, handle);
     memory::note(call, base, size, Space::Mapped, 0);
 }
 

@@ -4,7 +4,7 @@ use super::driver::{OwnCalls, ask, cuMemGetAddressRange_v2, current_context};
 use super::order::seat::{self, Seat};
 use super::order::{stale, streams, transfers};
 use super::streams::Stream;
-use super::{access, args, bounds, contexts, in_flight, uninit};
+use super::{access, args, bounds, contexts, holdings, in_flight, uninit};
 use crate::call::Call;
 use crate::frameworks::pools;
 use crate::gaps;
@@ -38,6 +38,7 @@ fn allocate_now(call: &mut Call, space: Space, size: impl FnOnce(&Call) -> u64) 
     }
     let base = output(call.first());
     if let Some(allocation) = note(call, base, size(call), space, contexts::owner_of_new(base)) {
+        holdings::enter(call, &allocation, None);
         if is_guarded {
             bounds::install(&allocation, None);
         }
@@ -71,6 +72,7 @@ pub fn allocate_in_stream(call: &mut Call) {
     // A stream's own pool is on its device. One that the program names may be anywhere.
     access::set_home(base, (call.row().base == "cuMemAllocAsync").then_some(stream.context.device));
     let Some(allocation) = note(call, base, call.arg("bytesize"), Space::Device, 0) else { return };
+    holdings::enter(call, &allocation, Some(stream.context.device));
     if seat::is_on() {
         transfers::enter_lifetime(call, &Seat::in_stream(&stream), &allocation, Purpose::Allocate).accepted(None);
     }
@@ -96,7 +98,7 @@ pub fn allocated_by_graph(call: &Call, base: u64, size: u64, device: i32) {
     // A graph can be told to free what its last launch left.
     freed_by_graph(call, base);
     access::set_home(base, Some(device));
-    allocations::insert(call, base, size, Space::Device, 0);
+    holdings::enter(call, &allocations::insert(call, base, size, Space::Device, 0), Some(device));
 }
 
 pub fn freed_by_graph(call: &Call, base: u64) {
@@ -217,6 +219,7 @@ pub fn forget(call: &Call, allocation: &Arc<Allocation>) {
         allocation.freed_by.get_or_init(|| (call.row().name, Origin::of(call)));
     }
     pools::forget(allocation);
+    holdings::leave(allocation);
     crate::observe::check::erase(gputap_ledger::Access::at(allocation.base, allocation.size));
     allocations::remove(allocation, call.row().name);
 }

@@ -19,6 +19,7 @@ mod fault;
 mod fills;
 mod functions;
 mod graph;
+mod holdings;
 mod in_flight;
 mod invocation;
 mod ipc;
@@ -58,8 +59,12 @@ use gputap_specs::{Function, Returns};
 pub static FRONT_END: FrontEnd = FrontEnd {
     hook,
     sequel: |_| None,
-    note_failure: explain::stream_capture::note_failure,
+    note_failure: |call| {
+        explain::stream_capture::note_failure(call);
+        holdings::note_failure(call);
+    },
     explain: explain::explain,
+    devices: holdings::DEVICES,
     no_driver_code: codes::NO_DEVICE,
     returns_without_row: Returns::Code,
 };
@@ -91,6 +96,8 @@ fn hook(row: &Function) -> Option<Hook> {
         "cuMemFreeAsync" => memory::free_in_stream,
         "cuMemAddressReserve" => mappings::reserve,
         "cuMemAddressFree" => mappings::free_reservation,
+        "cuMemCreate" => holdings::create,
+        "cuMemRetainAllocationHandle" => holdings::retain,
         "cuMemMap" => mappings::map,
         "cuMemUnmap" => mappings::unmap,
         "cuMemSetAccess" => mappings::set_access,

@@ -8,6 +8,7 @@ mod inductor;
 mod known;
 pub mod lines;
 pub mod nvtx;
+pub mod owners;
 mod pointee;
 pub mod pools;
 pub mod python;

@@ -1,12 +1,13 @@
-//! Learns from PyTorch where its tensors lie in its pools, by standing in for three functions of its C++ libraries.
+//! Learns from PyTorch where its tensors lie in its pools, by standing in for four functions of its C++ libraries.
 //!
 //! They are matched by mangled name, so a version with other signatures never reaches us, and we say so. These run in programs that make
 //! no GPU call too, and must not begin a session there.
 
 use super::torch::{self, Stored, element_type};
-use super::{attach, caller, dispatcher, pools, python};
+use super::{attach, caller, dispatcher, owners, pools, python};
 use crate::gaps;
 use crate::guard::guarded;
+use crate::holders;
 use crate::launch::watches_memory;
 use crate::linkage::objects;
 use crate::session;
@@ -50,6 +51,10 @@ macro_rules! symbol {
     (report_usage) => {
         "_ZN3c1027reportMemoryUsageToProfilerEPvlmmNS_6DeviceE"
     };
+    // `c10::reportOutOfMemoryToProfiler(long, size_t, size_t, c10::Device)`.
+    (report_shortage) => {
+        "_ZN3c1027reportOutOfMemoryToProfilerElmmNS_6DeviceE"
+    };
     // `at::detail::empty_generic(IntArrayRef, Allocator*, DispatchKeySet, ScalarType, std::optional<MemoryFormat>)`.
     (empty) => {
         "_ZN2at6detail13empty_genericEN3c108ArrayRefIlEEPNS1_9AllocatorENS1_14DispatchKeySetENS1_10ScalarTypeESt8optionalINS1_12MemoryFormatEE"
@@ -64,12 +69,32 @@ macro_rules! symbol {
     };
 }
 
-stand_in!(symbol!(report_usage), fn report_usage(base, size, allocated, reserved, device) |real| {
+/// The index in a `c10::Device`, if that is a CUDA device.
+fn cuda_index(device: u64) -> Option<u8> {
     const CUDA: u8 = 1;
+    let [device_type, index, ..] = device.to_le_bytes();
+    (device_type == CUDA).then_some(index)
+}
+
+stand_in!(symbol!(report_usage), fn report_usage(base, size, allocated, reserved, device) |real| {
     guarded(|| {
-        if device as u8 == CUDA && is_wanted() {
-            let _errno = KeptErrno::new();
+        let Some(index) = cuda_index(device) else { return };
+        let _errno = KeptErrno::new();
+        if holders::is_on() {
+            owners::note_torch_block(index, base, size as i64);
+        }
+        if is_wanted() {
             note_block(base, size as i64);
+        }
+    });
+    real()
+});
+
+stand_in!(symbol!(report_shortage), fn report_shortage(size, allocated, reserved, device) |real| {
+    guarded(|| {
+        if let Some(index) = cuda_index(device).filter(|_| holders::is_on()) {
+            let _errno = KeptErrno::new();
+            owners::note_torch_shortage(index, size);
         }
     });
     real()

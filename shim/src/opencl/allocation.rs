@@ -4,8 +4,9 @@ use super::contents::Contents;
 use super::driver::ask;
 use super::memory::{Form, Memory, OBJECTS, Region, SVM};
 use super::order::{enter, mappings};
-use super::{args, events, fresh, image, svm_guards};
+use super::{args, events, fresh, holdings, image, svm_guards};
 use crate::call::Call;
+use crate::holders;
 use crate::observe::check;
 use crate::order::host;
 use crate::track::allocations::{self, Space};
@@ -22,6 +23,7 @@ pub fn create(call: &mut Call) -> Option<Arc<Memory>> {
     fresh::poison_image(&memory);
     if memory.parent.is_none() {
         usage::allocated(memory.name, memory.size);
+        holdings::enter(call, &memory);
         // An image's rows may have other data between them.
         if let Some((_, address)) = memory.lent.filter(|_| memory.image().is_none()) {
             host::lend(address..address + memory.size, memory.name);
@@ -87,6 +89,7 @@ pub fn release(call: &mut Call) {
         && !names::find(Kind::Mem, memory.handle).is_some_and(|now| now.is_live() && now.name() == memory.name)
     {
         usage::freed(memory.name);
+        holders::release(memory.name);
         fresh::forget(&memory);
         if crate::order::is_on() {
             host::end_loan(memory.name);
@@ -124,6 +127,7 @@ pub fn allocate_svm(call: &mut Call) {
         repetition,
         leases,
     };
+    holdings::enter(call, &memory);
     SVM.insert(handle, memory);
 }
 
@@ -154,6 +158,7 @@ pub fn svm_at(address: u64) -> Option<Arc<Memory>> {
 pub fn forget_svm(address: u64, function: &'static str) {
     if let Some(allocation) = allocations::at(address).filter(|allocation| allocation.base == address) {
         svm_at(address).inspect(|memory| check::erase(memory.contents.life.whole()));
+        holders::release(allocation.name);
         allocations::remove(&allocation, function);
     }
 }

@@ -7,11 +7,14 @@ use gputap_format::index::Api;
 use opencl_sys::{CL_CONTEXT_DEVICES, CL_DEVICE_PARENT_DEVICE};
 
 /// Platforms do not list sub-devices, so one stands for the device that it is part of.
+pub fn whole(device: u64) -> u64 {
+    let parent = |&device: &u64| ask!(answer, clGetDeviceInfo(device, CL_DEVICE_PARENT_DEVICE)).filter(|&up| up != 0);
+    std::iter::successors(Some(device), parent).take(16).last().unwrap_or(device)
+}
+
 pub fn note(device: u64) {
     if devices::is_wanted() {
-        let parent =
-            |&device: &u64| ask!(answer, clGetDeviceInfo(device, CL_DEVICE_PARENT_DEVICE)).filter(|&up| up != 0);
-        devices::note(Api::OpenCl, std::iter::successors(Some(device), parent).take(16).last().unwrap_or(device));
+        devices::note(Api::OpenCl, whole(device));
     }
 }
 

@@ -25,6 +25,7 @@ mod fingerprint;
 mod flows;
 mod fresh;
 mod headers;
+mod holdings;
 mod holds;
 mod image;
 mod kernel;
@@ -69,8 +70,9 @@ use gputap_specs::{Api, Function, Kind, Lifetime, Returns, Scalar};
 pub static FRONT_END: FrontEnd = FrontEnd {
     hook,
     sequel,
-    note_failure: |_| {},
+    note_failure: holdings::note_failure,
     explain,
+    devices: holdings::DEVICES,
     no_driver_code: opencl_sys::CL_PLATFORM_NOT_FOUND_KHR,
     returns_without_row: Returns::Unknown,
 };

@@ -80,6 +80,13 @@ impl Library {
         library
     }
 
+    /// The Python package that it is installed with.
+    pub fn package(&self) -> Option<&str> {
+        let path = self.path.to_str()?;
+        let (_, inside) = path.rsplit_once("/site-packages/").or_else(|| path.rsplit_once("/dist-packages/"))?;
+        inside.split(['/', '.']).next()
+    }
+
     pub fn has_debug_info(&self) -> bool {
         self.debug_info().is_some()
     }

@@ -5,19 +5,24 @@ use crate::linkage;
 use crate::session::session;
 use crate::system::{Lock, PerProcess};
 use gputap_format::devices;
-use gputap_format::index::{Api, Event};
+use gputap_format::index::{Api, Device, Event};
 use std::collections::HashSet;
 
 static USED: PerProcess<Lock<HashSet<(Api, u64)>>> = PerProcess::new();
 
 /// In the order of their first use.
-static NAMES: PerProcess<Lock<Vec<(Api, u64, String)>>> = PerProcess::new();
+static NAMES: PerProcess<Lock<Vec<(Api, u64, Device)>>> = PerProcess::new();
 
 /// Without a call of the driver. For a sub-device, which is not listed, it is that of the first device in use.
 pub fn name(api: Api, device: u64) -> String {
     let names = NAMES.lock();
     let closest = names.iter().filter(|named| named.0 == api).min_by_key(|named| named.1 != device);
-    closest.map(|named| named.2.clone()).unwrap_or_default()
+    closest.map(|named| named.2.name.clone()).unwrap_or_default()
+}
+
+/// A device that has been noted.
+pub fn described(api: Api, device: u64) -> Option<Device> {
+    NAMES.lock().iter().find(|named| (named.0, named.1) == (api, device)).map(|named| named.2.clone())
 }
 
 /// Whether anyone wants to know which devices are used.
@@ -41,7 +46,7 @@ pub fn note(api: Api, device: u64) {
     else {
         return gaps::remark(|| format!("{} does not list a device that is in use", api.name()));
     };
-    NAMES.lock().push((api, device, found.device.name.clone()));
+    NAMES.lock().push((api, device, found.device.clone()));
     session.index(&[Event::Device(found.device.clone())]);
     if !session.settings.info {
         return;

@@ -90,6 +90,12 @@ CUresult cuDeviceTotalMem_v2(size_t *bytes, CUdevice device) {
     ANSWER(bytes, DEVICE_BYTES);
 }
 
+CUresult cuDeviceGetUuid_v2(char *uuid, CUdevice device) {
+    TRY(device_state(device));
+    memset(uuid, 1 + device, 16);
+    return CUDA_SUCCESS;
+}
+
 CUresult cuDeviceGetName(char *name, int size, CUdevice device) {
     TRY(device_state(device));
     snprintf(name, size, "Stand-in GPU");

@@ -9,7 +9,7 @@ use gputap_format::text::size;
 use gputap_specs::{Scalar, Shape};
 
 /// The size that an allocating call asks for.
-fn wanted(call: &Call) -> Option<u64> {
+pub fn wanted(call: &Call) -> Option<u64> {
     match call.row().base {
         "cuMemAllocPitch_v2" => Some(call.arg("WidthInBytes").saturating_mul(call.arg("Height"))),
         "cuMemCreate" => call.named("size"),
@@ -27,6 +27,9 @@ pub fn exhausted(call: &Call) -> Vec<String> {
     let device = ask(|(free, total): &mut (u64, u64)| unsafe { cuMemGetInfo_v2(free, total) });
     reasons.extend(device.map(|(free, total)| format!("the device has {} free of {}", size(free), size(total))));
     reasons.push(usage::summary());
+    if crate::cuda::holdings::short_device(call).is_some() {
+        reasons.extend(crate::holders::reasons());
+    }
     reasons
 }
 

@@ -8,6 +8,8 @@ mod memory;
 pub mod setup;
 pub mod stream_capture;
 
+pub use memory::wanted as wanted_bytes;
+
 use super::codes::*;
 use super::driver::{OwnCalls, current_context};
 use super::fault;

@@ -32,11 +32,11 @@ pub fn of(call: &Call) -> Vec<String> {
         _ => memory::explain(call),
     });
     reasons.extend(short_answer(call));
-    let is_short = matches!(call.code, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY)
-        || (call.code == CL_OUT_OF_RESOURCES && call.named("host_ptr").is_some())
-        || (call.code == CL_INVALID_BUFFER_SIZE && call.named("size").is_some_and(|size| size > 0));
-    if is_short {
+    if super::holdings::is_short(call) {
         reasons.push(usage::summary());
+    }
+    if super::holdings::short_context(call).is_some() {
+        reasons.extend(crate::holders::reasons());
     }
     reasons
 }

@@ -1,0 +1,69 @@
+//! Enters OpenCL's memory objects and SVM with their holders.
+
+use super::devices;
+use super::driver::ask;
+use super::memory::{Form, Memory};
+use crate::call::Call;
+use crate::frameworks::owners;
+use crate::holders::{self, Devices};
+use crate::track;
+use gputap_format::memory::{Device, Kind};
+use gputap_specs::Api;
+use opencl_sys::*;
+
+/// OpenCL has no way to ask how much is free.
+pub const DEVICES: Devices = Devices { api: Api::OpenCl, describe, room: |_| None };
+
+/// Stands for the devices of any context that has more than one.
+const SEVERAL: u64 = 0;
+
+fn describe(device: u64) -> Device {
+    let api = Api::OpenCl.into();
+    match track::devices::described(api, device) {
+        Some(found) => {
+            let (index, bytes) = (Some(found.index), Some(found.global_memory_bytes));
+            Device { api, index, name: found.name, uuid: None, bytes }
+        }
+        None => Device { api, ..Device::default() },
+    }
+}
+
+fn device_of(context: u64) -> u64 {
+    if let [device] = devices::of_context(context)[..] { devices::whole(device) } else { SEVERAL }
+}
+
+pub fn enter(call: &Call, memory: &Memory) {
+    if holders::is_on() {
+        let kind = if matches!(memory.form, Form::Svm) { Kind::Managed } else { Kind::Allocation };
+        let site = owners::site(call, kind, memory.size);
+        holders::hold(&DEVICES, device_of(memory.context), site, memory.size).keep_as(memory.name);
+    }
+}
+
+/// Whether a call has failed for lack of memory, or for asking more than the device ever gives.
+pub fn is_short(call: &Call) -> bool {
+    matches!(call.code, CL_MEM_OBJECT_ALLOCATION_FAILURE | CL_OUT_OF_HOST_MEMORY)
+        || (call.code == CL_OUT_OF_RESOURCES && call.named("host_ptr").is_some())
+        || (call.code == CL_INVALID_BUFFER_SIZE && call.named("size").is_some_and(|size| size > 0))
+}
+
+/// The context whose memory a failed call has lacked. Most drivers allocate at a buffer's first use in a queue.
+pub fn short_context(call: &Call) -> Option<u64> {
+    let is_live = |kind, handle: &u64| super::table::is_live(kind, *handle);
+    if !holders::is_on() || !is_short(call) {
+        None
+    } else if call.named("host_ptr").is_some() {
+        call.named("context").filter(|context| is_live(gputap_specs::Kind::Context, context))
+    } else {
+        let queue = call.named("command_queue").filter(|queue| is_live(gputap_specs::Kind::Queue, queue))?;
+        (call.code == CL_MEM_OBJECT_ALLOCATION_FAILURE).then_some(())?;
+        ask!(answer, clGetCommandQueueInfo(queue, CL_QUEUE_CONTEXT))
+    }
+}
+
+pub fn note_failure(call: &Call) {
+    if let Some(context) = short_context(call) {
+        let bytes = call.named("host_ptr").and(call.named("size"));
+        owners::note_shortage(call, device_of(context), bytes);
+    }
+}
