@@ -114,9 +114,10 @@ fn holders(run: &Run, view: &View) -> Table {
         let own = view.snapshot.holders.iter().filter(|holder| holder.site.owner == owner);
         let (cached, used): (Vec<_>, Vec<_>) = own.partition(|holder| holder.site.kind == Kind::Cached);
         let (shown, rest) = used.split_at(used.len().min(MOST_LINES));
-        let mut part = |bytes, text| table.row([size(bytes), String::new(), format!("  {text}")]);
+        let mut part =
+            |bytes, text: String| table.row([String::new(), String::new(), format!("  {} {text}", size(bytes))]);
         for Holder { site, bytes, count } in shown {
-            part(*bytes, format!("{}{}", counted(*count, site.kind.noun()), at_source(site)));
+            part(*bytes, format!("in {}{}", counted(*count, site.kind.noun()), at_source(site)));
         }
         if !rest.is_empty() {
             let bytes = rest.iter().fold(0u64, |sum, holder| sum.saturating_add(holder.bytes));

@@ -20,6 +20,7 @@ const READERS: [&str; 18] = [
     "values r",
     "values r --by step -o out/values.parquet",
     "nan r",
+    "memory r",
     "diff r GOOD",
     "diff GOOD r",
     "timeline r -o out/trace.json",

@@ -1,4 +1,4 @@
-"""Uses the stand-in driver as PyTorch and other libraries do. The argument names a case. Comments mark lines for the tests."""
+"""Allocates as PyTorch and other libraries do. The argument names a case. Comments mark lines for the tests."""
 
 import ctypes
 import os
@@ -89,7 +89,7 @@ def train(leak_from="1000", counts_steps=""):
         while step % 45 == 44 and log:
             torch.report_block(log.pop(), -512)
         if counts_steps:
-            ctypes.CDLL(counts_steps).gputap_step()
+            ctypes.CDLL(counts_steps).gputap_preload_step()
 
 
 def virtual():
@@ -119,7 +119,7 @@ def hold(gibs):
 
 
 def neighbours():
-    """Of two other processes, one is dead by the failure. Each stand-in has its own memory, so none takes from this one."""
+    """Of two other processes, one is dead by the failure. Each stand-in has its own memory."""
     others = [subprocess.Popen([sys.executable, __file__, "hold", gibs], stdout=subprocess.PIPE) for gibs in "12"]
     for other in others:
         other.stdout.readline()
