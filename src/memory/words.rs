@@ -21,7 +21,8 @@ pub fn tell(run: &Run, process: &Process, held: &Held, at: Option<At>) -> Docume
         Held::Nothing => document.line(format!("{title} has no allocation of device memory on record.")),
         Held::Peak(bytes) => {
             let body = document.section(format!("{title} held {} at its peak, on all devices together:", size(*bytes)));
-            body.line("it has no record of who held that: an older gputap has recorded it, or the file was lost");
+            body.line("it has no record of who held that");
+            body.line("an older gputap has recorded it, or its memory.json is lost or could not be written");
             body.line("record it again with `gputap run -- PROGRAM`");
         }
         Held::Accounts(accounts) => {

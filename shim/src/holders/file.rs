@@ -1,7 +1,6 @@
 //! Keeps the process's `memory.json` current, for a reader in another terminal or after a kill.
 
 use super::{accounts, neighbours, totals};
-use crate::gaps;
 use crate::observe::ticker;
 use crate::session::session;
 use crate::system::{Lock, PerProcess, now_ns, private_file, without_cancellation, without_write_signals};
@@ -96,17 +95,14 @@ impl Writer {
             let neighbours = |device: &_| neighbours::on(device, folder).unwrap_or_default();
             let accounts = accounts::all().into_iter().map(|account| account.describe(neighbours)).collect();
             let memory = Memory { start_ticks: neighbours::start_ticks(std::process::id()).unwrap_or(0), accounts };
-            private_file().truncate(true).open(&draft)?.write_all(&serde_json::to_vec(&memory)?)?;
+            let text = serde_json::to_vec(&memory)?;
+            private_file().truncate(true).open(&draft)?.write_all(&text)?;
             std::fs::rename(&draft, folder.join(layout::MEMORY))
         };
-        without_cancellation(|| {
-            if let Err(error) = without_write_signals(replace) {
-                // An older one could name the wrong holder.
-                let _ = [&draft, &folder.join(layout::MEMORY)].map(std::fs::remove_file);
-                gaps::remark(|| {
-                    format!("cannot write {}: {error}; `gputap memory` may lack the holders", layout::MEMORY)
-                });
-            }
-        });
+        if without_cancellation(|| without_write_signals(replace)).is_err() {
+            // An older one could name the wrong holder. A reader says that it is missing, and our thread tries again.
+            let _ = [&draft, &folder.join(layout::MEMORY)].map(std::fs::remove_file);
+            self.version = None;
+        }
     }
 }
