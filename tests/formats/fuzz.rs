@@ -10,7 +10,7 @@ use std::fs;
 use std::ops::Range;
 
 /// `GOOD` is the undamaged run, and `DUMP` a file of the damaged one.
-const READERS: [&str; 18] = [
+const READERS: [&str; 19] = [
     "log r --times",
     "log r --json",
     "dumps r --hashes",
