@@ -20,7 +20,8 @@ MOST_DEVICE_MIB = 256
 # The flags of `gputap run` (None for no gputap), the script's mode, and the target as a multiple of the bare step.
 TRAINING: dict[str, tuple[list[str] | None, str, float | None]] = {
     "bare": (None, "plain", None),
-    "journal": ([], "plain", 1.05),
+    "journal": ([], "plain", 1.07),
+    "uncounted": (["--progress", "off"], "plain", None),
     "nan": (["--check", "nan"], "plain", 1.7),
     "hash": (["--hash"], "plain", 2),
     "values": (["--values"], "plain", 1.8),

@@ -24,6 +24,7 @@ mod data;
 mod document;
 mod drivers;
 mod findings;
+mod gpu_core;
 mod launcher;
 mod output;
 mod ranges;

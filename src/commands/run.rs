@@ -2,7 +2,7 @@
 
 use super::FAILED;
 use crate::launcher::folder::{self, Claim, Refusal};
-use crate::launcher::{Environment, FailOn, SettingFlags, Summary, child, exact_extents, program};
+use crate::launcher::{Environment, FailOn, SettingFlags, Summary, child, exact_extents, gpu_core, program};
 use crate::output::say;
 use crate::verdict::VerdictFlags;
 use gputap_format::text::printable;
@@ -32,7 +32,7 @@ const LONG_INDEX: u64 = 32 << 20;
 #[derive(clap::Args)]
 pub struct Args {
     /// Exit with 1 if the program succeeds with such a finding, and turn on the checks that look for it: error, fault,
-    /// unfinished, leak, nan, inf, bounds, uninit. `any` stands for every kind, and turns on no check. Exit with 2 if
+    /// unfinished, leak, nan, inf, bounds, uninit, order, usage. `any` stands for every kind, and turns on no check. Exit with 2 if
     /// there is none, but not all was looked at
     #[arg(long, value_name = "KINDS", value_parser = FailOn::parse)]
     fail_on: Vec<FailOn>,
@@ -81,6 +81,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         }
     };
     environment.record_in(claim.as_ref())?;
+    if let Some(claim) = claim.as_ref().filter(|_| environment.settings.gpu_core) {
+        gpu_core::turn_on(&mut environment, &claim.run)?;
+    }
     let status = match child::run(environment.command(&args.command)) {
         Ok(status) => status,
         Err(error) => {

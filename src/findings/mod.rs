@@ -1,6 +1,8 @@
 //! All that went wrong in a run: what the preload reported, and what only the journal's end shows.
 
+mod faults;
 mod ignore;
+mod indices;
 mod launches;
 mod progress;
 mod scan;
@@ -104,6 +106,7 @@ pub fn collect(run: &Run) -> Result<Findings> {
 impl Findings {
     /// The last step after a [`Scan`] of each process.
     pub fn add_ending(&mut self, run: &Run) {
+        faults::explain(run, self);
         if let Some(signal) = unasked_signal(run) {
             let message = format!("the program was ended by {}", signal_text(signal));
             let finding = Finding { kind: FindingKind::Unfinished, message, ..Finding::default() };

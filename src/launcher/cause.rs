@@ -5,6 +5,8 @@ use crate::run::{Has, Run};
 use gputap_format::index::FindingKind;
 use gputap_format::text::shell_word;
 
+const MOST_REASONS: usize = 12;
+
 /// The first fault, or else the only launch that a crash has left unfinished.
 pub fn culprit(findings: &Findings) -> Option<&Found> {
     let of_kind = |kind| findings.found.iter().filter(move |found| found.finding.kind == kind);
@@ -12,10 +14,16 @@ pub fn culprit(findings: &Findings) -> Option<&Found> {
     of_kind(FindingKind::Fault).next().or_else(|| unfinished.next().filter(|_| unfinished.next().is_none()))
 }
 
-/// `fault: launch 7 (scatter) faulted with ..., at train.py:41`.
-pub fn line(Found { finding, .. }: &Found) -> Option<String> {
+/// `fault: launch 7 (scatter) faulted with ..., at train.py:41`, and what only the run's files could add to that.
+pub fn lines(run: &Run, Found { finding, process, .. }: &Found) -> Vec<String> {
     let source = finding.labels.place.source.as_ref().map(|source| format!(", at {source}"));
-    finding.launch.map(|_| format!("{}: {}{}", finding.kind.name(), finding.message, source.unwrap_or_default()))
+    let head = format!("{}: {}{}", finding.kind.name(), finding.message, source.unwrap_or_default());
+    let recorded =
+        run.processes.iter().find(|it| Some(it.number) == *process).and_then(|it| it.findings.get(&finding.id));
+    let printed = recorded.map_or(0, |recorded| recorded.finding.reasons.len());
+    let added: Vec<_> =
+        finding.reasons.iter().skip(printed).take(MOST_REASONS).map(|reason| format!("    {reason}")).collect();
+    if finding.launch.is_none() && added.is_empty() { Vec::new() } else { [vec![head], added].concat() }
 }
 
 /// The arguments of `gputap` that lead on from a fault. `path` is the run as a shell's word.

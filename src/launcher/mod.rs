@@ -8,6 +8,7 @@ pub mod exact_extents;
 mod fail_on;
 mod flags;
 pub mod folder;
+pub mod gpu_core;
 mod job;
 pub mod program;
 mod summary;

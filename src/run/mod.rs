@@ -113,6 +113,11 @@ impl Run {
         Ok(run)
     }
 
+    /// The path of a regular file in the run's own folder.
+    pub fn file(&self, name: &str) -> Result<PathBuf> {
+        file_inside(&self.path, name)
+    }
+
     /// Whether no process made a GPU call, as opposed to one whose record is lost.
     pub fn holds_no_call(&self) -> bool {
         self.gaps.first().is_some_and(|gap| gap.message == NO_CALL)

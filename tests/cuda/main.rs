@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod gpu_core;
 mod hashes;
 mod queries;
 mod scenarios;

@@ -50,3 +50,9 @@ def test_the_device_hashes_as_the_host_does(tap, program):
     # A dump of new content is hashed as it is written.
     on_device, on_host = hashes("--hash"), hashes("--dump '*'")
     assert on_device == on_host and len(set(on_host)) == 24
+
+
+@pytest.mark.parametrize("seed", range(50))
+def test_a_fault_at_a_seeded_place_is_named(tap, program, seed):
+    check = [sys.executable, SOURCES / "scenario_check.py", "gputap", program]
+    tap.bare(*check, "fault_among_thousands", "bug", env={"SEED": str(seed)})

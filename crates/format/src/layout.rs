@@ -23,6 +23,10 @@ pub const CHANGES: &str = "changes.jsonl";
 pub const CLAIMS: &str = "claims";
 /// How `gputap run` tells its processes which claim they belong to. It is no setting.
 pub const CLAIM_VARIABLE: &str = "_GPUTAP_CLAIM";
+/// In a run: how the names of the CUDA driver's core files start. A dot, the host, a dot and the pid follow.
+pub const GPU_CORE: &str = "gpu-core";
+/// What tells the driver where to put them.
+pub const GPU_CORE_VARIABLE: &str = "CUDA_COREDUMP_FILE";
 /// In a process's folder.
 pub const INDEX: &str = "index.jsonl";
 /// Takes the index's place once the process is packed.

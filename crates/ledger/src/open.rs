@@ -2,7 +2,7 @@
 
 use crate::{Command, Entry};
 use gputap_format::journal::{Launched, Name};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
 
 #[derive(Clone, Copy, Debug)]
@@ -19,7 +19,7 @@ pub struct OpenLaunches {
 #[derive(Default)]
 struct Queue {
     /// By number.
-    launches: BTreeMap<u64, OpenLaunch>,
+    launches: VecDeque<OpenLaunch>,
     /// How many older ones were dropped to make room, and the highest of their numbers.
     forgotten: u64,
     last_forgotten: u64,
@@ -42,11 +42,19 @@ impl OpenLaunches {
         match &entry.command {
             &Command::Launch { launch, time_ns } => {
                 let queue = self.queues.entry(launch.queue).or_default();
-                queue.launches.insert(launch.number, OpenLaunch { launch, time_ns });
-                if queue.launches.len() > self.remembered
-                    && let Some((number, _)) = queue.launches.pop_first()
+                if queue.launches.back().is_none_or(|last| last.launch.number < launch.number) {
+                    queue.launches.push_back(OpenLaunch { launch, time_ns });
+                } else if let Err(place) =
+                    queue.launches.binary_search_by_key(&launch.number, |open| open.launch.number)
                 {
-                    (queue.forgotten, queue.last_forgotten) = (queue.forgotten + 1, number.max(queue.last_forgotten));
+                    // Another thread was quicker.
+                    queue.launches.insert(place, OpenLaunch { launch, time_ns });
+                }
+                if queue.launches.len() > self.remembered
+                    && let Some(OpenLaunch { launch, .. }) = queue.launches.pop_front()
+                {
+                    (queue.forgotten, queue.last_forgotten) =
+                        (queue.forgotten + 1, launch.number.max(queue.last_forgotten));
                 }
                 true
             }
@@ -58,10 +66,10 @@ impl OpenLaunches {
     fn finish(&mut self, name: Name, numbers: &RangeInclusive<u64>) -> bool {
         let Some(queue) = self.queues.get_mut(&name).filter(|_| !numbers.is_empty()) else { return false };
         // We cannot tell whether it covers some that were forgotten.
-        let mut has_changed = queue.forgotten > 0;
-        while let Some((&number, _)) = queue.launches.range(numbers.clone()).next() {
-            has_changed |= queue.launches.remove(&number).is_some();
-        }
+        let start = queue.launches.partition_point(|open| open.launch.number < *numbers.start());
+        let end = queue.launches.partition_point(|open| open.launch.number <= *numbers.end());
+        let has_changed = queue.forgotten > 0 || start < end;
+        queue.launches.drain(start..end);
         if *numbers.start() <= 1 && queue.last_forgotten <= *numbers.end() {
             queue.forgotten = 0;
         }
@@ -78,7 +86,7 @@ impl OpenLaunches {
 
     /// In order of number.
     pub fn on(&self, queue: Name) -> impl DoubleEndedIterator<Item = &OpenLaunch> {
-        self.queues.get(&queue).into_iter().flat_map(|queue| queue.launches.values())
+        self.queues.get(&queue).into_iter().flat_map(|queue| &queue.launches)
     }
 
     /// How many more of the queue's launches may be open than [`OpenLaunches::on`] has.

@@ -17,7 +17,8 @@ pub struct Forwarded {
 }
 
 thread_local! {
-    static FORWARDING: Cell<Forwarded> = const { Cell::new(Forwarded { id: u32::MAX, subject: 0, target: 0 }) };
+    /// Its key and its target. A copy of the whole struct would wait for the stores of its parts.
+    static FORWARDING: (Cell<u64>, Cell<usize>) = const { (Cell::new(u64::MAX), Cell::new(0)) };
 }
 
 impl Forwarded {
@@ -26,18 +27,23 @@ impl Forwarded {
     /// go where the program's always go, or are about another object.
     #[inline]
     pub fn is_echo(self) -> bool {
-        let outer = FORWARDING.get();
-        outer.id == self.id && outer.subject == self.subject && outer.target != self.target
+        FORWARDING.with(|(key, target)| key.get() == self.key() && target.get() != self.target)
+    }
+
+    #[inline(always)]
+    fn key(self) -> u64 {
+        u64::from(self.id) << 32 | u64::from(self.subject)
     }
 
     #[inline(always)]
     pub fn during<T>(self, call: impl FnOnce() -> T) -> T {
-        FORWARDING.with(|place| {
-            let outer = place.replace(self);
-            let result = call();
-            place.set(outer);
-            result
-        })
+        // SAFETY: it has no destructor, so it lasts as long as this thread. Inside `with`, the call would not be inlined.
+        let (key, target) = unsafe { &*FORWARDING.with(std::ptr::from_ref) };
+        let outer = (key.replace(self.key()), target.replace(self.target));
+        let result = call();
+        key.set(outer.0);
+        target.set(outer.1);
+        result
     }
 }
 

@@ -9,6 +9,7 @@ use crate::track::{self, names};
 use gputap_format::{index, journal::Name, processor::Frame};
 use gputap_specs::Kind;
 use opencl_sys::*;
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
 
 #[derive(Clone)]
 pub struct Kernel {
@@ -35,13 +36,27 @@ pub enum Value {
     Address(u64),
 }
 
-static KERNELS: PerProcess<HandleMap<BriefLock<Option<Kernel>>>> = PerProcess::new();
+#[derive(Default)]
+struct Entry {
+    kernel: BriefLock<Option<Kernel>>,
+    /// The first arguments, where they were last set to four or eight bytes. These spare `clSetKernelArg` the lock.
+    words: [Word; 32],
+}
+
+#[derive(Default)]
+struct Word {
+    bits: AtomicU64,
+    /// 0 where the kernel's `values` have the argument.
+    size: AtomicU8,
+}
+
+static KERNELS: PerProcess<HandleMap<Entry>> = PerProcess::new();
 
 impl Kernel {
-    /// Looks at a kernel, also one that has been released. `look` must not call the driver.
+    /// Looks at a kernel, also one that has been released. Only [`Kernel::find`] has its values. `look` must not call the driver.
     #[inline]
     pub fn with<T>(handle: u64, look: impl FnOnce(&mut Self) -> T) -> Option<T> {
-        KERNELS.get(handle)?.with(|kernel| kernel.as_mut().map(look))
+        KERNELS.get(handle)?.kernel.with(|kernel| kernel.as_mut().map(look))
     }
 
     pub fn handles() -> impl Iterator<Item = u64> {
@@ -50,7 +65,13 @@ impl Kernel {
 
     /// The kernel as it is now.
     pub fn find(handle: u64) -> Option<Self> {
-        Self::with(handle, |kernel| kernel.clone())
+        let mut kernel = Self::with(handle, |kernel| kernel.clone())?;
+        for (value, word) in kernel.values.iter_mut().zip(&KERNELS.get(handle)?.words) {
+            if let size @ 1.. = word.size.load(Relaxed) {
+                *value = Value::Bytes(word.bits.load(Relaxed).to_le_bytes()[..size.into()].into());
+            }
+        }
+        Some(kernel)
     }
 
     /// Asks about a kernel that the driver has just made or accepted.
@@ -71,7 +92,9 @@ impl Kernel {
             open_reach: Vec::new(),
         };
         super::programs::keep_if_asked(program);
-        KERNELS.get_or_default(handle).with(|known| known.replace(kernel));
+        let entry = KERNELS.get_or_default(handle);
+        entry.words.iter().for_each(|word| word.size.store(0, Relaxed));
+        entry.kernel.with(|known| known.replace(kernel));
         names
     }
 }
@@ -105,6 +128,7 @@ pub fn clone(call: &mut Call) {
     }
 }
 
+#[cold]
 #[inline(never)]
 fn replace_value(handle: u64, index: u32, make: impl Fn() -> Value) {
     let (_errno, index) = (KeptErrno::new(), index as usize);
@@ -114,23 +138,32 @@ fn replace_value(handle: u64, index: u32, make: impl Fn() -> Value) {
         Kernel::learn(handle);
         attempt();
     }
+    if let Some(word) = word(handle, index) {
+        word.size.store(0, Relaxed);
+    }
+}
+
+#[inline(always)]
+fn word(handle: u64, index: usize) -> Option<&'static Word> {
+    KERNELS.get(handle)?.words.get(index)
 }
 
 pub fn note_arg(frame: &Frame) {
     let args::clSetKernelArg { kernel, arg_index, arg_size: size, arg_value } = View::of(frame);
     // SAFETY: the driver has just copied these bytes.
     let bytes = (arg_value != 0).then(|| unsafe { std::slice::from_raw_parts(arg_value as *const u8, size as usize) });
-    let overwrite = |kernel: &mut Kernel| match (kernel.values.get_mut(arg_index as usize)?, bytes?) {
-        // A handle, for which a copy of known length spares a call.
-        (Value::Bytes(kept), bytes) if kept.len() == 8 && bytes.len() == 8 => {
-            kept[..8].copy_from_slice(&bytes[..8]);
-            Some(())
-        }
-        (Value::Bytes(kept), bytes) => (kept.len() == bytes.len()).then(|| kept.copy_from_slice(bytes)),
-        _ => None,
+    let bits = match bytes {
+        Some(&[a, b, c, d]) => Some(u32::from_le_bytes([a, b, c, d]).into()),
+        bytes => bytes.and_then(|bytes| bytes.try_into().ok()).map(u64::from_le_bytes),
     };
-    if Kernel::with(kernel, overwrite).flatten().is_none() {
-        replace_value(kernel, arg_index, || bytes.map_or(Value::Size(size), |bytes| Value::Bytes(bytes.into())));
+    match bits.zip(word(kernel, arg_index as usize)) {
+        Some((bits, word)) => {
+            word.bits.store(bits, Relaxed);
+            word.size.store(size as u8, Relaxed);
+        }
+        None => replace_value(kernel, arg_index, move || {
+            bytes.map_or(Value::Size(size), |bytes| Value::Bytes(bytes.into()))
+        }),
     }
 }
 

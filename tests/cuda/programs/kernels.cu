@@ -116,3 +116,7 @@ __global__ void poke_double(double *data, int index, double value) {
 __global__ void poke_listed(float **list, int index, float value) {
     FOR_EACH(i, 1) list[0][index] = value;
 }
+
+__global__ void look_up(const float *table, const int *indices, float *out, int count) {
+    FOR_EACH(i, count) out[i] = table[indices[i]];
+}

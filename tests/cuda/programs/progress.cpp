@@ -99,6 +99,20 @@ BUG(index_past_2_31, "") {
     if (bug) expect_culprit(1, "poke", "'argument 1 is 300000000000', '2^31'");
 }
 
+BUG(index_outside_table, "--sync --dump *") {
+    int host[N] = {};
+    host[617] = bug ? 2000000000 : N - 1;
+    CUdeviceptr indices = floats();
+    CUfunction look_up;
+    OK(cuModuleGetFunction(&look_up, module, "_Z7look_upPKfPKiPfi"));
+    OK(cuMemcpyHtoD_v2(indices, host, BYTES));
+    LAUNCH(look_up, nullptr, uploaded_ramp(0), indices, floats(), N);
+    finish(bug);
+    if (!bug) return;
+    expect_culprit(1, "look_up", "'holds 2000000000 at element 617', 'the 1000 elements'");
+    expect_on_stderr("--launch 1 --when before");
+}
+
 BUG(killed_in_a_long_queue, "") {
     CUdeviceptr data = floats();
     OK(LAUNCH(add, new_stream(), data, 1.f, N));

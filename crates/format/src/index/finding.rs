@@ -173,12 +173,27 @@ pub struct Finding {
     pub other_site: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub other_call_ns: Option<u64>,
+    /// For `fault`. Readers add it from the driver's core file.
+    #[serde(skip_serializing_if = "is_default")]
+    pub core: Option<Box<Core>>,
     /// Of its launch, or of the call that failed.
     #[serde(skip_serializing_if = "is_default")]
     pub labels: Labels,
     /// The fields of a later version.
     #[serde(flatten)]
     pub other_fields: BTreeMap<String, serde_json::Value>,
+}
+
+/// Where in its kernel a fault happened.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Core {
+    pub exception: String,
+    pub block: Option<[u32; 3]>,
+    /// Of those that the device stopped together.
+    pub first_thread: Option<[u32; 3]>,
+    /// `file:line` in the kernel's source.
+    pub line: Option<String>,
 }
 
 /// Why gputap ended a process.

@@ -155,6 +155,8 @@ settings! {
         "Wait after each launch, to pin a late fault on its kernel";
     progress: bool = false, "GPUTAP_PROGRESS", "progress", Some("on|off"), text(switch),
         "Follow how far each queue has come, to name the kernel that faults or hangs (default on)";
+    gpu_core: bool = false, "GPUTAP_GPU_CORE", "gpu-core", None, text(switch),
+        "Have the CUDA driver write a small core file at a fault, for its thread and line; it may then swallow a fault";
     on_error: Action = Action::Continue, "GPUTAP_ON_ERROR", "on-error", Some("ACTION"), text(action),
         "What to do when a call fails: continue, exit, abort or trap";
     on_finding: Action = Action::Continue, "GPUTAP_ON_FINDING", "on-finding", Some("ACTION"), text(action),

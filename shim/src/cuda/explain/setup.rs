@@ -15,6 +15,12 @@ static INITIALISED_AFTER: OnceLock<u32> = OnceLock::new();
 pub fn init(call: &mut Call) {
     if call.forward() {
         INITIALISED_AFTER.get_or_init(forks);
+        if crate::session::settings().gpu_core {
+            crate::gaps::remark(|| match std::env::var_os(gputap_format::layout::GPU_CORE_VARIABLE) {
+                Some(_) => "under --gpu-core the driver can swallow a fault, or report it with another code".into(),
+                None => "GPUTAP_GPU_CORE has no effect here: it needs `gputap run`".into(),
+            });
+        }
         crate::frameworks::attach::look_for_frameworks();
     }
 }
