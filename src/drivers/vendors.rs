@@ -7,12 +7,26 @@ use std::{env, fs};
 
 const SYSTEM_FOLDER: &str = "/etc/OpenCL/vendors";
 
+/// The loader that comes with a driver in `OCL_ICD_FILENAMES`, as in Intel's packages. Their programs use it, and the system's
+/// may ignore that variable.
+pub fn loader_of_named_driver(loader: &str) -> Option<PathBuf> {
+    let named = env::var_os("OCL_ICD_FILENAMES")?;
+    let drivers = env::split_paths(&named).filter(|driver| driver.is_absolute());
+    drivers.map(|driver| driver.with_file_name(loader)).find(|path| path.exists())
+}
+
 /// One line for each driver that is registered and cannot be loaded, with the dynamic linker's own words.
 pub fn failures() -> Vec<String> {
     let mut lines = Vec::new();
     for (named_by, library) in registered() {
-        if let Err(why) = library.and_then(|library| load(&library)) {
-            lines.push(format!("cannot load the OpenCL driver that {named_by} names: {why}"));
+        let is_passed_over = named_by == "OCL_ICD_FILENAMES" && library.as_deref().is_ok_and(|it| !is_loaded(it));
+        match library.and_then(|library| load(&library).map(|()| library)) {
+            Err(why) => lines.push(format!("cannot load the OpenCL driver that {named_by} names: {why}")),
+            Ok(library) if is_passed_over => lines.push(format!(
+                "this OpenCL loader ignores OCL_ICD_FILENAMES, so only a program with another loader gets {library}; \
+                 OCL_ICD_VENDORS={library} selects it here"
+            )),
+            Ok(_) => {}
         }
     }
     lines
@@ -54,6 +68,11 @@ fn icd_files(folder: &Path) -> Vec<PathBuf> {
     files.retain(|file| file.extension() == Some(OsStr::new("icd")));
     files.sort();
     files
+}
+
+fn is_loaded(name: &str) -> bool {
+    // SAFETY: nothing is loaded, so no initialiser runs.
+    unsafe { Library::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
 }
 
 fn load(name: &str) -> Result<(), String> {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use std::collections::{BTreeMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 
-const BOTH: [&str; 4] = ["--dump", "*", "--dump-when", "both"];
+pub const BOTH: [&str; 4] = ["--dump", "*", "--dump-when", "both"];
 
 fn by_place(rows: Vec<Value>) -> BTreeMap<String, Value> {
     let (count, place) =
@@ -17,7 +17,7 @@ fn by_place(rows: Vec<Value>) -> BTreeMap<String, Value> {
     rows
 }
 
-fn compare(scratch: &Scratch, output: &Output, wanted: impl Fn(&Value) -> bool) {
+pub fn compare(scratch: &Scratch, output: &Output, wanted: impl Fn(&Value) -> bool) {
     let expected = by_place(expectations(output).into_iter().filter(wanted).collect());
     let found = by_place(scratch.json(&["dumps", "run", "--hashes"]));
     assert!(!expected.is_empty() && expected.keys().eq(found.keys()), "found {:?}\n{output}", found.keys());

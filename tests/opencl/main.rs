@@ -4,8 +4,10 @@
 mod support;
 
 mod clients;
+mod command_buffers;
 mod dumps;
 mod invalid;
+mod modules;
 mod records;
 mod transfers;
 

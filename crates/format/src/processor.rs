@@ -13,6 +13,7 @@ pub const SPARE_ENTRY_BYTES: usize = 16;
 pub const DLSYM_VERSION: &std::ffi::CStr = c"GLIBC_2.2.5";
 
 /// A call's arguments, as the entry code saves them.
+#[derive(Clone)]
 #[repr(C)]
 pub struct Frame {
     /// By slot. Stack slots are filled by [`Frame::load`].

@@ -9,6 +9,7 @@ mod front_end;
 mod memory;
 mod query;
 mod retry;
+mod stand_in;
 
 pub(crate) use arguments::views;
 pub use arguments::{List, Parameter, View, Word};

@@ -158,7 +158,7 @@ impl Arguments {
         let mut pointers = Vec::new();
         for (offset, word) in (0..).step_by(8).zip(bytes.as_chunks().0) {
             if let Some(region) = Region::at(u64::from_ne_bytes(*word)) {
-                self.add(arg, Some(offset), region, None);
+                self.add(arg, Some(offset), region, parameter.and_then(|it| it.member_at(offset)).as_ref());
                 pointers.push(offset);
             }
         }

@@ -195,7 +195,7 @@ pub fn blocks(call: &Call) -> bool {
     call.arguments().any(|(param, value)| param.name.starts_with("blocking") && value != 0)
 }
 
-fn live_events(call: &Call, list: List) -> Option<Vec<u64>> {
+pub fn live_events(call: &Call, list: List) -> Option<Vec<u64>> {
     let (count, address) = (call.get(list.length) as usize, call.get(list.items) as u64);
     if count == 0 || count > MOST_WAITS {
         return (count == 0 && address == 0).then(Vec::new);

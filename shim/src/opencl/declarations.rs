@@ -1,10 +1,9 @@
 //! The types and names of a kernel's parameters, as its source writes them. Unlike a signature, that takes no second build.
 
-use super::driver::ask;
 use super::kernel::Kernel;
+use super::lineage::Lineage;
 use crate::system::{Lock, PerProcess};
 use gputap_format::journal::Name;
-use opencl_sys::*;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -34,7 +33,7 @@ pub fn of(kernel: &Kernel) -> Declarations {
     if let Some(known) = KNOWN.lock().get(&key) {
         return known.clone();
     }
-    let source = ask!(text, clGetProgramInfo(kernel.program, CL_PROGRAM_SOURCE)).unwrap_or_default();
+    let source = Lineage::of(kernel.program).text(kernel.program);
     let found: Declarations = find(&source, &kernel.names.symbol, kernel.values.len()).unwrap_or_default().into();
     let mut known = KNOWN.lock();
     if known.len() == MOST_KERNELS {

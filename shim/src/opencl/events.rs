@@ -14,7 +14,10 @@ use crate::system::{HandleMap, Lock, PerProcess, Unwinding};
 use crate::track::names;
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
-use opencl_sys::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST};
+use opencl_sys::{
+    CL_COMMAND_COMMAND_BUFFER_KHR, CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_EVENT_COMMAND_TYPE,
+    CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST,
+};
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::ops::RangeInclusive;
@@ -155,7 +158,14 @@ pub fn wait_for_events(call: &mut Call) {
 pub fn get_info(call: &mut Call) {
     let args::clGetEventInfo { event, param_name, param_value, .. } = call.args();
     let asks_status = param_name == CL_EVENT_COMMAND_EXECUTION_STATUS && param_value != 0;
-    if !call.forward() || !asks_status {
+    if !call.forward() {
+        return;
+    }
+    if param_name == CL_EVENT_COMMAND_TYPE && param_value != 0 && super::command_buffers::is_stand_in(event) {
+        // SAFETY: the driver has just written a marker's type there.
+        unsafe { (param_value as *mut u32).write_unaligned(CL_COMMAND_COMMAND_BUFFER_KHR) };
+    }
+    if !asks_status {
         return;
     }
     // SAFETY: the driver has just written the status there.

@@ -2,20 +2,12 @@
 
 use super::lineage::{self, Lineage};
 use crate::record::programs;
-use crate::system::{Lock, PerProcess};
 use gputap_format::hash::Hash;
 use gputap_format::index::Code;
-use std::collections::HashMap;
-use std::sync::Arc;
 
-/// What the binaries that the host program has asked for were built from. Two builds of one source can differ, so a
-/// program that is made from such a binary goes by that source.
-static ORIGINS: PerProcess<Lock<HashMap<Hash, Code>>> = PerProcess::new();
-
-pub fn note_binaries(lineage: Arc<Lineage>, hashes: Vec<Hash>) {
-    if let Some((hash, code)) = joined(hashes).zip(describe(&lineage)).filter(|(_, code)| code.source.is_some()) {
+pub fn note_binaries(lineage: &Lineage, hashes: Vec<Hash>) {
+    if let Some(hash) = joined(hashes) {
         lineage.handed_out.get_or_init(|| hash);
-        ORIGINS.lock().insert(hash, code);
     }
 }
 
@@ -38,10 +30,12 @@ fn describe(lineage: &Lineage) -> Option<Code> {
     match &lineage.code {
         _ if build.step == lineage::Step::None => return None,
         lineage::Code::Source { .. } => code.source = Some(Hash::of(lineage.source()?)),
-        lineage::Code::Binaries { given, is_edited: false } => {
-            code.binary = joined(given.iter().map(|(_, binary)| Hash::of(binary)).collect());
-            if let Some(origin) = ORIGINS.lock().get(&code.binary?) {
-                return Some(Code { binary: code.binary, ..origin.clone() });
+        lineage::Code::Intermediate(module) => code.source = Some(Hash::of(module)),
+        lineage::Code::Binaries { given, is_edited: false, origin } => {
+            code.binary = Some(joined(given.iter().map(|(_, binary)| Hash::of(binary)).collect())?);
+            // Two builds of one source can differ, so a program goes by the source that its binary came from.
+            if let Some(origin) = origin.as_deref().and_then(describe).filter(|origin| origin.source.is_some()) {
+                return Some(Code { binary: code.binary, ..origin });
             }
         }
         lineage::Code::Linked(parts) => {

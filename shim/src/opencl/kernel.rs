@@ -23,10 +23,12 @@ pub struct Kernel {
     pub indirect: Vec<u64>,
     /// The `cl_kernel_exec_info` switches that are on, with which it may follow pointers to memory that nobody has listed.
     pub open_reach: Vec<u32>,
+    /// It is our clone of a kernel in a command buffer, and has no name.
+    pub is_twin: bool,
 }
 
 /// An argument as the program set it. A handle among the bytes is looked up at the launch, as drivers do.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub enum Value {
     #[default]
     Unset,
@@ -90,12 +92,23 @@ impl Kernel {
             values: vec![Value::Unset; count as usize],
             indirect: Vec::new(),
             open_reach: Vec::new(),
+            is_twin: false,
         };
         super::programs::keep_if_asked(program);
-        let entry = KERNELS.get_or_default(handle);
-        entry.words.iter().for_each(|word| word.size.store(0, Relaxed));
-        entry.kernel.with(|known| known.replace(kernel));
+        kernel.enter();
         names
+    }
+
+    /// Follows our own clone of this kernel, and returns its handle.
+    pub fn adopt_twin(self, handle: u64) -> u64 {
+        Self { handle, is_twin: true, ..self }.enter();
+        handle
+    }
+
+    fn enter(self) {
+        let entry = KERNELS.get_or_default(self.handle);
+        entry.words.iter().for_each(|word| word.size.store(0, Relaxed));
+        entry.kernel.with(|known| known.replace(self));
     }
 }
 

@@ -124,7 +124,7 @@ fn submit(
 fn prepare(call: &Call, command: &Command, position: Position) -> Option<(Kernel, Geometry, Arguments)> {
     let kernel = Kernel::find(call.get(args::clEnqueueTask::kernel))?;
     let geometry = Geometry::of(call)?;
-    if !is_live(Kind::Kernel, kernel.handle) || kernel.context != command.queue.context {
+    if !(kernel.is_twin || is_live(Kind::Kernel, kernel.handle)) || kernel.context != command.queue.context {
         return None;
     }
     let plan = Plan::next(kernel.names, position);
@@ -142,14 +142,18 @@ fn prepare(call: &Call, command: &Command, position: Position) -> Option<(Kernel
     Some((kernel, geometry, arguments))
 }
 
+/// Numbers a launch that the driver has taken, and that we cannot look at.
+pub fn number(call: &Call, kernel: &'static index::Kernel, queue: &Queue) -> u64 {
+    launch::accept(kernel, label(call, kernel).0, queue.name, None, &[])
+}
+
 /// The arguments are bad, or the objects were made before a fork.
 fn enqueue_unknown(call: &mut Call) {
     if call.forward() {
         let (queue, kernel) = (call.arg("command_queue"), call.arg("kernel"));
         let queue = Queue::find(queue).unwrap_or_else(|| Queue::learn(queue));
         let names = Kernel::with(kernel, |kernel| kernel.names).unwrap_or_else(|| Kernel::learn(kernel));
-        (call.kernel, call.launch) =
-            (Some(names.id), Some(launch::accept(names, label(call, names).0, queue.name, None, &[])));
+        (call.kernel, call.launch) = (Some(names.id), Some(number(call, names, &queue)));
         if watches_memory() {
             unwatched();
         }

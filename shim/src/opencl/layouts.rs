@@ -38,11 +38,14 @@ pub struct Definitions<'a> {
     has_packing: bool,
 }
 
-struct Layout {
+#[derive(Clone)]
+pub struct Layout {
     bytes: u32,
     alignment: u32,
     /// Integers too. A type that is no struct has one, with no name.
     fields: Vec<Field>,
+    /// Each pointer's offset, and the SPIR-V id of what it points to.
+    pub pointers: Vec<(u32, u32)>,
 }
 
 pub fn built_in(name: &str) -> Option<ElementType> {
@@ -136,20 +139,7 @@ impl<'a> Definitions<'a> {
     }
 
     pub fn pointee(&self, type_name: &str) -> Pointee {
-        let Some(Layout { bytes, fields, .. }) = self.layout(&tokens(type_name), 0) else { return Pointee::Unknown };
-        let Some(first) = fields.first() else { return Pointee::Unknown };
-        if first.name.is_empty() {
-            return Pointee::Element(first.element);
-        }
-        let number = first.element.number;
-        let used = fields.iter().map(|field| field.count as usize * field.element.used_lanes()).sum::<usize>();
-        let is_uniform =
-            fields.iter().all(|field| field.element.number == number) && used * number.size() == bytes as usize;
-        if let (true, Ok(lanes)) = (is_uniform, used.try_into()) {
-            return Pointee::Element(ElementType { number, lanes: Lanes::Packed(lanes) });
-        }
-        let floats = fields.into_iter().filter(|field| field.element.number.is_float()).collect();
-        Pointee::Structure(Structure { bytes, floats })
+        self.layout(&tokens(type_name), 0).map_or(Pointee::Unknown, Layout::into_pointee)
     }
 
     /// Whether it is a struct that has a pointer among its own members.
@@ -188,8 +178,7 @@ impl<'a> Definitions<'a> {
             return None;
         }
         if let Some(element) = built_in(&name.join(" ")) {
-            let (bytes, field) = (element.size() as u32, Field { name: String::new(), offset: 0, element, count: 1 });
-            return Some(Layout { bytes, alignment: bytes, fields: vec![field] });
+            return Some(Layout::of_element(element));
         }
         match name {
             ["struct", PACKED, rest @ ..] | ["struct", rest @ .., PACKED] => self.structure(rest, true, depth),
@@ -203,7 +192,7 @@ impl<'a> Definitions<'a> {
     fn structure(&self, definition: &[&str], is_packed: bool, depth: u32) -> Option<Layout> {
         let (["{", members @ .., "}"] | [_, "{", members @ .., "}"]) = definition else { return None };
         let members = self.expand(members, 0).filter(|_| !self.has_packing)?;
-        let mut whole = Layout { bytes: 0, alignment: 1, fields: Vec::new() };
+        let mut whole = Layout::empty();
         let mut rest = &members[..];
         while !rest.is_empty() {
             let declaration = until(rest, ";")?;
@@ -213,14 +202,13 @@ impl<'a> Definitions<'a> {
             let (type_name, declarators) =
                 declaration.split_at(first_name.unwrap_or(declaration.len()).checked_sub(1)?);
             let member = self.layout(type_name, depth + 1)?;
-            let member = if is_packed { Layout { alignment: 1, ..member } } else { member };
+            let member = if is_packed { member.packed() } else { member };
             for declarator in declarators.split(|&token| token == ",") {
                 let (name, sizes) = declarator.split_first()?;
                 whole.append(name, &member, array_length(sizes)?)?;
             }
         }
-        whole.bytes = whole.bytes.checked_next_multiple_of(whole.alignment)?;
-        Some(whole).filter(|whole| whole.bytes > 0)
+        whole.padded()
     }
 }
 
@@ -234,7 +222,53 @@ fn array_length(sizes: &[&str]) -> Option<u32> {
 }
 
 impl Layout {
-    fn append(&mut self, name: &str, member: &Layout, count: u32) -> Option<()> {
+    pub fn empty() -> Self {
+        Self { bytes: 0, alignment: 1, fields: Vec::new(), pointers: Vec::new() }
+    }
+
+    pub fn of_element(element: ElementType) -> Self {
+        let (bytes, field) = (element.size() as u32, Field { name: String::new(), offset: 0, element, count: 1 });
+        Self { bytes, alignment: bytes, fields: vec![field], ..Self::empty() }
+    }
+
+    pub fn of_pointer(to: u32) -> Self {
+        Self { bytes: 8, alignment: 8, pointers: vec![(0, to)], ..Self::empty() }
+    }
+
+    /// As the member of a packed struct.
+    pub fn packed(self) -> Self {
+        Self { alignment: 1, ..self }
+    }
+
+    /// The same room, with nothing known of what is in it.
+    pub fn opaque(self) -> Self {
+        Self { fields: Vec::new(), pointers: Vec::new(), ..self }
+    }
+
+    /// A struct after its last member.
+    pub fn padded(self) -> Option<Self> {
+        let bytes = self.bytes.checked_next_multiple_of(self.alignment).filter(|&bytes| bytes > 0)?;
+        Some(Self { bytes, ..self })
+    }
+
+    pub fn into_pointee(self) -> Pointee {
+        let Self { bytes, fields, .. } = self;
+        let Some(first) = fields.first() else { return Pointee::Unknown };
+        if first.name.is_empty() {
+            return Pointee::Element(first.element);
+        }
+        let number = first.element.number;
+        let used = fields.iter().map(|field| field.count as usize * field.element.used_lanes()).sum::<usize>();
+        let is_uniform =
+            fields.iter().all(|field| field.element.number == number) && used * number.size() == bytes as usize;
+        if let (true, Ok(lanes)) = (is_uniform, used.try_into()) {
+            return Pointee::Element(ElementType { number, lanes: Lanes::Packed(lanes) });
+        }
+        let floats = fields.into_iter().filter(|field| field.element.number.is_float()).collect();
+        Pointee::Structure(Structure { bytes, floats })
+    }
+
+    pub fn append(&mut self, name: &str, member: &Layout, count: u32) -> Option<()> {
         let start = self.bytes.checked_next_multiple_of(member.alignment)?;
         self.bytes = start.checked_add(member.bytes.checked_mul(count)?)?;
         self.alignment = self.alignment.max(member.alignment);
@@ -244,13 +278,16 @@ impl Layout {
             self.fields.push(Field { name: name.into(), offset: start, element: only.element, count });
             return Some(());
         }
-        for index in 0..count {
+        let has_parts = !member.fields.is_empty() || !member.pointers.is_empty();
+        for index in (0..count).take_while(|_| has_parts) {
+            let place = start + index * member.bytes;
+            self.pointers.extend(member.pointers.iter().map(|&(offset, to)| (place + offset, to)));
             let outer = if count > 1 { format!("{name}[{index}]") } else { name.into() };
             for field in &member.fields {
-                let offset = start + index * member.bytes + field.offset;
+                let offset = place + field.offset;
                 self.fields.push(Field { name: format!("{outer}.{}", field.name), offset, ..*field });
             }
-            (self.fields.len() <= MOST_FIELDS).then_some(())?;
+            (self.fields.len() + self.pointers.len() <= MOST_FIELDS).then_some(())?;
         }
         Some(())
     }

@@ -1,5 +1,6 @@
 //! How each program was made, as the host program asked for it. It outlives the programs that it names.
 
+use super::driver::ask;
 use super::headers::Headers;
 use crate::call::Call;
 use crate::system::{Lock, PerProcess};
@@ -7,6 +8,7 @@ use crate::track::names;
 use gputap_format::hash::Hash;
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
+use opencl_sys::CL_PROGRAM_SOURCE;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -28,7 +30,7 @@ pub struct Lineage {
 
 #[derive(Clone, Default)]
 pub enum Code {
-    /// An intermediate language, built-in kernels, or a program from before a fork.
+    /// Built-in kernels, or a program that we did not follow, such as one from before a fork.
     #[default]
     Other,
     /// What drivers hand back may differ from `given` in its separators, and so in its hash.
@@ -36,10 +38,14 @@ pub enum Code {
         given: Arc<[u8]>,
         edit: Option<Arc<[u8]>>,
     },
-    /// Each with its device.
+    /// A SPIR-V module, or whatever the host program gave for one.
+    Intermediate(Arc<[u8]>),
     Binaries {
+        /// Each with its device. Empty unless programs are kept or edited.
         given: Arc<[(u64, Vec<u8>)]>,
         is_edited: bool,
+        /// The program of this process that the binaries were taken from.
+        origin: Option<Arc<Lineage>>,
     },
     Linked(Vec<Arc<Lineage>>),
 }
@@ -119,10 +125,51 @@ impl Lineage {
         }
     }
 
+    pub fn origin(&self) -> Option<&Self> {
+        match &self.code {
+            Code::Binaries { origin, .. } => origin.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// The one source or module that builds the program, and the options for that. Failing that, the program itself.
+    pub fn as_one_build(&self) -> (&Self, String) {
+        match &self.code {
+            Code::Binaries { origin: Some(origin), .. } if origin.as_one_build().0.is_portable() => {
+                origin.as_one_build()
+            }
+            Code::Linked(parts) if parts.len() == 1 && parts[0].is_portable() => {
+                (&parts[0], format!("{} {}", parts[0].build.options, self.build.options).trim().to_owned())
+            }
+            _ => (self, self.build.options.clone()),
+        }
+    }
+
+    fn is_portable(&self) -> bool {
+        matches!(self.code, Code::Source { .. } | Code::Intermediate(_))
+    }
+
+    /// The source of the live program that this describes, or nothing.
+    pub fn text(&self, program: u64) -> String {
+        match self.as_one_build().0.source() {
+            Some(source) => String::from_utf8_lossy(source).into_owned(),
+            None => ask!(text, clGetProgramInfo(program, CL_PROGRAM_SOURCE)).unwrap_or_default(),
+        }
+    }
+
+    /// The SPIR-V modules that went into it.
+    pub fn modules(&self) -> Vec<&[u8]> {
+        match &self.code {
+            Code::Intermediate(module) => vec![module],
+            Code::Linked(parts) => parts.iter().flat_map(|part| part.modules()).collect(),
+            _ => self.origin().map(Self::modules).unwrap_or_default(),
+        }
+    }
+
     /// Whether any of the user's edits went into it.
     pub fn is_edited(&self) -> bool {
         let in_code = match &self.code {
-            Code::Other => false,
+            Code::Other | Code::Intermediate(_) => false,
             Code::Source { edit, .. } => edit.is_some(),
             Code::Binaries { is_edited, .. } => *is_edited,
             Code::Linked(parts) => parts.iter().any(|part| part.is_edited()),

@@ -10,6 +10,7 @@ mod builds;
 mod capture;
 mod chain;
 mod command;
+mod command_buffers;
 mod contents;
 mod copies;
 mod crossings;
@@ -52,6 +53,7 @@ mod reserve;
 mod scan;
 mod scratch;
 mod signature;
+mod spirv;
 mod svm_guards;
 mod table;
 mod task;
@@ -97,6 +99,7 @@ fn hook(row: &Function) -> Option<Hook> {
         "clGetExtensionFunctionAddress" | "clGetExtensionFunctionAddressForPlatform" => look_up,
         "clCreateContext" | "clCreateContextFromType" => devices::create_context,
         "clCreateProgramWithSource" => programs::create_with_source,
+        "clCreateProgramWithIL" | "clCreateProgramWithILKHR" => programs::create_with_il,
         "clCreateProgramWithBinary" => programs::create_with_binary,
         "clBuildProgram" | "clCompileProgram" | "clLinkProgram" => build_program,
         "clGetProgramInfo" => programs::get_info,
@@ -124,7 +127,12 @@ fn hook(row: &Function) -> Option<Hook> {
         "clGetEventInfo" => events::get_info,
         "clSetEventCallback" => events::set_callback,
         "clEnqueueNDRangeKernel" | "clEnqueueTask" => launch::enqueue,
-        "clEnqueueCommandBufferKHR" => transfer::enqueue_command_buffer,
+        "clCreateCommandBufferKHR" => command_buffers::create,
+        "clFinalizeCommandBufferKHR" => command_buffers::finalize,
+        "clUpdateMutableCommandsKHR" => command_buffers::update,
+        "clReleaseCommandBufferKHR" => command_buffers::release,
+        "clEnqueueCommandBufferKHR" => command_buffers::enqueue,
+        name if name.starts_with("clCommand") => command_buffers::record,
         name if name.starts_with("clEnqueue") && takes_queue => transfer::enqueue,
         // Its wait list and its event are not known.
         name if name.starts_with("clEnqueue") && crate::order::is_on() => |call| {
@@ -152,7 +160,13 @@ fn look_up(call: &mut Call) {
 
 /// An event has its times only once it is complete.
 fn get_profiling_info(call: &mut Call) {
+    let args::clGetEventProfilingInfo { event, param_name, .. } = call.args();
+    let is_of_start = param_name < opencl_sys::CL_PROFILING_COMMAND_END;
     timing::get_profiling_info(call);
+    if let Some(first) = command_buffers::first_event(event).filter(|_| is_of_start && call.forward_once()) {
+        call.replace(args::clGetEventProfilingInfo::event, first.handle());
+        call.forward();
+    }
     if crate::order::is_on() && call.forward_once() {
         events::note_passed(&[call.first()]);
     }

@@ -9,6 +9,7 @@ use super::lineage::{self, Code, Lineage, Step};
 use super::table::is_live;
 use crate::call::Call;
 use crate::gaps;
+use crate::launch::watches_memory;
 use crate::record::programs::{self, keep_file};
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, peek_bytes, peek_item, peek_text};
@@ -18,7 +19,7 @@ use gputap_format::index::{Api, Build, Event, Program};
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use opencl_sys::*;
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 /// A longer source, binary or option string is taken for a bad argument.
@@ -26,8 +27,8 @@ const MOST_TEXT: usize = 1 << 28;
 /// So is a longer list of devices or programs.
 const MOST_LISTED: u32 = 1 << 16;
 
-/// The binaries that the program has asked for. One that comes back is from no earlier run's cache.
-static HANDED_OUT: PerProcess<Lock<HashSet<Hash>>> = PerProcess::new();
+/// What each binary that the program has asked for was made from. One that comes back is from no earlier run's cache.
+static HANDED_OUT: PerProcess<Lock<HashMap<Hash, Arc<Lineage>>>> = PerProcess::new();
 
 /// The call's source strings, joined. The driver has not seen them yet.
 fn source_of(call: &Call) -> Option<Vec<u8>> {
@@ -95,6 +96,25 @@ fn may_edit() -> bool {
     settings().source_dir.is_some()
 }
 
+/// Whether the types of kernels' parameters may be asked for.
+fn may_describe() -> bool {
+    session().recording.is_some() || watches_memory()
+}
+
+fn follows_builds() -> bool {
+    may_keep() || may_edit() || watches_memory()
+}
+
+pub fn create_with_il(call: &mut Call) {
+    let args::clCreateProgramWithIL { il, length, .. } = call.args();
+    if follows_builds() && call.forward() && length < MOST_TEXT as u64 {
+        let mut module = vec![0; length as usize];
+        if peek_bytes(il, &mut module) {
+            Lineage::new(Code::Intermediate(module.into()), lineage::Build::default()).assign(call.value);
+        }
+    }
+}
+
 pub fn create_with_source(call: &mut Call) {
     let Some(given) = (may_keep() || may_edit()).then(|| source_of(call)).flatten() else { return };
     let edit = edits::of_source(&given);
@@ -126,9 +146,8 @@ pub fn create_with_source(call: &mut Call) {
 }
 
 pub fn create_with_binary(call: &mut Call) {
-    let Some(given) = (may_edit() || settings().programs || may_keep()).then(|| binaries_of(call)).flatten() else {
-        return;
-    };
+    let is_wanted = may_edit() || settings().programs || may_keep();
+    let Some(mut given) = (is_wanted || may_describe()).then(|| binaries_of(call)).flatten() else { return };
     let edited: Vec<_> = given.iter().map(|(_, binary)| may_edit().then(|| edits::of_binary(binary))?).collect();
     let is_edited = edited.iter().any(Option::is_some);
     let chosen = given.iter().zip(&edited).map(|((_, given), edited)| edited.as_ref().unwrap_or(given));
@@ -141,7 +160,8 @@ pub fn create_with_binary(call: &mut Call) {
     if !call.forward() {
         return;
     }
-    let is_known = || is_edited || given.iter().all(|(_, binary)| HANDED_OUT.lock().contains(&Hash::of(binary)));
+    let origins: Vec<_> = given.iter().map(|(_, binary)| HANDED_OUT.lock().get(&Hash::of(binary)).cloned()).collect();
+    let is_known = || is_edited || origins.iter().all(Option::is_some);
     if (may_edit() || settings().programs) && !is_known() && session().first_time("binary program") {
         session().index(&[Event::Source { name: None }]);
         session().log.say(
@@ -149,13 +169,16 @@ pub fn create_with_binary(call: &mut Call) {
              clear that or turn it off",
         );
     }
-    if may_edit() || may_keep() {
-        Lineage::new(Code::Binaries { given: given.into(), is_edited }, lineage::Build::default()).assign(call.value);
-    }
+    let is_from =
+        |origin: &Arc<Lineage>| origins.iter().all(|it| it.as_ref().is_some_and(|it| Arc::ptr_eq(it, origin)));
+    let origin = origins.first().cloned().flatten().filter(is_from);
+    given.retain(|_| is_wanted);
+    Lineage::new(Code::Binaries { given: given.into(), is_edited, origin }, lineage::Build::default())
+        .assign(call.value);
 }
 
 pub fn get_info(call: &mut Call) {
-    if !may_edit() && !settings().programs && !programs::wants_hashes() {
+    if !may_edit() && !settings().programs && !may_describe() {
         return;
     }
     let args::clGetProgramInfo { program, param_name, param_value, .. } = call.args();
@@ -166,14 +189,28 @@ pub fn get_info(call: &mut Call) {
     } else if param_name == CL_PROGRAM_BINARIES && param_value != 0 && call.forward() {
         let binaries = binaries(program).unwrap_or_default();
         let hashes: Vec<_> = binaries.iter().map(|binary| Hash::of(binary)).collect();
-        HANDED_OUT.lock().extend(&hashes);
-        super::fingerprint::note_binaries(lineage, hashes);
+        let origin = match &lineage.code {
+            Code::Other => learn_source(program).unwrap_or(lineage),
+            Code::Binaries { origin: Some(origin), .. } => origin.clone(),
+            _ => lineage,
+        };
+        HANDED_OUT.lock().extend(hashes.iter().map(|&hash| (hash, origin.clone())));
+        super::fingerprint::note_binaries(&origin, hashes);
     }
+}
+
+/// Asks the driver how a program that we did not follow was built.
+fn learn_source(program: u64) -> Option<Arc<Lineage>> {
+    let source = ask!(text, clGetProgramInfo(program, CL_PROGRAM_SOURCE)).filter(|source| !source.is_empty())?;
+    let device = *devices(program).first()?;
+    let options = ask!(text, clGetProgramBuildInfo(program, device, CL_PROGRAM_BUILD_OPTIONS))?;
+    let build = lineage::Build { options, directory: std::env::current_dir().ok()?, ..lineage::Build::default() };
+    Some(Lineage::new(Code::Source { given: source.into_bytes().into(), edit: None }, build))
 }
 
 /// `clBuildProgram`, `clCompileProgram` and `clLinkProgram`.
 pub fn build(call: &mut Call) {
-    if !may_keep() && !may_edit() {
+    if !follows_builds() {
         return;
     }
     let lineage = lineage_after(call);
@@ -238,23 +275,13 @@ pub fn keep_if_asked(program: u64) {
     }
 }
 
-/// A program that was linked from one source can be built from that source, with these options.
-fn as_one_build(lineage: &Lineage) -> (&Lineage, String) {
-    match &lineage.code {
-        Code::Linked(parts) if parts.len() == 1 && parts[0].source().is_some() => {
-            (&parts[0], format!("{} {}", parts[0].build.options, lineage.build.options).trim().to_owned())
-        }
-        _ => (lineage, lineage.build.options.clone()),
-    }
-}
-
 /// Keeps what the driver was given for a program that it may no longer hold. Returns its id in the run.
 pub fn keep_as_given(name: Name, lineage: &Lineage, device: u64) -> Result<u32, &'static str> {
     const UNKEPT: &str = "its program could not be kept";
     if let Some(&id) = lineage.id.get() {
         return Ok(id);
     }
-    let (whole, options) = as_one_build(lineage);
+    let (whole, options) = lineage.as_one_build();
     let mut program = Program { api: Api::OpenCl, object: name.to_string(), options, ..Program::default() };
     match (whole.source(), &whole.code) {
         (Some(source), _) => {
@@ -262,12 +289,13 @@ pub fn keep_as_given(name: Name, lineage: &Lineage, device: u64) -> Result<u32, 
             program.directory = whole.build.directory.to_string_lossy().into_owned();
             program.includes = Some(whole.build.headers.keep());
         }
-        (_, Code::Binaries { given, is_edited: false }) => {
+        (_, Code::Intermediate(module)) => program.il = Some(keep_file(&program.object, module, "spv").ok_or(UNKEPT)?),
+        (_, Code::Binaries { given, is_edited: false, .. }) => {
             let (_, binary) = given.iter().min_by_key(|binary| binary.0 != device).ok_or(UNKEPT)?;
             let binary = Some(keep_file(&program.object, binary, "bin").ok_or(UNKEPT)?);
             program.builds.push(Build { device: track::devices::name(Api::OpenCl, device), binary, log: None });
         }
-        _ => return Err("its program was not seen being made from one source or binary"),
+        _ => return Err("its program was not seen being made from one source, module or binary"),
     }
     Ok(programs::record(program))
 }
@@ -280,7 +308,7 @@ pub fn keep(program: u64) -> Option<u32> {
     if let Some(&id) = lineage.id.get() {
         return Some(id);
     }
-    let (whole, options) = as_one_build(&lineage);
+    let (whole, options) = lineage.as_one_build();
     let devices = devices(program);
     let is_built = devices.iter().any(|&device| status(program, device) == CL_BUILD_SUCCESS);
     let binaries = is_built.then(|| binaries(program)).transpose().unwrap_or_else(|why| {
@@ -297,8 +325,11 @@ pub fn keep(program: u64) -> Option<u32> {
         Build { log: keep_unless_empty(&label, log(program, device).as_bytes(), "log"), binary, device: title }
     };
     let source = whole.source();
-    let il =
-        source.is_none().then(|| ask!(list, clGetProgramInfo(program, CL_PROGRAM_IL))).flatten().unwrap_or_default();
+    let il = match &whole.code {
+        Code::Intermediate(module) => module.to_vec(),
+        Code::Other => ask!(list, clGetProgramInfo(program, CL_PROGRAM_IL)).unwrap_or_default(),
+        _ => Vec::new(),
+    };
     keep_unless_empty(&name.to_string(), options.as_bytes(), "options");
     let id = programs::record(Program {
         api: Api::OpenCl,

@@ -10,6 +10,8 @@ use super::headers::Headers;
 use super::kernel::Kernel;
 use super::kernel_text::{ProgramText, Usage};
 use super::layouts::{self, Definitions, Pointee};
+use super::lineage::Lineage;
+use super::spirv;
 use crate::system::{Lock, PerProcess};
 use gputap_format::element::Number;
 use gputap_format::journal::Name;
@@ -20,7 +22,7 @@ use std::ffi::CString;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Parameter {
     pub name: String,
     pub type_name: String,
@@ -39,6 +41,8 @@ pub struct Parameter {
     pub usage: Usage,
     /// It is a struct by value, with a pointer among its members.
     pub has_pointer: bool,
+    /// The offset of each of those pointers and what it points to, where a SPIR-V module tells.
+    pub pointers: Vec<(u32, Pointee)>,
 }
 
 /// Empty where the driver does not tell.
@@ -50,6 +54,12 @@ type Signatures = HashMap<Name, HashMap<String, Signature>>;
 static SIGNATURES: PerProcess<Lock<Signatures>> = PerProcess::new();
 
 impl Parameter {
+    /// The pointer at this offset of a struct, as if it were a parameter.
+    pub fn member_at(&self, offset: u32) -> Option<Self> {
+        let (_, pointee) = self.pointers.iter().find(|pointer| pointer.0 == offset)?;
+        Some(Self { pointee: pointee.clone(), ..Self::default() })
+    }
+
     pub fn is_memory(&self) -> bool {
         let is_object = self.type_name.starts_with("image") || self.type_name.starts_with("pipe");
         matches!(self.space, CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT) || is_object
@@ -62,12 +72,30 @@ pub fn of(kernel: &Kernel, device: u64) -> Signature {
     if let Some(known) = SIGNATURES.lock().get(&kernel.program_name).and_then(|kernels| kernels.get(symbol)) {
         return known.clone();
     }
-    let source = ask!(text, clGetProgramInfo(kernel.program, CL_PROGRAM_SOURCE)).unwrap_or_default();
-    let options =
-        ask!(text, clGetProgramBuildInfo(kernel.program, device, CL_PROGRAM_BUILD_OPTIONS)).unwrap_or_default();
+    let lineage = Lineage::of(kernel.program);
+    let mut learnt: HashMap<_, _> = lineage.modules().into_iter().flat_map(spirv::signatures).collect();
+    if learnt.get(symbol).is_none_or(|signature| signature.len() != kernel.values.len()) {
+        learnt.remove(symbol);
+        learnt.extend(ask_driver(kernel, device, &lineage));
+    }
+    let signature = learnt.entry(symbol.clone()).or_default().clone();
+    SIGNATURES.lock().entry(kernel.program_name).or_default().extend(learnt);
+    signature
+}
+
+/// The kernel's signature, and those of its program's other kernels where they come at no further cost.
+fn ask_driver(kernel: &Kernel, device: u64, lineage: &Lineage) -> HashMap<String, Signature> {
+    let symbol = &kernel.names.symbol;
+    let source = lineage.text(kernel.program);
+    let (options, directory) = match lineage.origin() {
+        Some(origin) => (origin.as_one_build().1, origin.build.directory.clone()),
+        None => (
+            ask!(text, clGetProgramBuildInfo(kernel.program, device, CL_PROGRAM_BUILD_OPTIONS)).unwrap_or_default(),
+            std::env::current_dir().unwrap_or_default(),
+        ),
+    };
     let (mut text, mut is_whole) = (source.clone(), true);
     if source.contains("include") {
-        let directory = std::env::current_dir().unwrap_or_default();
         let headers;
         (headers, is_whole) = Headers::read(source.as_bytes(), &options, &directory, &Default::default()).text();
         is_whole |= !source.lines().any(|line| line.trim_start_matches([' ', '\t', '#']).starts_with("include"));
@@ -89,15 +117,12 @@ pub fn of(kernel: &Kernel, device: u64) -> Signature {
         may_hold_halves: text.contains("half") || options.contains("half"),
     };
     let read = |kernel| read(kernel, &program);
-    let mut learnt = match read(kernel.handle) {
+    match read(kernel.handle) {
         Some(signature) => HashMap::from([(symbol.clone(), signature)]),
         None => read_twin(kernel, device, &source, &options, &read)
             .inspect_err(|why| tracing::debug!(symbol, why, "no argument info"))
             .unwrap_or_default(),
-    };
-    let signature = learnt.entry(symbol.clone()).or_default().clone();
-    SIGNATURES.lock().entry(kernel.program_name).or_default().extend(learnt);
-    signature
+    }
 }
 
 /// The program is about to be built anew, maybe with other types.
@@ -130,6 +155,7 @@ fn read(kernel: u64, program: &Program) -> Option<Signature> {
         usage.has_atomics |= qualifiers & u64::from(CL_KERNEL_ARG_TYPE_VOLATILE) != 0;
         Some(Parameter {
             usage,
+            pointers: Vec::new(),
             has_pointer: pointee.is_none() && (program.has_pointer)(&type_name),
             is_write_only: pointee.is_none() && access == Some(CL_KERNEL_ARG_ACCESS_WRITE_ONLY),
             built_for: is_bytes.then(|| build_types::of(&name, program.options)).flatten(),

@@ -172,6 +172,21 @@ fn on_host_clock(queue: Name, queued: u64, during: RangeInclusive<u64>) -> u64 {
     host_ns
 }
 
+/// The time between a command's stamps, if it can be true. The host saw at most `elapsed_ns` pass from its call to its end.
+fn duration(start: u64, end: u64, elapsed_ns: u64) -> Result<u64, String> {
+    // The two clocks run at slightly different rates, and a device's may tick coarsely.
+    let most_ns = elapsed_ns + elapsed_ns / 10 + 1_000_000;
+    let impossible = |why: String| Err(format!("the driver's times are impossible: {why}"));
+    match end.checked_sub(start) {
+        None => impossible("it ends before it starts".into()),
+        Some(_) if start == 0 && end == 0 => impossible("they are all zero".into()),
+        Some(ns) if ns > most_ns => {
+            impossible(format!("it takes {ns} ns, yet was done {elapsed_ns} ns after its call"))
+        }
+        Some(ns) => Ok(ns),
+    }
+}
+
 impl Begun {
     /// Notes the accepted command's times once it is done. Nothing waits for that.
     pub fn follow(self, call: &Call, queue: Name, event: &Event) {
@@ -195,7 +210,7 @@ impl Begun {
             };
             let timed = done.and_then(|()| {
                 let (queued, start) = (stamp(CL_PROFILING_COMMAND_QUEUED)?, stamp(CL_PROFILING_COMMAND_START)?);
-                let duration_ns = stamp(CL_PROFILING_COMMAND_END)?.saturating_sub(start);
+                let duration_ns = duration(start, stamp(CL_PROFILING_COMMAND_END)?, now_ns() - enqueued_ns)?;
                 let start_ns = on_host_clock(queue, queued, during).saturating_add(start.saturating_sub(queued));
                 Ok(Timed { work, queue, thread, enqueued_ns, start_ns, duration_ns })
             });
@@ -204,5 +219,18 @@ impl Begun {
                 Err(why) => gaps::remark(|| format!("a command on {queue} was not timed: {why}")),
             }
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::duration;
+
+    #[test]
+    fn a_command_cannot_take_longer_than_the_host_saw_pass() {
+        assert_eq!([duration(100, 600, 700), duration(100, 100, 0), duration(0, 900, 0)], [Ok(500), Ok(0), Ok(900)]);
+        for (start, end) in [(600, 100), (0, 0), (0, 1 << 60), (1, 3_000_000)] {
+            assert!(duration(start, end, 1_000_000).is_err(), "{start} to {end}");
+        }
     }
 }

@@ -10,7 +10,6 @@ use super::order::transfers;
 use super::queue::Queue;
 use super::{allocation, args, events, flows, fresh, svm_guards, uninit};
 use crate::call::{Call, List};
-use crate::gaps;
 use crate::launch::watches_memory;
 use crate::observe::claims::Claim;
 use crate::observe::{coverage, guards, poison, unsettled, uploads};
@@ -18,7 +17,6 @@ use crate::order;
 use crate::pipeline::transfer;
 use crate::session::session;
 use crate::track::ledger;
-use gputap_format::index::Concern;
 use gputap_ledger::{Access, Command as Entered, Role};
 use opencl_sys::{CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION};
 
@@ -189,16 +187,5 @@ fn track(call: &Call, written: &[Access], is_held: bool) {
     }
     if let Some(bytes) = session().recording.is_some().then(|| copied_bytes(call)).flatten() {
         call.copied(bytes);
-    }
-}
-
-pub fn enqueue_command_buffer(call: &mut Call) {
-    if call.forward() && watches_memory() {
-        ledger::enter(Entered::Unseen, &[]);
-        order::miss_command();
-        coverage::add_unseen_launch();
-        gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
-            "kernels in OpenCL command buffers are not dumped or checked".into()
-        });
     }
 }

@@ -10,6 +10,7 @@ use std::ptr::{null, null_mut};
 crate::linkage::driver_functions! {
     fn clCompileProgram(program: u64, count: u32, devices: *const u64, options: *const c_char, header_count: u32,
         headers: *const u64, names: *const *const c_char, callback: usize, data: usize) -> i32, else MISSING;
+    fn clCreateProgramWithIL(context: u64, il: *const u8, length: usize, code: *mut i32) -> u64, else 0;
     fn clLinkProgram(context: u64, count: u32, devices: *const u64, options: *const c_char, part_count: u32,
         parts: *const u64, callback: usize, data: usize, code: *mut i32) -> u64, else 0;
 }
@@ -28,6 +29,11 @@ fn make(context: u64, lineage: &Lineage) -> Result<Owned, String> {
     let (options, count, devices) = (c_text(&build.options), build.devices.len() as u32, list(&build.devices));
     let program = match &lineage.code {
         Code::Other => return Err("a part of it has neither a source nor a binary".into()),
+        Code::Intermediate(module) => {
+            // SAFETY: the context is live, and the module has that length.
+            let create = |code| unsafe { clCreateProgramWithIL(context, module.as_ptr(), module.len(), code) };
+            Owned::create("clCreateProgramWithIL", driver::clReleaseProgram, create)?
+        }
         Code::Source { given, .. } => from_source(context, given)?,
         Code::Binaries { given, .. } => from_binaries(context, given)?,
         Code::Linked(parts) => {

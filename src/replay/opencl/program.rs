@@ -4,7 +4,7 @@ use super::{Handle, NONE, Target};
 use crate::drivers::resolve;
 use crate::replay::code::Form;
 use crate::replay::{Recipe, remark};
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use gputap_format::call_driver;
 use gputap_format::text::printable;
 use opencl_sys::CL_PROGRAM_BUILD_LOG;
@@ -13,6 +13,11 @@ use std::ffi::CString;
 pub fn kernel(target: Target, recipe: &Recipe, device: &str) -> Result<Handle> {
     let (code, recorded_on) = (&recipe.code, &recipe.capture.device);
     let is_home = device == recorded_on;
+    // A driver may take another's binary and then crash, or compute something else.
+    ensure!(
+        is_home || code.form != Form::OpenClBinary,
+        "the binary is for {recorded_on}, and cannot run on {device}; replay from its source, or give one with --source"
+    );
     let (form, bytes) = code.most_faithful(is_home);
     let built = if form == Form::OpenClSource && !code.headers.is_empty() {
         let folder = tempfile::tempdir().context("cannot make a folder for the headers")?;
@@ -25,9 +30,6 @@ pub fn kernel(target: Target, recipe: &Recipe, device: &str) -> Result<Handle> {
         (Err(error), Some(binary)) if is_home && form != Form::OpenClBinary => {
             remark(&format!("{error:#}; using the recorded binary"));
             build(target, Form::OpenClBinary, binary, &code.options)?
-        }
-        (Err(error), _) if code.form == Form::OpenClBinary && !is_home => {
-            return Err(error.context(format!("the binary is for {recorded_on}; give its source with --source")));
         }
         (built, _) => built?,
     };

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 pub struct Code {
     /// From 1 in each process.
     pub id: u32,
-    /// Of OpenCL C. That of a linked program covers all its parts.
+    /// Of OpenCL C or SPIR-V. That of a linked program covers all its parts.
     #[serde(skip_serializing_if = "is_default")]
     pub source: Option<Hash>,
     /// Of all that the source includes, if anything.
