@@ -1,5 +1,6 @@
 //! `cargo bench --bench growth`: whether gputap's memory stays flat, and its readers' time grows linearly, when a run gets
-//! ten times as long. It runs the stress tests' program on PoCL and on the stand-in CUDA driver.
+//! ten times as long. It runs the stress tests' program on PoCL and on the stand-in CUDA driver. With `-- ranks` it
+//! measures only `findings` on the written run of a job with many ranks.
 
 #[path = "../tests/stress/api.rs"]
 #[allow(dead_code, reason = "the tests use the rest")]
@@ -10,6 +11,7 @@ mod support;
 use api::Api;
 use std::process::{Command, Stdio};
 use support::Scratch;
+use support::job::HungJob;
 
 /// Flags, and the step with its smaller count.
 const WORKLOADS: [(&str, &str, u64); 3] =
@@ -57,7 +59,21 @@ fn row(what: &str, cells: [String; 5]) {
     println!("{what:18}{}", cells.map(|cell| format!("{cell:>10}")).concat());
 }
 
+fn many_ranks() {
+    println!("\nfindings, on a hung job of 1,000 steps with two all-reduces each");
+    for ranks in [128, 1024] {
+        let scratch = Scratch::new();
+        HungJob { ranks, steps: 1000, absent: 7, missing: None, clock_error_ns: 0 }.write(scratch.path());
+        let Cost { cpu_seconds, peak_mib } = cost(&mut scratch.gputap(&["findings", "."]));
+        println!("{ranks:6} ranks: {cpu_seconds:.2} CPU s, {peak_mib:.0} MiB at the peak");
+    }
+}
+
 fn main() {
+    many_ranks();
+    if std::env::args().any(|word| word == "ranks") {
+        return;
+    }
     for (api, name) in [(Api::OpenCl, "PoCL"), (Api::Cuda, "stand-in CUDA")] {
         for (flags, step, count) in WORKLOADS {
             // Fills PoCL's cache, whose compiler would otherwise set the first peak.

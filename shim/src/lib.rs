@@ -18,6 +18,7 @@ mod labels;
 mod launch;
 mod lifecycle;
 mod linkage;
+mod nccl;
 mod observe;
 mod opencl;
 mod order;

@@ -16,6 +16,7 @@ static ON_EXIT: extern "C" fn() = on_exit;
 extern "C" fn on_load() {
     let _errno = system::KeptErrno::new();
     guarded(|| _ = inheritance());
+    guarded(crate::interpose::nccl::redirect_new_objects);
 }
 
 /// The destructors of the program's libraries run after ours, and may still release objects. A handler that is registered
@@ -43,6 +44,7 @@ extern "C" fn conclude() {
         last_finding = crate::order::conclude();
         last_finding = crate::track::leaks::conclude().or(last_finding.take());
         findings::conclude();
+        crate::nccl::conclude();
         crate::record::journal::conclude();
     });
     session.index(&[Event::Exited]);

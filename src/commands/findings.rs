@@ -47,7 +47,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let mut listed: Vec<_> = findings.found.iter().collect();
     if args.all {
         listed.extend(&findings.expected);
-        listed.sort_by_key(|found| found.process.unwrap_or(u32::MAX));
+        listed.sort_by_key(|found| found.position());
     } else {
         remarks.extend(findings.expected_line());
     }

@@ -1,5 +1,8 @@
 //! All that went wrong in a run: what the preload reported, and what only the journal's end shows.
 
+mod alike;
+mod collectives;
+mod event_chain;
 mod ignore;
 mod launches;
 mod progress;
@@ -21,7 +24,7 @@ use std::fmt;
 
 #[derive(Default)]
 pub struct Findings {
-    /// By process, each in order of time but for likely ones and bad values that died out, then the signal that ended the program.
+    /// Those about collectives, then by process, each in order of time but for likely ones and bad values that died out, then the signal that ended the program.
     pub found: Vec<Found>,
     /// Routine probes, and what the user ignores, in the same order. They change no status.
     pub expected: Vec<Found>,
@@ -36,6 +39,9 @@ pub struct Findings {
     unchecked: Vec<Gap>,
     /// The user's rules, from the recording and from now.
     ignore_rules: Vec<IgnoreRule>,
+    /// The ranks' calls of NCCL, until all are read, and then what is odd about their record.
+    job: collectives::Job,
+    job_remarks: Vec<String>,
 }
 
 /// Counts over all processes.
@@ -56,6 +62,8 @@ pub struct Found {
     pub process: Option<u32>,
     pub rank: Option<u32>,
     pub thread: Option<u32>,
+    /// Where it is about several ranks: all of them.
+    pub ranks: Vec<u32>,
 }
 
 /// A finding's own fields, with its labels among them as in every row that has a launch.
@@ -83,6 +91,9 @@ impl Serialize for Found {
         if let Some(thread) = self.thread {
             fields["thread"] = json!(thread);
         }
+        if !self.ranks.is_empty() {
+            fields["ranks"] = json!(self.ranks);
+        }
         fields.serialize(out)
     }
 }
@@ -107,11 +118,15 @@ impl Findings {
         if let Some(signal) = unasked_signal(run) {
             let message = format!("the program was ended by {}", signal_text(signal));
             let finding = Finding { kind: FindingKind::Unfinished, message, ..Finding::default() };
-            self.found.push(Found { finding, count: 1, process: None, rank: None, thread: None });
+            self.found.push(Found { finding, count: 1, process: None, rank: None, thread: None, ranks: Vec::new() });
         }
+        let job = std::mem::take(&mut self.job);
+        self.found.extend(job.findings(run.is_partial));
+        self.job_remarks = job.remarks(run.is_partial);
+        alike::group_unfinished(&mut self.found);
         self.unchecked.extend(self.empty_range(run));
         self.apply_recorded_rules(run);
-        self.found.sort_by_key(|found| (found.process.is_none(), found.process, found.is_lesser()));
+        self.found.sort_by_key(|found| (found.position(), found.is_lesser()));
     }
 
     /// Those that change a status.
@@ -172,6 +187,12 @@ impl Findings {
         others.map(|gap| format!("not checked: {}", gap.message)).collect()
     }
 
+    /// The closing line with the first finding about collectives.
+    pub fn collective_line(&self) -> Option<String> {
+        let Found { finding, .. } = self.found.iter().find(|found| found.finding.kind == FindingKind::Collective)?;
+        Some(format!("{}: {}", finding.heading(), printable(&finding.message)))
+    }
+
     /// The closing line that counts the expected findings.
     pub fn expected_line(&self) -> Option<String> {
         let count = counted(self.expected.len() as u64, "expected finding");
@@ -197,9 +218,11 @@ impl Findings {
         let unmatched = self.unmatched(run);
         let of_run = run.gaps.iter().filter(|gap| !unmatched.contains(&gap.message));
         let mut lines: Vec<_> = of_run.map(gap_line).chain(self.unchecked_lines(run)).collect();
-        for (process, line) in of_processes {
-            lines.push(if run.processes.len() > 1 { format!("process {process}: {line}") } else { line });
+        match run.processes.len() {
+            2.. => lines.extend(alike::process_lines(&of_processes)),
+            _ => lines.extend(of_processes.into_iter().map(|(_, line)| line)),
         }
+        lines.extend(self.job_remarks.iter().cloned());
         lines.extend(unmatched.into_iter().chain(undecided_line(run)));
         lines.extend(run.narrowed_checks());
         lines.extend(stop_line(run).into_iter().chain(run.dropped_line()));
@@ -249,14 +272,21 @@ pub fn concerns_of(run: &Run) -> Vec<Concern> {
 }
 
 impl Found {
+    /// What concerns all ranks comes before their own findings, and the end of the program after them.
+    pub fn position(&self) -> u32 {
+        self.process.unwrap_or(if self.finding.kind == FindingKind::Collective { 0 } else { u32::MAX })
+    }
+
     fn is_lesser(&self) -> bool {
         self.finding.fate == Some(Fate::Absorbed) || self.finding.is_only_likely()
     }
 
     fn in_process(process: &Process, mut finding: Finding, count: u64) -> Self {
         // JSON must not have a name twice.
-        finding.other_fields.retain(|name, _| !["count", "process", "rank", "thread"].contains(&name.as_str()));
-        Self { finding, count, process: Some(process.number), rank: process.info.rank, thread: None }
+        finding
+            .other_fields
+            .retain(|name, _| !["count", "process", "rank", "ranks", "thread"].contains(&name.as_str()));
+        Self { finding, count, process: Some(process.number), rank: process.info.rank, thread: None, ranks: Vec::new() }
     }
 }
 

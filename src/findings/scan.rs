@@ -1,5 +1,7 @@
 //! Derives one process's findings from its journal, an item at a time, so that other work can share the pass.
 
+use super::collectives::Heard;
+use super::event_chain::{EventChains, is_wait};
 use super::launches::OpenLaunches;
 use super::progress::Progress;
 use super::{Findings, Found};
@@ -26,6 +28,8 @@ pub struct Scan<'a> {
     unfinished_calls: Vec<Found>,
     open_launches: OpenLaunches,
     progress: Progress,
+    heard: Heard,
+    has_open_opencl_wait: bool,
     /// A call that has not returned has only raw arguments. These are the handles of the queues that had a launch.
     queues: HashMap<u64, Name>,
     created_user_events: BTreeSet<Name>,
@@ -58,6 +62,8 @@ impl<'a> Scan<'a> {
             unfinished_calls: Vec::new(),
             open_launches: OpenLaunches::default(),
             progress: Progress::default(),
+            heard: Heard::default(),
+            has_open_opencl_wait: false,
             queues: HashMap::new(),
             created_user_events: BTreeSet::new(),
             set_user_events: HashSet::new(),
@@ -67,6 +73,7 @@ impl<'a> Scan<'a> {
     pub fn see(&mut self, item: &Item<'a>) {
         match *item {
             Item::Call(ref call) => self.see_call(call),
+            Item::Note { note: Note::Collective(ref record), .. } => self.heard.see(record),
             Item::Note { .. } if self.process.ended_on_purpose() => {}
             Item::Note { note: Note::Finished { queue, first, last }, .. } => {
                 self.progress.passed(queue, first, last);
@@ -87,6 +94,7 @@ impl<'a> Scan<'a> {
         let attempt = call.launching.as_ref().filter(|_| call.launches.is_empty() && call.end_ns.is_none());
         for &launch in call.launches.iter().chain(attempt.map(|attempt| &attempt.launch)) {
             self.last_launch = self.last_launch.max(launch.number);
+            self.heard.was_at(call.start_ns, launch.tag.place);
             // A program that exits in good order may leave work behind on purpose.
             if !self.process.ended_on_purpose() && !self.was_read_after(launch.number) {
                 self.open_launches.launched(launch, call.start_ns);
@@ -109,6 +117,7 @@ impl<'a> Scan<'a> {
             return;
         }
         if call.end_ns.is_none() && self.process.stopped.is_none() {
+            self.has_open_opencl_wait |= is_wait(call);
             self.unfinished_calls.push(self.unfinished_call(call));
         }
         let object = |field| match call.args(self.process).get(field) {
@@ -162,7 +171,12 @@ impl<'a> Scan<'a> {
         findings.expected.extend(expected);
         let unset_events = self.unset_user_events();
         self.unfinished_calls.sort_by_key(|found| (found.thread, found.finding.time_ns));
+        // Nothing is known of the launches of a process that has exited.
+        let has_chains = self.has_open_opencl_wait && !process.ended_on_purpose();
+        let mut chains = if has_chains { EventChains::of(process, &self.progress, self.ended) } else { HashMap::new() };
         for mut found in std::mem::take(&mut self.unfinished_calls) {
+            let call = (found.thread.unwrap_or(0), found.finding.time_ns);
+            found.finding.reasons.extend(chains.remove(&call).unwrap_or_default());
             found.finding.reasons.extend(unset_events.clone());
             findings.found.push(found);
         }
@@ -180,6 +194,7 @@ impl<'a> Scan<'a> {
         });
         findings.gaps.extend(process.all_gaps().cloned().chain(dropped).map(|gap| (process.number, gap)));
         findings.coverage.extend(process.coverage.map(|coverage| (process.number, coverage)));
+        findings.job.add(process, self.heard, dropped_calls > 0);
     }
 
     /// What the checks could not do for a process that was killed, or left by `_exit` or `exec`. It had no chance to say so.

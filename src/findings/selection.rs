@@ -35,6 +35,7 @@ fn may_be_of_any_launch(finding: &Finding) -> bool {
     match finding.kind {
         FindingKind::Fault => finding.launch.is_none(),
         FindingKind::Unfinished => finding.launch.is_none() || !finding.reasons.is_empty(),
+        FindingKind::Collective => true,
         _ => false,
     }
 }

@@ -57,6 +57,7 @@ impl FailOn {
                 | FindingKind::Error
                 | FindingKind::Fault
                 | FindingKind::Unfinished
+                | FindingKind::Collective
                 | FindingKind::Other(_) => continue,
             };
             if !environment.settings.checks(check) {

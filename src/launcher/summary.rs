@@ -112,6 +112,7 @@ impl Summary {
             lines.extend(buffers.excused.iter().take(MOST_GAPS).map(excused));
             lines.extend(self.about_settings());
             lines.extend(self.kinds().into_iter().chain(self.findings.expected_line()));
+            lines.extend(self.findings.collective_line());
             lines.extend(cause::culprit(&self.findings).and_then(cause::line));
             lines.extend(self.coverage().into_iter().chain(findings::undecided_line(&self.run)).chain(self.gaps()));
             lines.push(format!("recorded in {}", self.run.path.display()));

@@ -51,6 +51,8 @@ pub struct Run {
     pub processes: Vec<Process>,
     /// What is missing from the run as a whole. [`Run::missed`] has the processes' gaps too.
     pub gaps: Vec<Gap>,
+    /// It has further processes, which were not wanted.
+    pub is_partial: bool,
 }
 
 /// A buffer, with what it belongs to.
@@ -95,8 +97,9 @@ impl Run {
         }
         processes.sort_by(|a, b| (a.info.started_unix_ns, &a.path).cmp(&(b.info.started_unix_ns, &b.path)));
         processes.iter_mut().zip(1..).for_each(|(process, number)| process.number = number);
+        let is_partial = processes.iter().any(|process| !wanted(&process.info));
         processes.retain(|process| wanted(&process.info));
-        let mut run = Self { path: path.to_owned(), manifest, ending, processes, gaps: Vec::new() };
+        let mut run = Self { path: path.to_owned(), manifest, ending, processes, gaps: Vec::new(), is_partial };
         for (folder, status) in unreadable {
             run.gaps.extend(damage::without_index(&folder, status.as_ref(), run.has_ended()));
         }

@@ -12,6 +12,7 @@ mod table;
 mod trace;
 mod waits;
 
+pub use commands::{Command, Commands, Queue, Role};
 pub use grouping::Grouping;
 pub use lanes::Lanes;
 pub use links::Links;

@@ -2,6 +2,7 @@
 
 mod damage;
 mod derived;
+mod event_chains;
 mod expected;
 mod later_versions;
 mod programs;

@@ -10,7 +10,9 @@ use std::fs;
 const LAYERS: &[&[&str]] = &[
     &["opencl", "cuda", "api", "lifecycle"],
     &["changes"],
-    &["interpose", "frameworks"],
+    &["interpose"],
+    &["nccl"],
+    &["frameworks"],
     &["call"],
     &["pipeline", "order"],
     &["launch"],

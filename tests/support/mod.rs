@@ -5,6 +5,7 @@ pub mod browser;
 mod compile;
 mod cuda;
 mod dump;
+pub mod job;
 pub mod model;
 mod process;
 pub mod written;

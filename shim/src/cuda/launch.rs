@@ -113,9 +113,11 @@ pub fn kernel(call: &mut Call) {
             true => Vec::new(),
             false => frameworks::lines::triton_parameters(call, &function.sizes),
         });
+        let kernel = function.kernel;
         let what = What::Kernel { function, shape: request.config.shape, position };
         let arguments = counter::Arguments { params: request.params, extra: request.extra };
         counter::after(&stream, begun, counter::Launched { first: number, last: number, what }, arguments);
+        counter::collective::note_launch(&stream, kernel, number);
     }
 }
 

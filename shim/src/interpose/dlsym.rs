@@ -1,6 +1,6 @@
 //! `dlsym`, through which most programs reach the driver, and `dlclose`.
 
-use super::entries;
+use super::{entries, nccl};
 use crate::linkage::objects;
 use crate::system::KeptErrno;
 use gputap_format::{define_dlsym, processor::DLSYM_VERSION};
@@ -38,7 +38,7 @@ fn next_of(name: &CStr, found: &AtomicUsize) -> usize {
     found.load(Ordering::Relaxed)
 }
 
-/// Chooses who answers. Allocators and thread start-up come through here, so it takes no lock, memory or TLS.
+/// Chooses who answers. Allocators and thread start-up come through here, so it takes no memory, TLS or lock of ours.
 unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char) -> usize {
     // The answer to `RTLD_NEXT` depends on the caller, and so does that to `RTLD_DEFAULT` for a name that we do not export.
     if handle == libc::RTLD_NEXT || name.is_null() {
@@ -46,6 +46,15 @@ unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char) -> usize {
     }
     // SAFETY: `dlsym` takes a string that ends in a NUL.
     let name = unsafe { CStr::from_ptr(name) };
+    // Whoever has opened a library comes here next, before any of its functions is called.
+    if handle != libc::RTLD_DEFAULT {
+        nccl::redirect_new_objects();
+    }
+    // SAFETY: that is `dlsym`, which gets the program's own arguments.
+    let is_global = || !unsafe { std::mem::transmute::<usize, Dlsym>(real_dlsym())(handle, name.as_ptr()) }.is_null();
+    if nccl::position(name).is_some() && (handle != libc::RTLD_DEFAULT || is_global()) {
+        return look_up_nccl as *const () as usize;
+    }
     let may_be_ours = matches!(name.to_bytes(), [b'c', b'l' | b'u', b'A'..=b'Z', ..]);
     let exported = || name.to_str().ok().and_then(gputap_specs::function_index).is_some_and(gputap_specs::is_exported);
     if may_be_ours && (handle != libc::RTLD_DEFAULT || exported()) {
@@ -53,6 +62,13 @@ unsafe extern "C" fn route(handle: *mut c_void, name: *const c_char) -> usize {
     } else {
         next_dlsym()
     }
+}
+
+unsafe extern "C" fn look_up_nccl(handle: *mut c_void, name: *const c_char) -> usize {
+    // SAFETY: that is `dlsym`, which gets the program's own arguments.
+    let (found, name) =
+        unsafe { (std::mem::transmute::<usize, Dlsym>(next_dlsym())(handle, name) as usize, CStr::from_ptr(name)) };
+    nccl::position(name).map_or(found, |function| nccl::wrap(function, found))
 }
 
 unsafe extern "C" fn look_up(handle: *mut c_void, name: *const c_char, caller: usize) -> *mut c_void {

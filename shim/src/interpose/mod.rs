@@ -2,6 +2,7 @@
 
 mod dlsym;
 mod entries;
+pub mod nccl;
 
 pub use entries::wrap;
 

@@ -1,6 +1,6 @@
 //! Changes where one loaded object's calls of an imported function lead.
 
-use super::objects::{DT_STRTAB, DT_SYMTAB, Object};
+use super::objects::{DT_GNU_HASH, DT_HASH, DT_STRTAB, DT_SYMTAB, Object};
 use libc::Elf64_Sym;
 use std::ffi::CStr;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -16,27 +16,61 @@ struct Relocation {
     _addend: i64,
 }
 
+pub struct Import<'a> {
+    pub name: &'a CStr,
+    /// The address of the word.
+    pub slot: usize,
+    /// The object does not define the symbol itself.
+    pub is_foreign: bool,
+}
+
+/// # Safety
+/// These are a loaded object's tables of symbols and of strings, and the first has this index.
+unsafe fn symbol<'a>((symbols, strings): (usize, usize), index: usize) -> (&'a Elf64_Sym, &'a CStr) {
+    // SAFETY: the caller's promise, and a symbol's name is in the string table.
+    unsafe {
+        let symbol = &*(symbols as *const Elf64_Sym).add(index);
+        (symbol, CStr::from_ptr((strings + symbol.st_name as usize) as _))
+    }
+}
+
 impl Object<'_> {
     /// Whether the object imports the function, and now calls `replacement`. Its code must have run already, so that the
     /// dynamic linker is done with it.
     pub fn redirect(&self, function: &CStr, replacement: usize) -> bool {
-        let (Some(symbols), Some(strings)) = (self.table(DT_SYMTAB), self.table(DT_STRTAB)) else { return false };
+        let imports = self.imports().filter(|import| import.name == function);
+        imports.map(|import| self.overwrite(import.slot, replacement)).reduce(|all, this| all && this) == Some(true)
+    }
+
+    /// The words that the dynamic linker fills with the addresses of symbols.
+    pub fn imports(&self) -> impl Iterator<Item = Import<'_>> {
+        let tables = self.table(DT_SYMTAB).zip(self.table(DT_STRTAB));
         let table = |(address, size)| {
             let count = self.dynamic_entry(size)? / size_of::<Relocation>();
             // SAFETY: the dynamic linker has read this very table.
             Some(unsafe { std::slice::from_raw_parts(self.table(address)? as *const Relocation, count) })
         };
-        // SAFETY: a relocation's symbol is in the symbol table, and its name in the string table.
-        let imports_it = |relocation: &&Relocation| unsafe {
-            let symbol = &*(symbols as *const Elf64_Sym).add((relocation.info >> 32) as usize);
-            symbol.st_name != 0 && CStr::from_ptr((strings + symbol.st_name as usize) as _) == function
-        };
-        let imports = RELOCATIONS.into_iter().filter_map(table).flatten().filter(imports_it);
-        imports.map(|import| self.overwrite(self.bias + import.offset, replacement)).reduce(|all, this| all && this)
-            == Some(true)
+        RELOCATIONS.into_iter().filter_map(table).flatten().filter_map(move |relocation| {
+            // SAFETY: a relocation's symbol is in the symbol table.
+            let (symbol, name) = unsafe { symbol(tables?, (relocation.info >> 32) as usize) };
+            let (slot, is_foreign) = (self.bias + relocation.offset, symbol.st_shndx == 0);
+            (symbol.st_name != 0).then_some(Import { name, slot, is_foreign })
+        })
     }
 
-    fn overwrite(&self, address: usize, value: usize) -> bool {
+    /// Whether it needs a symbol from elsewhere whose name `is_meant` accepts. That is far quicker than [`Self::imports`].
+    pub fn needs(&self, is_meant: impl Fn(&CStr) -> bool) -> bool {
+        let Some(tables) = self.table(DT_SYMTAB).zip(self.table(DT_STRTAB)) else { return false };
+        let Some(hashes) = self.table(DT_GNU_HASH).or(self.table(DT_HASH)) else { return false };
+        // SAFETY: the second word of either table counts symbols, and those from elsewhere are among so many first ones.
+        unsafe {
+            let mut symbols = (0..*(hashes as *const u32).add(1)).map(|index| symbol(tables, index as usize));
+            symbols.any(|(symbol, name)| symbol.st_shndx == 0 && is_meant(name))
+        }
+    }
+
+    /// `address` is the slot of one of its imports.
+    pub fn overwrite(&self, address: usize, value: usize) -> bool {
         let page = address / PAGE * PAGE;
         let is_sealed = self
             .segment(libc::PT_GNU_RELRO)

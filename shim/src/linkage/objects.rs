@@ -7,10 +7,10 @@ use std::ffi::{CStr, CString, c_int, c_void};
 use std::ops::{ControlFlow, Range};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
-const DT_HASH: u64 = 4;
+pub(super) const DT_HASH: u64 = 4;
 pub(super) const DT_STRTAB: u64 = 5;
 pub(super) const DT_SYMTAB: u64 = 6;
-const DT_GNU_HASH: u64 = 0x6fff_fef5;
+pub(super) const DT_GNU_HASH: u64 = 0x6fff_fef5;
 const STT_FUNC: u8 = 2;
 
 /// A loaded executable or library. It stays loaded while [`walk`] lends it.
@@ -19,6 +19,8 @@ pub struct Object<'a> {
     pub path: &'a CStr,
     /// What was added to the addresses in its file.
     pub bias: usize,
+    /// How many objects the process has ever loaded.
+    pub loads: u64,
     segments: &'a [Elf64_Phdr],
 }
 
@@ -30,7 +32,8 @@ pub fn walk<T>(mut visit: impl FnMut(&Object) -> Option<T>) -> Option<T> {
         unsafe {
             let info = &*info;
             let segments = std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into());
-            let object = Object { path: CStr::from_ptr(info.dlpi_name), bias: info.dlpi_addr as usize, segments };
+            let (path, bias) = (CStr::from_ptr(info.dlpi_name), info.dlpi_addr as usize);
+            let object = Object { path, bias, loads: info.dlpi_adds, segments };
             (*visitor.cast::<Visitor>())(&object).is_break().into()
         }
     }

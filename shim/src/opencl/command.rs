@@ -46,6 +46,11 @@ impl Command {
     pub fn begin(call: &Call) -> Option<Self> {
         let queue = Queue::live(call.first())?;
         let wait_list = wait_list(call);
+        if blocks(call) {
+            let (events, count) =
+                wait_list.map_or((std::ptr::null(), 0), |it| (call.get(it.items), call.get(it.length)));
+            super::awaiting::note(Some(call.first()), events, count);
+        }
         let is_needed = watches_memory() || holds::any_unset();
         let waits = wait_list.filter(|_| is_needed).map_or(Some(Vec::new()), |list| live_events(call, list))?;
         let name = call.row().name;

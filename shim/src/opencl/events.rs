@@ -128,6 +128,7 @@ pub fn create_user_event(call: &mut Call) {
 pub fn finish(call: &mut Call) {
     let queue = Queue::find(call.first());
     let open = queue.as_ref().and_then(|queue| Some((queue.name, progress::latest(queue.name)?)));
+    super::awaiting::note(Some(call.first()), std::ptr::null(), 0);
     let whole = Step { follows_all: true, ..Step::default() };
     let end = queue.filter(|_| order::is_on()).map(|queue| order::pass(queue.for_order(), &[], whole));
     if call.forward() {
@@ -139,6 +140,7 @@ pub fn finish(call: &mut Call) {
 
 pub fn wait_for_events(call: &mut Call) {
     let args::clWaitForEvents { num_events, event_list } = call.args();
+    super::awaiting::note(None, event_list, num_events);
     if call.forward() && !event_list.is_null() {
         // SAFETY: the driver has just read this list.
         completed(unsafe { std::slice::from_raw_parts(event_list, num_events as usize) });

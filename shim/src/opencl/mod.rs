@@ -4,6 +4,7 @@ mod allocation;
 mod answers;
 mod args;
 mod arguments;
+mod awaiting;
 mod bounds;
 mod build_types;
 mod builds;

@@ -28,6 +28,8 @@ const RETRY_NS: u64 = 100_000_000;
 #[derive(Default)]
 struct Chunks {
     made: u64,
+    /// The size of all that were ever made.
+    made_bytes: u64,
     bytes: u64,
     /// Oldest first.
     closed: VecDeque<(PathBuf, u64)>,
@@ -109,6 +111,11 @@ pub fn note_as_ours(note: Note) {
 
 pub fn note(note: Note) {
     record(&Record::Note(note));
+}
+
+/// A record may be dropped once this has grown by nearly the size limit.
+pub fn written_bytes() -> u64 {
+    CHUNKS.lock().made_bytes
 }
 
 /// At exit: lets a reader tell whether this thread's last chunk is whole.
@@ -297,6 +304,7 @@ impl Chunks {
             });
         }
         self.made += 1;
+        self.made_bytes += size;
         self.made
     }
 }

@@ -20,12 +20,13 @@ pub enum FindingKind {
     Uninit,
     Order,
     Usage,
+    Collective,
     /// Recorded by a later version, under this name.
     Other(&'static str),
 }
 
 impl FindingKind {
-    pub const ALL: [Self; 11] = [
+    pub const ALL: [Self; 12] = [
         Self::Error,
         Self::Fault,
         Self::Unfinished,
@@ -37,6 +38,7 @@ impl FindingKind {
         Self::Uninit,
         Self::Order,
         Self::Usage,
+        Self::Collective,
     ];
 
     pub fn name(self) -> &'static str {
@@ -52,6 +54,7 @@ impl FindingKind {
             Self::Uninit => "uninit",
             Self::Order => "order",
             Self::Usage => "usage",
+            Self::Collective => "collective",
             Self::Other(name) => name,
         }
     }
@@ -66,7 +69,7 @@ impl FindingKind {
     /// What must be free of gaps before we can say that there is no such finding.
     pub fn concerns(self) -> &'static [Concern] {
         match self {
-            Self::Error | Self::Fault | Self::Unfinished => &[Concern::Calls],
+            Self::Error | Self::Fault | Self::Unfinished | Self::Collective => &[Concern::Calls],
             Self::Leak => &[Concern::Calls, Concern::Leaks],
             Self::Nan | Self::Inf | Self::Range => &[Concern::Values],
             Self::Bounds => &[Concern::Bounds],

@@ -3,6 +3,7 @@
 //! A chunk is a [`ChunkHeader`] and then records. A record starts with a little-endian word, its kind in the low byte and
 //! its whole length (a multiple of four) above. That word is stored last, so a zero marks the end after any crash.
 
+pub mod collective;
 mod cursor;
 mod record;
 mod repeats;

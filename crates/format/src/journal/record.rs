@@ -1,5 +1,6 @@
 //! The journal's records. Times are nanoseconds on the monotonic clock.
 
+use super::collective::{self, Collective};
 use super::cursor::{Cursor, put_counted};
 use super::{Name, Repeats};
 use crate::index::Tag;
@@ -24,6 +25,7 @@ pub const REPEATS: u8 = 12;
 const LAUNCHING: u8 = 13;
 const PASSED: u8 = 14;
 const STANDING: u8 = 15;
+const AWAITING: u8 = 25;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record<'a> {
@@ -112,6 +114,9 @@ pub enum Note {
     },
     Standing(Standing),
     Timed(Timed),
+    Collective(Collective),
+    /// Inside a call that blocks: the queue and the events that it is about to wait for.
+    Awaiting(Vec<Name>),
     /// The bytes of device memory that the program holds now, and the most that it has held.
     Memory {
         time_ns: u64,
@@ -238,6 +243,10 @@ impl<'a> Record<'a> {
             MEMORY => Record::Note(Note::Memory { time_ns: body.u64()?, live: body.u64()?, peak: body.u64()? }),
             MARK => Record::Note(Note::Mark { time_ns: body.u64()?, name: body.text()? }),
             LOST => Record::Lost,
+            AWAITING => Record::Note(Note::Awaiting((0..body.u16()?).map(|_| body.name()).collect::<Option<_>>()?)),
+            kind if collective::KINDS.contains(&kind) => {
+                Record::Note(Note::Collective(Collective::decode(kind, body)?))
+            }
             _ => Record::Unknown,
         };
         *bytes = rest;
@@ -289,6 +298,13 @@ impl Note {
                 queue.encode(out);
                 out.push(is_copy.into());
                 TIMED
+            }
+            Note::Collective(ref record) => record.encode(out),
+            Note::Awaiting(ref names) => {
+                let count = names.len().min(u16::MAX.into());
+                out.extend_from_slice(&(count as u16).to_le_bytes());
+                names[..count].iter().for_each(|name| name.encode(out));
+                AWAITING
             }
             Note::Memory { time_ns, live, peak } => {
                 put(out, &[time_ns, live, peak]);

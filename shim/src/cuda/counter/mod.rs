@@ -5,6 +5,7 @@
 //! where one write stands for the end of this launch and the start of the next.
 
 mod cells;
+pub mod collective;
 mod open;
 mod report;
 

@@ -8,7 +8,7 @@ pub type PyObject = *mut c_void;
 
 #[derive(Clone, Copy, PartialEq)]
 #[repr(transparent)]
-pub struct ThreadState(usize);
+pub struct ThreadState(pub(super) usize);
 
 macro_rules! api {
     ($(fn $name:ident($($param:ty),*) $(-> $result:ty)? $(, formerly $former:ident)?;)*) => {
@@ -64,6 +64,8 @@ api! {
     fn PyGILState_Release(c_int);
     fn PyImport_GetModuleDict() -> PyObject;
     fn PyImport_ImportModule(*const c_char) -> PyObject;
+    fn PyInterpreterState_Main() -> *mut c_void;
+    fn PyInterpreterState_ThreadHead(*mut c_void) -> ThreadState;
     fn PyList_GetItem(PyObject, isize) -> PyObject;
     fn PyList_Size(PyObject) -> isize;
     fn PyLong_AsLongLong(PyObject) -> i64;
@@ -77,6 +79,7 @@ api! {
     fn PyBool_FromLong(i64) -> PyObject;
     fn PyThreadState_GetFrame(ThreadState) -> PyObject;
     fn PyThreadState_GetUnchecked() -> ThreadState, formerly _PyThreadState_UncheckedGet;
+    fn PyThreadState_Next(ThreadState) -> ThreadState;
     fn PyTuple_GetItem(PyObject, isize) -> PyObject;
     fn PyTuple_Size(PyObject) -> isize;
     fn PyType_GetFlags(PyObject) -> u64;

@@ -5,6 +5,7 @@ mod context;
 mod frame;
 mod object;
 mod stack;
+pub mod whereabouts;
 
 pub use api::{Api, ThreadState};
 pub use context::{
