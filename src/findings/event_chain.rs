@@ -179,6 +179,9 @@ impl<'a> EventChains<'a> {
     fn lines(&self, awaited: Vec<u64>, held: &BTreeSet<u64>) -> Vec<String> {
         let only_held = |numbers: &[u64]| Vec::from_iter(numbers.iter().copied().filter(|it| held.contains(it)));
         let mut first = only_held(&awaited);
+        // What another of them is queued behind shows there.
+        let implied: BTreeSet<_> = first.iter().flat_map(|number| &self.nodes[number].behind).collect();
+        first.retain(|number| !implied.contains(number));
         if first.is_empty() {
             let is_work = |node: &Node| matches!(node.what, What::Other { role: Role::Work, .. });
             first.extend(awaited.iter().filter(|number| self.nodes.get(number).is_some_and(is_work)));

@@ -121,7 +121,7 @@ impl Findings {
             self.found.push(Found { finding, count: 1, process: None, rank: None, thread: None, ranks: Vec::new() });
         }
         let job = std::mem::take(&mut self.job);
-        self.found.extend(job.findings(run.is_partial));
+        self.found.extend(job.findings(run));
         self.job_remarks = job.remarks(run.is_partial);
         alike::group_unfinished(&mut self.found);
         self.unchecked.extend(self.empty_range(run));

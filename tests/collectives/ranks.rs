@@ -5,8 +5,9 @@ use crate::{await_answer, await_rows, collectives, driver, line, nccl, on_stand_
 use serde_json::json;
 use std::path::PathBuf;
 
+/// It exports nothing and binds lazily, unlike the plugins of `linking.rs`.
 fn program() -> PathBuf {
-    compile("tests/collectives/programs/ranks.c", &[&nccl(1), &driver()])
+    compile("tests/collectives/programs/ranks.c", &["-no-pie", "-Wl,-z,lazy", &nccl(1), &driver()])
 }
 
 fn the_call() -> String {
@@ -61,6 +62,23 @@ fn a_rank_that_died_is_named() {
 }
 
 #[test]
+fn a_death_that_nccl_reports_is_named_although_the_job_ends_at_once() {
+    let scratch = Scratch::new();
+    start(&scratch, 3, "missed").into_iter().for_each(|rank| assert_ne!(rank.finish().code(), Some(0)));
+    let output = scratch.gputap(&["findings", "r"]).exits(1);
+    output.prints("ranks 0, 1 wait in all-reduce 40; rank 2 never reached it, and died");
+    output.prints("NCCL has told rank 0 that a peer is gone");
+}
+
+#[test]
+fn a_set_up_that_a_rank_has_not_begun_is_a_likely_finding() {
+    let scratch = Scratch::new();
+    let _alone = on_stand_in(scratch.run(&["-o", "r"], program()).arg("3").env("RANK", "1")).start();
+    let row = await_answer(&scratch, "rank 1 waits in the set-up; ranks 0, 2 have no record of it in this run");
+    assert_eq!(row["proven"], false);
+}
+
+#[test]
 fn a_rank_that_exited_is_named_at_once() {
     let answer = format!("ranks 0, 1 called all-reduce 40; rank 2 never reached it, and exited after {}", the_call());
     assert_eq!(messages("exits"), [answer]);
@@ -88,7 +106,7 @@ fn a_healthy_job_has_none_while_it_runs_or_rests() {
     let scratch = Scratch::new();
     let ranks = start(&scratch, 3, "rests ring");
     while !scratch.join("r/ending.json").exists() {
-        assert_eq!(collectives(&scratch), [json!(0); 0]);
+        assert_eq!(collectives(&scratch).first(), None);
         std::thread::sleep(std::time::Duration::from_millis(100));
     }
     ranks.into_iter().for_each(|rank| assert_eq!(rank.finish().code(), Some(0)));

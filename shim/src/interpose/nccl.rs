@@ -76,7 +76,7 @@ fn redirect_last(count: u64) {
         None::<()>
     });
     objects::walk(|object| {
-        if left <= count && object.needs(|name| position(name).is_some()) {
+        if left <= count && object.may_need(|name| position(name).is_some()) {
             redirect(object);
         }
         left -= 1;

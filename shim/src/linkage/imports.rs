@@ -58,14 +58,16 @@ impl Object<'_> {
         })
     }
 
-    /// Whether it needs a symbol from elsewhere whose name `is_meant` accepts. That is far quicker than [`Self::imports`].
-    pub fn needs(&self, is_meant: impl Fn(&CStr) -> bool) -> bool {
+    /// Whether it may need a symbol from elsewhere whose name `is_meant` accepts. That is far quicker than [`Self::imports`].
+    pub fn may_need(&self, is_meant: impl Fn(&CStr) -> bool) -> bool {
         let Some(tables) = self.table(DT_SYMTAB).zip(self.table(DT_STRTAB)) else { return false };
         let Some(hashes) = self.table(DT_GNU_HASH).or(self.table(DT_HASH)) else { return false };
         // SAFETY: the second word of either table counts symbols, and those from elsewhere are among so many first ones.
         unsafe {
-            let mut symbols = (0..*(hashes as *const u32).add(1)).map(|index| symbol(tables, index as usize));
-            symbols.any(|(symbol, name)| symbol.st_shndx == 0 && is_meant(name))
+            let count = *(hashes as *const u32).add(1);
+            let mut symbols = (0..count).map(|index| symbol(tables, index as usize));
+            // The table of an object that exports nothing has a 1 there, whatever it needs.
+            count <= 1 || symbols.any(|(symbol, name)| symbol.st_shndx == 0 && is_meant(name))
         }
     }
 

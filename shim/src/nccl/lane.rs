@@ -46,7 +46,9 @@ impl Calls {
     }
 
     pub fn withdraw(&mut self, batch: &Arc<Batch>) {
-        while let Some((Called { lane, number, .. }, _)) = self.open.pop_back_if(|open| Arc::ptr_eq(&open.1, batch)) {
+        while let Some(&(Called { lane, number, .. }, _)) = self.open.back().filter(|open| Arc::ptr_eq(&open.1, batch))
+        {
+            self.open.pop_back();
             self.state.called -= 1;
             tell(Collective::Refused { lane, number });
         }
@@ -55,7 +57,8 @@ impl Calls {
     /// Tells when it has stood still for long, and when it goes on after a stall.
     pub fn look(&mut self, is_setting_up: bool, now_ns: u64) {
         let mut has_moved = false;
-        while let Some((called, _)) = self.open.pop_front_if(|open| open.1.is_done()) {
+        while let Some(&(called, _)) = self.open.front().filter(|open| open.1.is_done()) {
+            self.open.pop_front();
             self.finished.push_back(called);
             has_moved = true;
         }

@@ -39,6 +39,7 @@ pub struct Job {
 
 /// A process that has communicators.
 pub(super) struct Party {
+    pub process: u32,
     pub rank: Option<u32>,
     pub host: String,
     /// What turns its times into those of its host's calendar.
@@ -121,6 +122,7 @@ impl Job {
         }
         let (pulse_ns, line) = heard.pulse;
         self.parties.push(Party {
+            process: process.number,
             rank: process.info.rank,
             host: process.info.host.clone(),
             unix_shift_ns: i128::from(process.info.started_unix_ns) - i128::from(process.info.started_ns),

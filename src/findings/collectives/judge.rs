@@ -12,6 +12,7 @@ pub(super) struct Trouble<'a> {
     pub identity: u64,
     pub communicator: &'a Communicator,
     pub lane: &'a Lane,
+    pub pair: Option<(u32, u32)>,
     pub number: u64,
     pub what: What<'a>,
 }
@@ -54,7 +55,7 @@ impl Job {
             for (&pair, lane) in &communicator.lanes {
                 let case = Case { job: self, communicator, lane, pair };
                 let found = case.disagreement().or_else(|| case.stall()).or_else(|| case.desertion());
-                all.extend(found.map(|(number, what)| Trouble { identity, communicator, lane, number, what }));
+                all.extend(found.map(|(number, what)| Trouble { identity, communicator, lane, pair, number, what }));
             }
         }
         all

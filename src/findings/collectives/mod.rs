@@ -4,6 +4,7 @@
 mod heard;
 mod job;
 mod judge;
+mod recheck;
 mod remarks;
 mod words;
 

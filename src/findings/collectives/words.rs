@@ -4,6 +4,7 @@ use super::job::{Communicator, ELEMENTS, Example, Job, Party, REDUCTIONS, Side};
 use super::judge::{Culprit, Fate, Hang, Trouble, What, is_stuck};
 use crate::findings::Found;
 use crate::ranges::list_text;
+use crate::run::Run;
 use crate::timing::duration_text;
 use gputap_format::index::{Finding, FindingKind};
 use gputap_format::journal::collective::Shape;
@@ -83,10 +84,10 @@ struct Writer<'a> {
 }
 
 impl Job {
-    /// With `is_partial`, the run has further processes that were not read.
-    pub fn findings(&self, is_partial: bool) -> Vec<Found> {
+    pub fn findings(&self, run: &Run) -> Vec<Found> {
         let mut troubles = self.troubles();
-        let mut writer = Writer { job: self, is_partial, stuck_in: HashMap::new() };
+        self.drop_outdated(run, &mut troubles);
+        let mut writer = Writer { job: self, is_partial: run.is_partial, stuck_in: HashMap::new() };
         troubles.iter().for_each(|trouble| writer.note_stuck(trouble));
         troubles.sort_by_cached_key(|trouble| writer.remoteness(trouble));
         let causes = troubles.iter().take_while(|trouble| writer.remoteness(trouble) < 2).count();

@@ -84,6 +84,8 @@ int ncclCommCount(Comm comm, int *size) { return *size = comm->size, 0; }
 int ncclCommDestroy(Comm comm) { return free(comm), 0; }
 int ncclCommGetAsyncError(Comm comm, int *state) {
     *state = comm->shared->joined < comm->size ? IN_PROGRESS : comm->state;
+    /* This file stands for a closed connection. */
+    if (!access("gone", F_OK)) *state = REMOTE_ERROR;
     return 0;
 }
 

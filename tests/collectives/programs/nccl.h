@@ -5,7 +5,7 @@
 typedef struct Comm *Comm;
 typedef struct { char bytes[128]; } Id;
 typedef struct { size_t size; unsigned magic, version; int blocking; } Config;
-enum { INVALID_ARGUMENT = 4, IN_PROGRESS = 7 };
+enum { INVALID_ARGUMENT = 4, REMOTE_ERROR = 6, IN_PROGRESS = 7 };
 enum { I8 = 0, F32 = 7 };
 enum { SUM = 0, MAX = 2 };
 

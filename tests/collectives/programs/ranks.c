@@ -7,7 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
-int cuStreamCreate(void **, unsigned), cuStreamSynchronize(void *), cuStreamQuery(void *);
+int cuStreamCreate(void **, unsigned), cuStreamSynchronize(void *);
 int cuStreamBeginCapture_v2(void *, int), cuStreamEndCapture(void *, void **), cuGraphInstantiateWithFlags(void **, void *, long);
 int cuGraphLaunch(void *, void *), cuMemAlloc_v2(void **, size_t), cuMemFree_v2(void *);
 
@@ -48,6 +48,7 @@ static void replay_from_a_graph(void) {
 static void go_wrong(void) {
     if (has("asleep") || has("busy")) stay_away();
     if (has("killed")) cuStreamSynchronize(stream), raise(SIGKILL);
+    if (has("missed")) cuStreamSynchronize(stream), sleep(1), fopen("gone", "w"), raise(SIGKILL);
     if (has("exits")) cuStreamSynchronize(stream), exit(0);
     if (has("late")) sleep(3);
     if (has("refused") && ncclAllReduce(NULL, NULL, 5, 99, SUM, comm, stream) != INVALID_ARGUMENT) abort();
@@ -79,6 +80,8 @@ int main(int count, char **arguments) {
     if (has("split")) all_reduce(world, 1, SUM);
     if (has("ring")) pass_around(rank, size);
     if (has("exits")) return 0;
+    for (int state; has("missed"); usleep(10000))
+        if (!ncclCommGetAsyncError(comm, &state) && state == REMOTE_ERROR) _exit(1);
     cuStreamSynchronize(stream);
     if (has("no-send")) stay_away();
     if (has("rests")) sleep(3);
