@@ -19,6 +19,7 @@ mod labels;
 mod launch;
 mod lifecycle;
 mod linkage;
+mod nccl;
 mod observe;
 mod opencl;
 mod order;

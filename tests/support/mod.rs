@@ -6,6 +6,7 @@ mod compile;
 mod cuda;
 mod drivers;
 mod dump;
+pub mod job;
 pub mod model;
 mod process;
 pub mod written;

@@ -6,6 +6,7 @@ mod frame;
 mod line;
 mod object;
 mod stack;
+pub mod whereabouts;
 
 pub use api::{Api, ThreadState};
 pub use context::{Context, KernelCall, Module, Parameter, released, set_released};
