@@ -1,4 +1,5 @@
-/* Ripples on a pond that dries up. Every call succeeds, and the result is NaN; docs/nan.md finds out why.
+/* Ripples on a pond that dries up. Every call succeeds, and the result is NaN.
+ * docs/walkthrough-opencl.md finds out why.
  *
  *     cc examples/nan_hunt.c -o nan_hunt -lOpenCL -lm
  *     gputap run --check nan -- ./nan_hunt

@@ -13,6 +13,8 @@ static cl_int status;
 static void check(cl_int result, const char *what) {
     if (result == CL_SUCCESS) return;
     fprintf(stderr, "%s failed with %d\n", what, result);
+    /* PoCL can crash if the process exits while it is compiling a kernel that was enqueued earlier. */
+    if (queue) clFinish(queue);
     exit(1);
 }
 

@@ -1,4 +1,5 @@
-/* An image filter whose result depends on the size of its work-groups; docs/diff.md finds the kernel at fault.
+/* An image filter whose result depends on the size of its work-groups.
+ * docs/walkthrough-opencl.md finds the kernel at fault.
  *
  *     cc examples/seams.c -o seams -lOpenCL -lm
  *     gputap run --dump '*' -o good -- ./seams 64
