@@ -35,27 +35,73 @@ mod values;
 #[derive(Parser)]
 #[command(name = "gputap", version)]
 enum Command {
+    #[command(after_help = examples(&[
+        "gputap run -- ./program",
+        "gputap run --check nan -- python train.py",
+        "gputap run --dump 'blur*' --launches 10-20 -o good -- ./program",
+    ]))]
     Run(run::Args),
+    #[command(after_help = examples(&[
+        "gputap set --check nan --dump '*' --keep-last 20",
+        "gputap set --check off --dump off",
+    ]))]
     Set(set::Args),
+    #[command(after_help = examples(&[
+        "LD_PRELOAD=$(gputap lib) ./program",
+        r#"cc program.c -I"$(gputap lib --include)" "$(gputap lib --api)" -lOpenCL"#,
+    ]))]
     Lib(lib::Args),
+    #[command(after_help = examples(&["gputap info", "gputap info --device gpu --json"]))]
     Info(info::Args),
+    #[command(after_help = examples(&["gputap error -54", "gputap error cudaErrorMemoryAllocation"]))]
     Error(error::Args),
+    #[command(after_help = examples(&["gputap log --errors", "gputap log --tail 20 --times"]))]
     Log(log::Args),
+    #[command(after_help = examples(&["gputap stats", "gputap stats --by module --steps 10-"]))]
     Stats(stats::Args),
+    #[command(after_help = examples(&["gputap timeline -o trace.json"]))]
     Timeline(timeline::Args),
+    #[command(after_help = examples(&[
+        "gputap report -o report.html",
+        "gputap report bad --against good -o difference.html",
+    ]))]
     Report(report::Args),
+    #[command(after_help = examples(&["gputap findings", "gputap findings --ignore 'leak:vendor/*.c' --json"]))]
     Findings(findings::Args),
+    #[command(after_help = examples(&["gputap memory", "gputap memory --at peak"]))]
     Memory(memory::Args),
+    #[command(after_help = examples(&["gputap dumps --kernels 'blur*' --launches 10-20"]))]
     Dumps(dumps::Args),
+    #[command(after_help = examples(&[
+        "gputap show --launch 8 --arg speed",
+        "gputap show --tensor embed.weight.grad --step 12 --slice 2,0:8",
+    ]))]
     Show(show::Args),
+    #[command(after_help = examples(&["gputap export --launch 8 --arg speed -o speed.npy"]))]
     Export(export::Args),
+    #[command(after_help = examples(&["gputap values --by step", "gputap values --tensor '*.grad' -o gradients.csv"]))]
     Values(values::Args),
+    #[command(after_help = examples(&["gputap nan", "gputap nan --inf --steps 100-"]))]
     Nan(nan::Args),
+    #[command(after_help = examples(&[
+        "gputap diff good bad",
+        "gputap diff a.dump b.dump --type f32 --rtol 1e-5",
+        "gputap diff job --between-ranks",
+    ]))]
     Diff(diff::Args),
+    #[command(after_help = examples(&["gputap replay --launch 8", "gputap replay --launch 8 --source edited.cl"]))]
     Replay(replay::Args),
+    #[command(after_help = examples(&["gputap pack gputap-runs/0001-program"]))]
     Pack(pack::Args),
+    #[command(after_help = examples(&["source <(gputap completions bash)"]))]
     Completions(completions::Args),
+    #[command(after_help = examples(&["gputap man -o ~/.local/share/man/man1"]))]
     Man(man::Args),
+}
+
+/// The end of a command's help. The help wraps long lines, so keep each within 78 columns.
+fn examples(lines: &[&str]) -> String {
+    format!("Examples:\n  {}", lines.join("\n  "))
 }
 
 impl Command {
