@@ -1,0 +1,9 @@
+//! The manual and the help: their transcripts, their commands and their links.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod commands;
+mod links;
+mod page;
+mod transcripts;
