@@ -66,6 +66,8 @@ pub struct Found {
     pub thread: Option<u32>,
     /// Where it is about several ranks: all of them.
     pub ranks: Vec<u32>,
+    /// For `collective`: those that the others wait for, or that disagree with most.
+    pub blamed_ranks: Vec<u32>,
 }
 
 /// A finding's own fields, with its labels among them as in every row that has a launch.
@@ -96,6 +98,9 @@ impl Serialize for Found {
         if !self.ranks.is_empty() {
             fields["ranks"] = json!(self.ranks);
         }
+        if !self.blamed_ranks.is_empty() {
+            fields["blamed_ranks"] = json!(self.blamed_ranks);
+        }
         fields.serialize(out)
     }
 }
@@ -121,7 +126,7 @@ impl Findings {
         if let Some(signal) = unasked_signal(run) {
             let message = format!("the program was ended by {}", signal_text(signal));
             let finding = Finding { kind: FindingKind::Unfinished, message, ..Finding::default() };
-            self.found.push(Found { finding, count: 1, process: None, rank: None, thread: None, ranks: Vec::new() });
+            self.found.push(Found { finding, count: 1, process: None, rank: None, thread: None, ranks: Vec::new(), blamed_ranks: Vec::new() });
         }
         let job = std::mem::take(&mut self.job);
         self.found.extend(job.findings(run));
@@ -288,8 +293,8 @@ impl Found {
         // JSON must not have a name twice.
         finding
             .other_fields
-            .retain(|name, _| !["count", "process", "rank", "ranks", "thread"].contains(&name.as_str()));
-        Self { finding, count, process: Some(process.number), rank: process.info.rank, thread: None, ranks: Vec::new() }
+            .retain(|name, _| !["count", "process", "rank", "ranks", "blamed_ranks", "thread"].contains(&name.as_str()));
+        Self { finding, count, process: Some(process.number), rank: process.info.rank, thread: None, ranks: Vec::new(), blamed_ranks: Vec::new() }
     }
 }
 

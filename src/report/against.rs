@@ -79,7 +79,7 @@ pub fn growth(diff: &Diff, catalog: &Catalog, left_out: &mut LeftOut) -> Vec<Poi
 }
 
 fn point(process: &Process, compared: &ComparedLaunch, catalog: &Catalog) -> Point {
-    let &ComparedLaunch { launch, buffers, differing, arg, arg_offset, when, errors } = compared;
+    let &ComparedLaunch { launch, buffers, differing, arg, arg_offset, when, errors, .. } = compared;
     Point {
         process: process.number,
         launch,

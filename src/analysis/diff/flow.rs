@@ -420,7 +420,7 @@ fn is_mask(distance: &Distance) -> bool {
 }
 
 /// Whether the distance is that of the launch's own values.
-fn is_telling(found: &Match, distance: &Distance) -> bool {
+pub(super) fn is_telling(found: &Match, distance: &Distance) -> bool {
     let [a, b] = found.buffers;
     let is_excused = matches!(&found.verdict, Verdict::NotCompared(reason) if !reason.is_gap())
         && distance.accuracy != Accuracy::AtLeast;

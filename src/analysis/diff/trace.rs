@@ -1,7 +1,9 @@
 //! What a page shows of every compared launch. The verdict needs none of it.
 
 use super::Verdict;
+use super::flow::is_telling;
 use super::operands::Match;
+use crate::analysis::Role;
 use crate::data::Comparison;
 use gputap_format::index::{Buffer, When};
 use std::sync::Arc;
@@ -24,6 +26,8 @@ pub struct ComparedLaunch {
     pub arg_offset: Option<u32>,
     pub when: When,
     pub errors: Comparison,
+    /// The largest relative distance among the floats that it may have written.
+    pub distance: Option<f64>,
 }
 
 impl Trace {
@@ -49,6 +53,11 @@ impl ComparedLaunch {
         })?;
         let Buffer { launch, arg, arg_offset, when, .. } = **worst;
         let differing = compared.clone().filter(|(differs, ..)| *differs).count() as u32;
-        Some(Self { launch, buffers: compared.count() as u32, differing, arg, arg_offset, when, errors })
+        let is_result = |found: &&Match| {
+            found.role() != Role::Read && found.buffers[0].element.is_some_and(|element| element.number.is_float())
+        };
+        let distances = matches.iter().filter(is_result).filter_map(|it| it.distance.filter(|far| is_telling(it, far)));
+        let distance = distances.map(|distance| distance.relative).reduce(f64::max);
+        Some(Self { launch, buffers: compared.count() as u32, differing, arg, arg_offset, when, errors, distance })
     }
 }
