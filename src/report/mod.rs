@@ -8,6 +8,7 @@ mod events;
 mod overview;
 mod page;
 mod sample;
+mod script;
 mod secrets;
 
 pub use secrets::Secrets;

@@ -1,11 +1,17 @@
 //! The HTML around the data.
 
 use super::blobs::{Blobs, FRAME_BYTES};
+use super::script;
 use serde_json::Value;
 use std::io::{self, Write};
+use std::sync::LazyLock;
 
 macro_rules! files {
     ($($name:literal),*) => { concat!($(include_str!(concat!("page/", $name))),*) };
+}
+
+macro_rules! scripts {
+    ($($name:literal),*) => { script::join(&[$(files!($name)),*]) };
 }
 
 /// The policy lets the browser itself refuse any request.
@@ -22,12 +28,15 @@ const HEAD: &str = concat!(
     "</style>\n<body>\n<noscript>This page needs JavaScript.</noscript>\n"
 );
 
-const SCRIPT: &str = concat!(
-    "<script>\n\"use strict\";\n",
-    files!("dom.js", "words.js", "data.js", "list.js", "plots.js", "paint.js", "picture.js"),
-    files!("verdict.js", "devices.js", "links.js", "timeline.js", "calls.js", "dumps.js", "difference.js", "main.js"),
-    "</script>\n"
-);
+static SCRIPT: LazyLock<String> = LazyLock::new(|| {
+    let parts = [
+        scripts!("dom.js", "words.js", "data.js", "address.js", "scroll.js"),
+        scripts!("list.js", "plots.js", "paint.js", "picture.js", "links.js"),
+        scripts!("verdict.js", "devices.js", "timeline.js", "calls.js", "launch.js", "dumps.js", "difference.js"),
+        scripts!("main.js"),
+    ];
+    format!("<script>\n\"use strict\";\n{}</script>\n", parts.concat())
+});
 
 /// The page's size, at most.
 pub fn bytes(summary: &Value, blobs: &Blobs) -> u64 {

@@ -88,7 +88,7 @@ async function callsView() {
     const made = await eventDetails(events, (chosen = row));
     if (chosen !== row) return;
     fill(details, made);
-    remember(`calls/${row}`);
+    viewState("calls").setTarget(row);
   }
   const list = longList("calls", { label: "Calls and launches", cells, choose });
   function filter() {

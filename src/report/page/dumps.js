@@ -85,7 +85,7 @@ async function dumpsView() {
     if (chosen !== entry) return;
     fill(details, made);
     if (wasInPlot) details.querySelector(".plot")?.focus();
-    remember(`dumps/${entry.number}`);
+    viewState("dumps").setTarget(entry.number);
   }
   const cells = (entry) => [
     h("span.dim.number", `${run.process_count > 1 ? `${entry.process}:` : ""}${entry.launch}`),

@@ -8,6 +8,9 @@ const VIEWS = [
   ["dumps", "Dumps", dumpsView],
   ...(summary.against ? [["difference", "Difference", differenceView]] : []),
 ].map(([name, title, make]) => ({ name, make: once(async () => make()), tab: link(name, title) }));
+const LAUNCH_VIEW = { name: "launch", make: once(launchView) };
+// A tab leads back to where the user left its view.
+for (const { name, tab } of VIEWS) tab.onclick = () => void (tab.hash = lastAddress(name));
 
 const KEYS = [
   [`1 to ${VIEWS.length}`, "Choose a view"],
@@ -24,26 +27,19 @@ const KEYS = [
 const main = h("main"),
   root = document.documentElement;
 const help = h("dialog", { "aria-label": "Keys", onclick: () => help.close() }, h("h2", "Keys"), facts(KEYS));
-let latestRoute;
-
-function go(target) {
-  location.hash = target;
-}
-
-/** Notes the selection in the address, so that Back returns to it. */
-function remember(target) {
-  if (main.dataset.view === target.split("/")[0]) history.replaceState(null, "", `#${target}`);
-}
+const pageState = viewState();
+const restoreScroll = keepScroll(main, pageState, "top", () => "view" in main.dataset);
+let latestRoute,
+  chosenTheme = /[?&]theme=(light|dark)/.exec(location.hash)?.[1];
 
 async function route() {
-  const [name, target = ""] = location.hash.slice(1).split("/");
-  const view = VIEWS.find((it) => it.name === name) ?? VIEWS[0],
+  const { name, target } = readAddress();
+  const view = [...VIEWS, LAUNCH_VIEW].find((it) => it.name === name) ?? VIEWS[0],
     mine = (latestRoute = Symbol());
+  pageState.set({ theme: chosenTheme });
   VIEWS.forEach((it) => (it.tab.ariaCurrent = it === view ? "page" : null));
-  if (main.dataset.view !== view.name) {
-    delete main.dataset.view;
-    fill(main, h("div.page", note("Unpacking…")));
-  }
+  if (main.dataset.view !== view.name) fill(main, h("div.page", note("Unpacking…")));
+  delete main.dataset.view;
   const failure = (error) => h("div.page", card("This view cannot be shown", note(`Is the file whole? ${error}`)));
   const element = await view.make().catch(failure);
   if (mine !== latestRoute) return;
@@ -51,8 +47,14 @@ async function route() {
     fill(main, element);
     (element.querySelector(".list, .timeline") ?? main).focus({ preventScroll: true });
   }
+  try {
+    await element.open?.(target);
+  } catch (error) {
+    if (mine === latestRoute) fill(main, failure(error));
+  }
+  if (mine !== latestRoute) return;
+  restoreScroll();
   main.dataset.view = view.name;
-  element.open?.(target.replace("%23", "#"));
 }
 
 function setTheme(isDark) {
@@ -62,23 +64,27 @@ function setTheme(isDark) {
 
 async function search() {
   if (!main.querySelector("[type=search]")) {
-    history.pushState(null, "", "#calls");
+    history.pushState(null, "", `#${lastAddress("calls")}`);
     await route();
   }
   main.querySelector("[type=search]").select();
 }
 
-const toggleTheme = () => setTheme(root.dataset.theme !== "dark"),
-  showHelp = () => help.showModal();
+function toggleTheme() {
+  setTheme(root.dataset.theme !== "dark");
+  pageState.set({ theme: (chosenTheme = root.dataset.theme) });
+}
+
+const showHelp = () => help.showModal();
 const shortcuts = { "/": search, t: toggleTheme, "?": showHelp };
-VIEWS.forEach((view, at) => (shortcuts[at + 1] = () => go(view.name)));
+VIEWS.forEach((view, at) => (shortcuts[at + 1] = () => go(lastAddress(view.name))));
 // What is typed into a field is no shortcut.
 main.addEventListener("keydown", (event) => event.target.matches("input, select") && event.stopPropagation());
 onKeys(document, shortcuts);
 
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
-prefersDark.onchange = () => setTheme(prefersDark.matches);
-setTheme(prefersDark.matches);
+prefersDark.onchange = () => setTheme(chosenTheme ? chosenTheme === "dark" : prefersDark.matches);
+prefersDark.onchange();
 main.tabIndex = -1;
 document.title = `${run.name}: ${headline().text} · gputap`;
 document.body.prepend(
