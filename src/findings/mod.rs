@@ -126,7 +126,15 @@ impl Findings {
         if let Some(signal) = unasked_signal(run) {
             let message = format!("the program was ended by {}", signal_text(signal));
             let finding = Finding { kind: FindingKind::Unfinished, message, ..Finding::default() };
-            self.found.push(Found { finding, count: 1, process: None, rank: None, thread: None, ranks: Vec::new(), blamed_ranks: Vec::new() });
+            self.found.push(Found {
+                finding,
+                count: 1,
+                process: None,
+                rank: None,
+                thread: None,
+                ranks: Vec::new(),
+                blamed_ranks: Vec::new(),
+            });
         }
         let job = std::mem::take(&mut self.job);
         self.found.extend(job.findings(run));
@@ -291,10 +299,18 @@ impl Found {
 
     fn in_process(process: &Process, mut finding: Finding, count: u64) -> Self {
         // JSON must not have a name twice.
-        finding
-            .other_fields
-            .retain(|name, _| !["count", "process", "rank", "ranks", "blamed_ranks", "thread"].contains(&name.as_str()));
-        Self { finding, count, process: Some(process.number), rank: process.info.rank, thread: None, ranks: Vec::new(), blamed_ranks: Vec::new() }
+        finding.other_fields.retain(|name, _| {
+            !["count", "process", "rank", "ranks", "blamed_ranks", "thread"].contains(&name.as_str())
+        });
+        Self {
+            finding,
+            count,
+            process: Some(process.number),
+            rank: process.info.rank,
+            thread: None,
+            ranks: Vec::new(),
+            blamed_ranks: Vec::new(),
+        }
     }
 }
 

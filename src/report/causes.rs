@@ -45,7 +45,8 @@ fn chain(hunt: &Hunt) -> Value {
     let mut answer = json!(hunt.answer());
     let link = |row: &Value| {
         let name = |field| row[field].as_str().map(|text| short(text, LONGEST_NAME));
-        let place = [name("phase"), name("module")].into_iter().flatten().filter(|it| !it.is_empty()).collect::<Vec<_>>();
+        let place =
+            [name("phase"), name("module")].into_iter().flatten().filter(|it| !it.is_empty()).collect::<Vec<_>>();
         json!({
             "process": row["process"], "launch": row["launch"], "kind": row["kind"], "step": row["step"],
             "count": row["count"], "elements": row["elements"], "place": place.join(", "),

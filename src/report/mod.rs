@@ -3,8 +3,10 @@
 mod against;
 mod blobs;
 mod catalog;
+mod causes;
 mod contents;
 mod events;
+mod model;
 mod overview;
 mod page;
 mod sample;
@@ -25,9 +27,11 @@ use crate::verdict::Verdict;
 use anyhow::Result;
 use blobs::{Blob, Blobs};
 use catalog::{Catalog, DumpId};
+use causes::Causes;
 use events::{Events, Lister};
 use gputap_format::index::{Concern, FindingKind, Gap, When};
 use gputap_format::text::{counted, printable};
+use model::Model;
 use overview::{Overview, within};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -78,10 +82,14 @@ impl Report<'_> {
     /// Returns the page's size, and what it lacks.
     pub fn write(&self, out: &mut impl Write) -> Result<(u64, LeftOut)> {
         let (mut blobs, mut left_out) = (Blobs::default(), LeftOut::default());
-        let Journals { findings, times, events, races } = read_journals(self.run, self.secrets, self.most_bytes / 3)?;
+        let Journals { findings, times, events, races, mut model, causes } =
+            read_journals(self.run, self.secrets, self.most_bytes / 3)?;
         let (rows, sheets) = events.finish(&mut blobs, &mut left_out)?;
 
         let diff = self.against.as_ref().map(|(_, diff)| &diff.result);
+        model.read_values(self.run, self.typing)?;
+        diff.inspect(|diff| model.compare(diff));
+        let has_model = model.finish(self.secrets, &mut blobs, &mut left_out)?;
         let (first_nan, first_difference) = (self.first_nan(&findings), diff.and_then(against::first_difference));
         let blamed = findings.found.iter().filter_map(|found| found.process.zip(found.finding.launch));
         let focus = [first_nan, first_difference].into_iter().flatten().map(|id| (id.process, id.launch)).chain(blamed);
@@ -112,7 +120,8 @@ impl Report<'_> {
             "verdict": Verdict::of(is_found, &missed), "missed": self.gap_lines(&missed),
             "runs": runs, "nan": nan, "against": against, "dumps": catalog.dumps, "rows": rows, "sheets": sheets,
             "timed": times.iter().any(|row| row.kind.is_on_device() && row.timed > 0),
-            "stats": longest_times(&times, &mut left_out), "races": races,
+            "stats": longest_times(&times, &mut left_out), "races": races, "has_model": has_model,
+            "causes": causes.finish(self.run, &findings, &self.nan.result, self.secrets, list_room),
             "colors": { "map": &COLOR_MAP[..], "nan": NAN_COLOR, "inf": INF_COLOR },
         });
 
@@ -185,11 +194,14 @@ struct Journals {
     times: Vec<Row>,
     events: Events,
     races: Vec<Value>,
+    model: Model,
+    causes: Causes,
 }
 
 fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<Journals> {
     let (mut findings, mut table, mut events) = (Findings::default(), Table::default(), Events::new(room));
     let (loops, whole_run, mut races) = (Loops::default(), Scope::default(), Vec::new());
+    let (mut model, mut causes) = (Model::new(run, room), Causes::default());
     for process in &run.processes {
         let (mut scan, mut tally) = (Scan::new(run, process), Tally::new(&mut table, process, &loops)?);
         let (mut lister, journal) =
@@ -199,13 +211,15 @@ fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<Journals> {
             scan.see(&item);
             tally.see(&item);
             lister.see(&item)?;
+            model.see(process, &item);
+            causes.see(process, &item);
         }
         scan.finish(dropped_calls, &mut findings);
         tally.finish();
         races.extend(lister.finish());
     }
     findings.add_ending(run);
-    Ok(Journals { findings, times: table.into_rows(), events, races })
+    Ok(Journals { findings, times: table.into_rows(), events, races, model, causes })
 }
 
 fn longest_times(rows: &[Row], left_out: &mut LeftOut) -> Vec<Value> {

@@ -121,7 +121,8 @@ impl Model {
             let launch = jump.seen_at.launch;
             let cell = Cell { launch, error: Some(jump.relative), ..Cell::default() };
             let node = self.add_to_operator(process, kernel(launch), cell);
-            self.jump = json!(node.map(|node| json!({ "node": node, "step": jump.seen_at.labels.step, "launch": launch })));
+            self.jump =
+                json!(node.map(|node| json!({ "node": node, "step": jump.seen_at.labels.step, "launch": launch })));
         }
     }
 
@@ -203,7 +204,12 @@ impl Model {
         if self.nodes.is_empty() {
             return Ok(false);
         }
-        left_out.count("model", self.unplaced, "figure", "of the model's later parts; --process or gputap values has them");
+        left_out.count(
+            "model",
+            self.unplaced,
+            "figure",
+            "of the model's later parts; --process or gputap values has them",
+        );
         let node = |Node { parent, name, process, cells }: &Node| {
             let mut name = name.clone();
             secrets.mask(&mut name);
@@ -211,7 +217,8 @@ impl Model {
             let counts = |of: fn(&Cell) -> u64| cells.iter().map(of).collect::<Vec<_>>();
             let rise = |last: &mut u64, now: u64| Some(now.wrapping_sub(std::mem::replace(last, now)) as i64);
             let rises = |of| counts(of).into_iter().scan(0, rise).collect::<Vec<_>>();
-            let floats = |of: fn(&Cell) -> Option<f64>| cells.iter().map(|cell| of(cell).map(rounded)).collect::<Vec<_>>();
+            let floats =
+                |of: fn(&Cell) -> Option<f64>| cells.iter().map(|cell| of(cell).map(rounded)).collect::<Vec<_>>();
             (
                 (*parent, short(&name, 2 * LONGEST_NAME), *process),
                 [rises(|cell| cell.column), rises(|cell| cell.launch)],

@@ -24,7 +24,7 @@ const HEAD: &str = concat!(
 <title>gputap</title>
 <style>
 "#,
-    files!("style.css"),
+    files!("style.css", "model.css"),
     "</style>\n<body>\n<noscript>This page needs JavaScript.</noscript>\n"
 );
 
@@ -33,7 +33,7 @@ static SCRIPT: LazyLock<String> = LazyLock::new(|| {
         scripts!("dom.js", "words.js", "data.js", "address.js", "scroll.js"),
         scripts!("list.js", "plots.js", "paint.js", "picture.js", "links.js"),
         scripts!("verdict.js", "devices.js", "timeline.js", "calls.js", "launch.js", "dumps.js", "difference.js"),
-        scripts!("main.js"),
+        scripts!("model-tree.js", "heat.js", "model.js", "causes.js", "main.js"),
     ];
     format!("<script>\n\"use strict\";\n{}</script>\n", parts.concat())
 });

@@ -54,6 +54,17 @@ fn a_rank_that_stays_away_is_named_while_the_job_hangs_and_after_the_kill() {
 }
 
 #[test]
+fn the_page_marks_the_rank_to_blame_and_leads_to_its_last_launch() {
+    let scratch = Scratch::new();
+    let _ranks = start(&scratch, 3, "killed");
+    let fate = format!("and died or was stopped after {}", the_call());
+    await_answer(&scratch, &format!("ranks 0, 1 wait in all-reduce 40; rank 2 never reached it, {fate}"));
+    let mut browser = crate::support::browser::Browser::of_report(&scratch, "r");
+    browser.sees(".ranks", "012");
+    assert_eq!(browser.eval("[...document.querySelectorAll('a.rank.bad')].map((it) => it.textContent)"), json!(["2"]));
+}
+
+#[test]
 fn a_rank_that_died_is_named() {
     let scratch = Scratch::new();
     let _ranks = start(&scratch, 3, "killed");

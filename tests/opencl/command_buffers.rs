@@ -1,7 +1,7 @@
 //! The kernels of `cl_khr_command_buffer`, in the versions of PoCL 3.1 and 7.1.
 
 use crate::dumps::{BOTH, compare};
-use crate::support::drivers::{Driver, driver, pocl7};
+use crate::support::{Driver, driver, pocl7};
 use crate::support::{Finish, Output, Scratch};
 
 fn drivers() -> impl Iterator<Item = Driver> {
@@ -58,8 +58,10 @@ fn a_drivers_fault_is_not_hidden() {
 fn commands_without_a_sync_point_race() {
     for driver in drivers() {
         let (scratch, _) = record(&driver, &["--check", "order"], "racing");
-        let findings = scratch.gputap(&["findings", "run", "--json"]).exits(1).json();
-        assert!(findings.len() == 1 && findings[0]["kind"] == "race" && findings[0]["launch"] == 2, "{findings:?}");
+        let findings = scratch.gputap(&["findings", "run", "--json"]).finish().json();
+        assert!(findings.len() == 1 && findings[0]["kind"] == "order" && findings[0]["launch"] == 2, "{findings:?}");
+        let mut browser = crate::support::browser::Browser::of_report(&scratch, "run");
+        browser.sees(".lanes", "queue2bumplaunch 1mem1, with no wait betweenqueue2bumplaunch 2");
     }
 }
 

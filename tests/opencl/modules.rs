@@ -1,7 +1,7 @@
 //! Programs that come from a SPIR-V module, or from a binary that the process has just built.
 
-use crate::support::drivers::{driver_prefix, pocl7};
 use crate::support::{Finish, Scratch, opencl_program};
+use crate::support::{driver_prefix, pocl7};
 use crate::{command, events, record};
 use serde_json::json;
 
@@ -65,7 +65,7 @@ fn a_program_made_from_its_own_binary_keeps_its_source_and_types() {
 
 #[test]
 fn a_binary_is_not_given_to_another_device() {
-    let Some((old, new)) = crate::support::drivers::driver("pocl3").zip(pocl7()) else { return };
+    let Some((old, new)) = crate::support::driver("pocl3").zip(pocl7()) else { return };
     let scratch = Scratch::new();
     command(&scratch, &["--capture", "*"], "modules", "own_binary").envs(old).succeeds();
     let replay = |flags: &[&str]| {

@@ -4,6 +4,7 @@ mod against;
 mod calls;
 mod dumps;
 mod limits;
+mod model;
 mod secrets;
 #[path = "../support/mod.rs"]
 mod support;

@@ -44,7 +44,9 @@ fn the_model_leads_from_its_modules_to_a_tensor_and_keeps_its_place() {
 #[test]
 fn the_model_opens_on_the_first_nan() {
     let scratch = Scratch::new();
-    write(&scratch, "r", |step, layer, values| values[..5].iter_mut().filter(|_| (step, layer) == (4, 1)).for_each(|it| *it = f32::NAN));
+    write(&scratch, "r", |step, layer, values| {
+        values[..5].iter_mut().filter(|_| (step, layer) == (4, 1)).for_each(|it| *it = f32::NAN)
+    });
     let mut browser = browse(&scratch, &[], "model");
     browser.sees(".model .details", "layers › 1 › <b> › aten::mul › argument 1, f32, step 4");
     browser.sees(".model .details dl", "rms20largest value20NaNs5seelaunch 14");
@@ -54,7 +56,9 @@ fn the_model_opens_on_the_first_nan() {
 fn against_another_run_the_jump_is_marked() {
     let scratch = Scratch::new();
     write(&scratch, "r", |_, _, _| {});
-    write(&scratch, "b", |step, layer, values| values.iter_mut().filter(|_| (step, layer) == (2, 1)).for_each(|it| *it *= 1.5));
+    write(&scratch, "b", |step, layer, values| {
+        values.iter_mut().filter(|_| (step, layer) == (2, 1)).for_each(|it| *it *= 1.5)
+    });
     let mut browser = browse(&scratch, &["--against", "b"], "model");
     browser.sees(".model .details", "The error along the model, step 2");
     browser.sees(".model .details", "The jump: ");

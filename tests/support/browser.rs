@@ -40,6 +40,14 @@ impl Browser {
     }
 
     /// A command of the DevTools protocol.
+    /// Writes the page of a run, and opens its verdict.
+    pub fn of_report(scratch: &super::Scratch, run: &str) -> Self {
+        super::Finish::succeeds(&mut scratch.gputap(&["report", run, "-o", "page.html"]));
+        let mut browser = Self::start();
+        browser.open(&scratch.join("page.html"), "");
+        browser
+    }
+
     pub fn call(&mut self, method: &str, params: Value) -> Value {
         self.sent += 1;
         let mut request = json!({"id": self.sent, "method": method, "params": params});

@@ -177,7 +177,15 @@ impl Writer<'_> {
         };
         finding.reasons.push(format!("in {}", names.title(trouble.identity)));
         let (blamed_ranks, ranks) = (names.numbers(culprits), names.numbers(involved(trouble)));
-        Found { finding, count: 1, process: None, rank: blamed_ranks.first().copied(), thread: None, ranks, blamed_ranks }
+        Found {
+            finding,
+            count: 1,
+            process: None,
+            rank: blamed_ranks.first().copied(),
+            thread: None,
+            ranks,
+            blamed_ranks,
+        }
     }
 
     fn describe_hang(&self, trouble: &Trouble, hang: &Hang, names: &Names, finding: &mut Finding) {

@@ -26,7 +26,7 @@ const FATES = {
 };
 
 /** @param {Chain} chain */
-export function chainPicture({ links, has_cause, omitted, fate, read_back }) {
+export function chainCard({ links, has_cause, omitted, fate, read_back }) {
   if (links.length === 0) return null;
   const roles = has_cause ? ["cause", "first NaN"] : ["born"];
   const boxes = links.map((it, at) => chainBox(it, roles[at]));
@@ -36,7 +36,7 @@ export function chainPicture({ links, has_cause, omitted, fate, read_back }) {
   const more = h("li", h("button.box", { onclick }, `${integer(hidden.length + omitted)} more`));
   if (hidden.length + omitted) boxes.splice(END_LINKS, hidden.length, more);
   const end = h("li", h("div.box.end", h("b", "then"), read_back ? `read back by ${read_back}` : FATES[fate]));
-  return h("ol.chain", { "aria-label": "From the cause to the symptom" }, boxes, end);
+  return card("From the cause to the symptom", h("ol.chain", boxes, end));
 }
 
 /**
@@ -45,7 +45,8 @@ export function chainPicture({ links, has_cause, omitted, fate, read_back }) {
  */
 function chainBox({ process, launch, kind, step, count, elements, place, name, buffer }, role) {
   const tone = kind === "nan" ? "nan" : "bad";
-  const amount = kind === "nan" ? counted(count, "NaN") : `${integer(count)} ${kind === "inf" ? "infinite" : "too large"}`;
+  const amount =
+    kind === "nan" ? counted(count, "NaN") : `${integer(count)} ${kind === "inf" ? "infinite" : "too large"}`;
   const where = [`launch ${launch}`, step !== null && `step ${step}`, place].filter(Boolean).join(", ");
   return h(
     "li",

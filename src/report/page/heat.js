@@ -40,7 +40,9 @@ export function heatStrip(node, look, choose) {
     choose(node, look.columns[clamp(at, 0, look.columns.length - 1)]);
   };
   const attributes = { "aria-label": `${pathOf(node)} over the steps`, onclick };
-  const strip = surface("canvas.strip", attributes, (context, width, height) => draw(context, width, height, node, look));
+  const strip = surface("canvas.strip", attributes, (context, width, height) =>
+    draw(context, width, height, node, look),
+  );
   return strip;
 }
 

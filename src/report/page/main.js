@@ -7,6 +7,7 @@ const VIEWS = [
   ["calls", "Calls", callsView],
   ["dumps", "Dumps", dumpsView],
   ...(summary.against ? [["difference", "Difference", differenceView]] : []),
+  ...(summary.has_model ? [["model", "Model", modelView]] : []),
 ].map(([name, title, make]) => ({ name, make: once(async () => make()), tab: link(name, title) }));
 const LAUNCH_VIEW = { name: "launch", make: once(launchView) };
 // A tab leads back to where the user left its view.

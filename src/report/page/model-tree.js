@@ -22,7 +22,15 @@ export async function loadTree() {
     for (const list of rises) for (let at = 1; at < list.length; at++) list[at] += list[at - 1];
     for (const column of rises[0]) columns.add(column);
     const parent = above === null ? null : nodes[above];
-    const node = { number: nodes.length, parent, name, process, depth: (parent?.depth ?? -1) + 1, children: [], packed };
+    const node = {
+      number: nodes.length,
+      parent,
+      name,
+      process,
+      depth: (parent?.depth ?? -1) + 1,
+      children: [],
+      packed,
+    };
     nodes.push(node);
     parent?.children.push(node);
   }
@@ -43,7 +51,11 @@ export function cellsOf(node) {
     const [, [columns, launch], [finite, nan, inf, time], [rms, peak, error]] = packed;
     for (let at = 0; at < columns.length; at++) {
       const cell = { launch: launch[at], finite: finite[at], rms: rms[at], peak: peak[at] };
-      addCell(node.cells, columns[at], Object.assign(cell, { nan: nan[at], inf: inf[at], time: time[at], error: error[at] }));
+      addCell(
+        node.cells,
+        columns[at],
+        Object.assign(cell, { nan: nan[at], inf: inf[at], time: time[at], error: error[at] }),
+      );
     }
     for (const child of children) open.push(child);
   }
@@ -102,7 +114,11 @@ export function stepsText({ stepsInColumn }, column) {
 export const MEASURES = {
   rms: { title: "rms", of: (cell) => (cell.finite ? cell.rms : null), text: (value) => figure(value, 4) },
   peak: { title: "largest value", of: (cell) => (cell.finite ? cell.peak : null), text: (value) => figure(value, 4) },
-  nan: { title: "NaNs", of: (cell) => (cell.finite + cell.nan + cell.inf ? cell.nan : null), text: (it) => integer(it) },
+  nan: {
+    title: "NaNs",
+    of: (cell) => (cell.finite + cell.nan + cell.inf ? cell.nan : null),
+    text: (it) => integer(it),
+  },
   time: { title: "device time", of: (cell) => cell.time || null, text: (value) => duration(value) },
   error: { title: "error against B", of: (cell) => cell.error, text: (value) => figure(value, 2) },
 };

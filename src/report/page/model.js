@@ -116,7 +116,8 @@ export async function modelView() {
  * @param {Tree} tree
  */
 function firstChoice(tree) {
-  if (tree.jump) return { node: tree.nodes[tree.jump.node], column: Math.floor((tree.jump.step ?? 0) / tree.stepsInColumn) };
+  if (tree.jump)
+    return { node: tree.nodes[tree.jump.node], column: Math.floor((tree.jump.step ?? 0) / tree.stepsInColumn) };
   let first = { node: tree.roots[0], column: tree.columns.at(-1) ?? 0 };
   let earliest = [Infinity, Infinity];
   for (const node of tree.nodes) {

@@ -54,9 +54,9 @@ function plot(label, points, { current, log, pick }) {
       context.fillText(figure(log ? 10 ** tick : tick, 4), left - 6, y(tick));
     }
     context.fillStyle = color("muted");
-    context.fillText(`launch ${points.at(-1).launch}`, width, height - 7);
+    context.fillText(points.at(-1).place ?? `launch ${points.at(-1).launch}`, width, height - 7);
     context.textAlign = "left";
-    context.fillText(`launch ${points[0].launch}`, left, height - 7);
+    context.fillText(points[0].place ?? `launch ${points[0].launch}`, left, height - 7);
     context.fillRect(x(cursor) - 0.5, top - 6, 1, height - top - bottom + 6);
 
     const [line, band, pitch] = [new Path2D(), new Path2D(), step()];

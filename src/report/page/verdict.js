@@ -27,6 +27,7 @@ function findingCard(finding, hasLinks) {
     finding.proven === false ? "other" : kind === "nan" ? "nan" : "bad",
     finding.proven === false ? `${kind} (likely)` : kind,
     message,
+    hasLinks && findingPicture(finding, summary.causes),
     reasons,
     facts([
       ["Call site", finding.site && h("code", finding.site)],
@@ -87,7 +88,9 @@ function verdictView() {
       h("div", h(`h1.${headline().style}`, headline().text), h("code", run.command), note(run.ending)),
       h("div.tiles", totals.map(tile)),
     ),
+    nan?.found && chainCard(summary.causes.chain),
     cards((kind) => !isLesser(kind)),
+    summary.causes.shortages.map(shortageCard),
     nan?.found &&
       verdictCard("nan", "NaN", nan.words.headline, h("div.explained", words(nan.words.blocks), evidence(nan.dump))),
     against && differenceCard(words(against.words.blocks), h("p", link("difference", "Both runs side by side"))),
