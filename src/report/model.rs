@@ -10,7 +10,7 @@ use anyhow::Result;
 use gputap_format::index::Phase;
 use gputap_format::journal::{Note, Work};
 use serde_json::{Value, json};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 const MOST_NODES: usize = 20_000;
 /// More would slow the page down, whatever its size.
@@ -44,7 +44,8 @@ struct Node {
 pub struct Model {
     nodes: Vec<Node>,
     by_name: HashMap<(Option<usize>, String), usize>,
-    has_processes: bool,
+    /// The processes that have steps, modules or operators.
+    models: HashSet<u32>,
     steps_in_column: u64,
     cells: u64,
     most_cells: u64,
@@ -73,7 +74,7 @@ impl Model {
         Self {
             nodes: Vec::new(),
             by_name: HashMap::new(),
-            has_processes: run.processes.len() > 1,
+            models: run.processes.iter().filter(|it| is_model(it)).map(|it| it.number).collect(),
             steps_in_column: 1,
             cells: 0,
             most_cells: (room / CELL_BYTES).min(MOST_CELLS),
@@ -93,14 +94,14 @@ impl Model {
 
     pub fn read_values(&mut self, run: &Run, typing: &Typing) -> Result<()> {
         let has_values = |it: &Process| it.launches.any_has(Has::Figures) || it.launches.any_has(Has::Dump);
-        if !run.processes.iter().any(|process| process.has_labels() && has_values(process)) {
+        if !run.processes.iter().any(|process| self.models.contains(&process.number) && has_values(process)) {
             return Ok(());
         }
         let processes: HashMap<_, _> = run.processes.iter().map(|process| (process.number, process)).collect();
         let options = values::Options { scope: Scope::default(), arg: None, tensor: None, typing: typing.clone() };
         let take = |row: Row| {
             // A guess must not colour the whole model.
-            if row.element.number.is_float() && !row.guessed && row.exact {
+            if row.element.number.is_float() && !row.guessed && row.exact && self.models.contains(&row.process) {
                 self.add_tensor(processes[&row.process], &row);
             }
             Ok(())
@@ -145,7 +146,7 @@ impl Model {
     }
 
     fn add_to_operator(&mut self, process: &Process, kernel: u32, cell: Cell) -> Option<usize> {
-        let labels = process.labels_of(process.has_labels().then(|| process.tag_of(cell.launch))??);
+        let labels = process.labels_of(self.models.contains(&process.number).then(|| process.tag_of(cell.launch))??);
         let node = self.operator(process, &labels, process.kernel_name(kernel));
         self.add(node, labels.step, cell);
         node
@@ -154,7 +155,7 @@ impl Model {
     fn operator(&mut self, process: &Process, labels: &LaunchLabels, kernel: &str) -> Option<usize> {
         let place = labels.place();
         let rank = process.info.rank.map(|rank| format!(" (rank {rank})")).unwrap_or_default();
-        let top = self.has_processes.then(|| format!("process {}{rank}", process.number));
+        let top = (self.models.len() > 1).then(|| format!("process {}{rank}", process.number));
         let phase = place.phase.map_or("no phase", Phase::name).to_owned();
         let modules = place.module.iter().flat_map(|path| path.split(['.', '/'])).filter(|part| !part.is_empty());
         let line = labels.short_source().map(|line| format!(" at {line}")).unwrap_or_default();
@@ -230,6 +231,10 @@ impl Model {
         blobs.add("model".into(), Blob::of_json(&(self.steps_in_column, &self.jump, nodes))?);
         Ok(true)
     }
+}
+
+fn is_model(process: &Process) -> bool {
+    process.counts_steps || process.places.values().any(|place| place.module.is_some() || place.operator.is_some())
 }
 
 /// To the four digits that the page shows.

@@ -60,7 +60,7 @@ fn the_page_marks_the_rank_to_blame_and_leads_to_its_last_launch() {
     let fate = format!("and died or was stopped after {}", the_call());
     await_answer(&scratch, &format!("ranks 0, 1 wait in all-reduce 40; rank 2 never reached it, {fate}"));
     let mut browser = crate::support::browser::Browser::of_report(&scratch, "r");
-    browser.sees(".ranks", "012");
+    browser.sees(".ranks", "0 1 2");
     assert_eq!(browser.eval("[...document.querySelectorAll('a.rank.bad')].map((it) => it.textContent)"), json!(["2"]));
 }
 

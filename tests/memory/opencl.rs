@@ -34,7 +34,7 @@ fn a_failure_names_the_leak() {
     let output = frames(&scratch, "leak,fail").exits(1);
     output.says(&format!("out of memory: frames asked for 1 PiB at {}", line("too much")));
     output.says(&format!("holds at {} kept growing", line("frame"))).says("next: `gputap memory r`\n");
-    crate::support::browser::Browser::of_report(&scratch, "r").sees(".holders", &format!("{}400 KiB", line("frame")));
+    crate::support::browser::Browser::of_report(&scratch, "r").sees(".holders", &format!("{} 400 KiB", line("frame")));
     let rows = growing(scratch.json(&["memory"]));
     assert_eq!(
         fields(&rows, &["at", "source", "bytes", "count"]),

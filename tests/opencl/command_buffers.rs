@@ -61,7 +61,7 @@ fn commands_without_a_sync_point_race() {
         let findings = scratch.gputap(&["findings", "run", "--json"]).finish().json();
         assert!(findings.len() == 1 && findings[0]["kind"] == "order" && findings[0]["launch"] == 2, "{findings:?}");
         let mut browser = crate::support::browser::Browser::of_report(&scratch, "run");
-        browser.sees(".lanes", "queue2bumplaunch 1mem1, with no wait betweenqueue2bumplaunch 2");
+        browser.sees(".lanes", "queue2 bump launch 1 mem1, with no wait between queue2 bump launch 2");
     }
 }
 

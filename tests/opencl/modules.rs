@@ -20,7 +20,7 @@ fn a_module_gives_names_types_and_roles_and_is_replayed() {
         let scratch = with_module();
         command(&scratch, &["--capture", "*"], "modules", situation).envs(driver.clone()).succeeds();
         let args = events(&scratch, "launch")[0]["args"].as_array().unwrap().clone();
-        let declared: Vec<_> = args.iter().map(|arg| [&arg["name"], &arg["type"]]).collect();
+        let declared: Vec<_> = args.iter().map(|arg| [&arg["name"], &arg["type_name"]]).collect();
         let expected = json!([["in", "float*"], ["counts", "uint*"], ["factor", "float"], ["job", "struct Job"]]);
         assert_eq!(json!(declared), expected);
         let dumps = scratch.json(&["dumps", "run"]);

@@ -27,12 +27,12 @@ fn the_model_leads_from_its_modules_to_a_tensor_and_keeps_its_place() {
     let mut browser = browse(&scratch, &[], "model");
     // 12, 24 and 48 have the mean square 1008.
     browser.sees(".model .details", "forward, step 5");
-    browser.sees(".model .details dl", "rms31.75largest value48NaNs0");
+    browser.sees(".model .details dl", "rms 31.75 largest value 48 NaNs 0");
     browser.tab_to(".tree");
     browser.press("ArrowDown ArrowDown ArrowDown ArrowDown ArrowDown Home ArrowRight");
     let chosen = "forward › layers › 0 › <b> › aten::mul › argument 1, f32, step 1";
     browser.sees(".model .details", chosen);
-    browser.sees(".model .details dl", "rms4largest value4NaNs0seelaunch 4");
+    browser.sees(".model .details dl", "rms 4 largest value 4 NaNs 0 see launch 4");
     browser.eval("window.isOld = true; location.reload()");
     browser.wait("!window.isOld");
     browser.sees(".model .details", chosen);
@@ -49,7 +49,7 @@ fn the_model_opens_on_the_first_nan() {
     });
     let mut browser = browse(&scratch, &[], "model");
     browser.sees(".model .details", "layers › 1 › <b> › aten::mul › argument 1, f32, step 4");
-    browser.sees(".model .details dl", "rms20largest value20NaNs5seelaunch 14");
+    browser.sees(".model .details dl", "rms 20 largest value 20 NaNs 5 see launch 14");
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_chain_is_drawn_from_its_birth_and_leads_to_its_launches() {
     let scratch = crate::pond();
     let mut browser = browse(&scratch, &[], "");
     // The third round's `wave_speed` takes the root of a negative depth.
-    browser.sees(".chain li:first-child", "bornwave_speedlaunch 81 NaN of");
+    browser.sees(".chain li:first-child", "wave_speed launch 8 1 NaN of");
     browser.eval("document.querySelector('.chain a').click()");
     browser.wait("location.hash.startsWith('#launch/1/8')");
 }

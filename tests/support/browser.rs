@@ -39,7 +39,6 @@ impl Browser {
         browser
     }
 
-    /// A command of the DevTools protocol.
     /// Writes the page of a run, and opens its verdict.
     pub fn of_report(scratch: &super::Scratch, run: &str) -> Self {
         super::Finish::succeeds(&mut scratch.gputap(&["report", run, "-o", "page.html"]));
@@ -48,6 +47,7 @@ impl Browser {
         browser
     }
 
+    /// A command of the DevTools protocol.
     pub fn call(&mut self, method: &str, params: Value) -> Value {
         self.sent += 1;
         let mut request = json!({"id": self.sent, "method": method, "params": params});

@@ -163,7 +163,7 @@ pub fn get_info(call: &mut Call) {
     if !call.forward() {
         return;
     }
-    if param_name == CL_EVENT_COMMAND_TYPE && param_value != 0 && super::command_buffers::is_stand_in(event) {
+    if param_name == CL_EVENT_COMMAND_TYPE && param_value != 0 && super::stand_ins::is_stand_in(event) {
         // SAFETY: the driver has just written a marker's type there.
         unsafe { (param_value as *mut u32).write_unaligned(CL_COMMAND_COMMAND_BUFFER_KHR) };
     }

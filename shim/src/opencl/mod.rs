@@ -42,6 +42,7 @@ mod look;
 mod measure;
 mod memory;
 mod order;
+mod parameter;
 mod probe;
 mod programs;
 mod progress;
@@ -55,6 +56,7 @@ mod scan;
 mod scratch;
 mod signature;
 mod spirv;
+mod stand_ins;
 mod svm_guards;
 mod table;
 mod task;
@@ -164,7 +166,7 @@ fn get_profiling_info(call: &mut Call) {
     let args::clGetEventProfilingInfo { event, param_name, .. } = call.args();
     let is_of_start = param_name < opencl_sys::CL_PROFILING_COMMAND_END;
     timing::get_profiling_info(call);
-    if let Some(first) = command_buffers::first_event(event).filter(|_| is_of_start && call.forward_once()) {
+    if let Some(first) = stand_ins::first_event(event).filter(|_| is_of_start && call.forward_once()) {
         call.replace(args::clGetEventProfilingInfo::event, first.handle());
         call.forward();
     }

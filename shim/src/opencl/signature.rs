@@ -11,60 +11,20 @@ use super::kernel::Kernel;
 use super::kernel_text::{ProgramText, Usage};
 use super::layouts::{self, Definitions, Pointee};
 use super::lineage::Lineage;
+pub use super::parameter::{Parameter, Signature};
 use super::spirv;
 use crate::system::{Lock, PerProcess};
-use gputap_format::element::Number;
 use gputap_format::journal::Name;
 use opencl_sys::*;
 use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::ffi::CString;
 use std::ptr::null_mut;
-use std::sync::Arc;
-
-#[derive(Clone, Debug, Default)]
-pub struct Parameter {
-    pub name: String,
-    pub type_name: String,
-    /// One of `CL_KERNEL_ARG_ADDRESS_*`.
-    pub space: u32,
-    pub read_only: bool,
-    /// What a pointer points to.
-    pub pointee: Pointee,
-    /// For a pointer to bytes: what the build options say that they are.
-    pub built_for: Option<Number>,
-    /// The program's source or options speak of `half`.
-    pub may_hold_halves: bool,
-    /// An image that the kernel can only write.
-    pub is_write_only: bool,
-    /// This and the next are worked out only for the `order` and `usage` checks.
-    pub usage: Usage,
-    /// It is a struct by value, with a pointer among its members.
-    pub has_pointer: bool,
-    /// The offset of each of those pointers and what it points to, where a SPIR-V module tells.
-    pub pointers: Vec<(u32, Pointee)>,
-}
-
-/// Empty where the driver does not tell.
-pub type Signature = Arc<[Parameter]>;
 
 /// By program and kernel name.
 type Signatures = HashMap<Name, HashMap<String, Signature>>;
 
 static SIGNATURES: PerProcess<Lock<Signatures>> = PerProcess::new();
-
-impl Parameter {
-    /// The pointer at this offset of a struct, as if it were a parameter.
-    pub fn member_at(&self, offset: u32) -> Option<Self> {
-        let (_, pointee) = self.pointers.iter().find(|pointer| pointer.0 == offset)?;
-        Some(Self { pointee: pointee.clone(), ..Self::default() })
-    }
-
-    pub fn is_memory(&self) -> bool {
-        let is_object = self.type_name.starts_with("image") || self.type_name.starts_with("pipe");
-        matches!(self.space, CL_KERNEL_ARG_ADDRESS_GLOBAL | CL_KERNEL_ARG_ADDRESS_CONSTANT) || is_object
-    }
-}
 
 /// The kernel must be live, and built for the device.
 pub fn of(kernel: &Kernel, device: u64) -> Signature {

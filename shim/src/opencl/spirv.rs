@@ -2,7 +2,7 @@
 
 use super::kernel_text::Usage;
 use super::layouts::{self, Layout, Pointee};
-use super::signature::{Parameter, Signature};
+use super::parameter::{Parameter, Signature};
 use gputap_format::element::{ElementType, Lanes, Number};
 use opencl_sys::*;
 use rspirv::binary::{Consumer, ParseAction, parse_words};

@@ -3,8 +3,6 @@
 mod node;
 mod unroll;
 
-pub use unroll::{first_event, is_stand_in};
-
 use super::driver::ask;
 use super::launch;
 use super::queue::Queue;
