@@ -6,11 +6,14 @@ mod support;
 use serde_json::json;
 use std::time::Instant;
 use support::browser::Browser;
+use support::model::Model;
 use support::written::{Written, queue};
 use support::{Finish, Scratch};
 
 const LAUNCHES: u64 = 10_000;
 const CALLS_BETWEEN: u64 = 99;
+const STEPS: u64 = 1000;
+const LAUNCHES_IN_A_STEP: usize = 300;
 const SIDE: usize = 128;
 
 /// Times, arguments and values are random, and every dump is different, so that little compresses.
@@ -44,7 +47,37 @@ fn timed(what: &str, work: impl FnOnce()) {
     println!("{what:<44}{:>7.2} s", start.elapsed().as_secs_f64());
 }
 
+/// A run of `--values` in which every figure is different.
+fn write_model(scratch: &Scratch) {
+    let (mut model, mut random) = (Model::new(&scratch.join("model"), None, false), fastrand::Rng::with_seed(1));
+    for step in 0..STEPS {
+        (model.written.tag.step, model.used_bytes) = (step, 0);
+        let mut x = model.upload(None, &[8], vec![1.0; 8]);
+        for launch in 0..LAUNCHES_IN_A_STEP {
+            model.module = format!("layers.{}.{}", launch / 10, ["attention", "mlp"][launch / 5 % 2]);
+            let scale = 1.0 + (launch as f32 * step as f32 / 3e4).exp();
+            let values = (0..8).map(|_| scale * random.f32()).collect();
+            x = model.launch(["mm", "mul", "add", "tanh", "sum"][launch % 5], &[&x], &[8], values);
+        }
+    }
+    model.written.exit();
+}
+
+fn model_page() {
+    let scratch = Scratch::new();
+    write_model(&scratch);
+    println!("{STEPS} steps of {LAUNCHES_IN_A_STEP} launches with --values");
+    timed("gputap report", || print!("{}", scratch.gputap(&["report", "model", "-o", "page.html"]).succeeds().stderr));
+    let mut browser = Browser::start();
+    browser.wait("true");
+    timed("open on the model (target: under 2)", || {
+        browser.open(&scratch.join("page.html"), "model");
+        browser.sees(".model .details", "largest value");
+    });
+}
+
 fn main() {
+    model_page();
     let scratch = Scratch::new();
     write_run(&scratch);
     println!("{} calls, {LAUNCHES} dumps of {SIDE} x {SIDE} f32", LAUNCHES * (CALLS_BETWEEN + 1));
