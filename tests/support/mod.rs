@@ -4,6 +4,7 @@
 pub mod browser;
 mod compile;
 mod cuda;
+mod drivers;
 mod dump;
 pub mod model;
 mod process;
@@ -11,6 +12,7 @@ pub mod written;
 
 pub use compile::{compile, opencl_program};
 pub use cuda::stand_in_driver;
+pub use drivers::{Driver, default_driver, driver, driver_prefix, pocl7};
 pub use dump::Dump;
 pub use process::{Finish, Output, Running, json_lines};
 
