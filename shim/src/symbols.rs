@@ -75,7 +75,7 @@ fn without_marks(demangled: &str) -> String {
 
 /// The text with `_` in place of each byte that is inside brackets or in an operator's name, so that the brackets,
 /// spaces and colons that are left give its structure.
-fn outline(text: &str) -> String {
+pub fn outline(text: &str) -> String {
     let (mut outline, mut open) = (String::with_capacity(text.len()), Vec::new());
     while let Some(&byte) = text.as_bytes().get(outline.len()) {
         let at = outline.len();
@@ -141,7 +141,7 @@ pub fn split_parameters(text: &str) -> Option<(&str, &str)> {
 }
 
 /// The identifiers that are no namespace and no noise.
-fn telling_words(text: &str) -> impl Iterator<Item = &str> {
+pub fn telling_words(text: &str) -> impl Iterator<Item = &str> {
     let is_part = |character: char| character.is_alphanumeric() || character == '_';
     text.split_inclusive(move |character| !is_part(character)).filter_map(move |piece| {
         let word = piece.trim_end_matches(|character| !is_part(character));

@@ -19,8 +19,12 @@ NOT_COMPARED = {"id", "message", "reasons", "process", "rank", "thread", "time_n
 NOT_COMPARED |= {"step", "phase", "module", "operator", "source", "shape", "role", "tensor"}
 FUNCTIONS = {
     "clCreateBuffer": "allocate",
+    "clHostMemAllocINTEL": "allocate",
+    "clDeviceMemAllocINTEL": "allocate",
+    "clSharedMemAllocINTEL": "allocate",
     "cuMemAlloc_v2": "allocate",
     "clEnqueueReadBuffer": "read",
+    "clEnqueueMemcpyINTEL": "read",
     "cuMemcpyDtoHAsync_v2": "read",
 }
 

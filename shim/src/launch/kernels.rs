@@ -1,5 +1,6 @@
 //! The kernels' names, each demangled and entered in the index once.
 
+use super::sycl;
 use crate::session::session;
 use crate::symbols::{demangle, short_name};
 use crate::system::{Lock, PerProcess};
@@ -20,8 +21,8 @@ pub fn named(symbol: &str) -> &'static Kernel {
         return kernel;
     }
     let demangled = demangle(symbol).unwrap_or_else(|| symbol.into());
-    let kernel =
-        Kernel { id: kernels.by_id.len() as u32, symbol: symbol.into(), name: short_name(&demangled), demangled };
+    let (demangled, name) = sycl::names(&demangled).unwrap_or_else(|| (demangled.clone(), short_name(&demangled)));
+    let kernel = Kernel { id: kernels.by_id.len() as u32, symbol: symbol.into(), name, demangled };
     session().index(&[Event::Kernel(kernel.clone())]);
     let kernel = Box::leak(Box::new(kernel));
     kernels.by_symbol.insert(&kernel.symbol, kernel);

@@ -2,6 +2,7 @@
 
 pub mod kernels;
 pub mod progress;
+mod sycl;
 
 use crate::labels::{Position, scope, steps};
 use crate::observe::uploads;

@@ -1,12 +1,16 @@
 //! The calls that make and free memory objects and SVM allocations.
 
+use super::allocator::Allocator;
 use super::contents::Contents;
 use super::driver::ask;
+use super::leases::Leases;
 use super::memory::{Form, Memory, OBJECTS, Region, SVM};
 use super::order::{enter, mappings};
-use super::{args, events, fresh, image, svm_guards};
+use super::{args, events, fresh, image, pointees, svm_guards};
 use crate::call::Call;
+use crate::launch::watches_memory;
 use crate::observe::check;
+use crate::observe::guards::Guards;
 use crate::order::host;
 use crate::track::allocations::{self, Space};
 use crate::track::{ledger, names, usage};
@@ -20,6 +24,9 @@ pub fn create(call: &mut Call) -> Option<Arc<Memory>> {
     (fresh::create(call) && call.value != 0).then_some(())?;
     let memory = OBJECTS.insert(call.value, describe(call));
     fresh::poison_image(&memory);
+    if let Some(host @ 1..) = call.named("host_ptr").filter(|_| memory.image().is_none() && watches_memory()) {
+        pointees::store(&Region::whole(memory.clone()), &pointees::in_host_memory(host, memory.size));
+    }
     if memory.parent.is_none() {
         usage::allocated(memory.name, memory.size);
         // An image's rows may have other data between them.
@@ -99,15 +106,19 @@ pub fn release(call: &mut Call) {
 }
 
 pub fn allocate_svm(call: &mut Call) {
-    let guards = svm_guards::allocate(call);
-    if call.value == 0 {
-        return;
+    let guards = svm_guards::allocate(call, Allocator::Svm);
+    if call.value != 0 {
+        adopt_svm(call, Allocator::Svm, Space::Shared, call.get(args::clSVMAlloc::flags), guards);
     }
-    let (handle, args::clSVMAlloc { context, flags, size, .. }) = (call.value, call.args());
-    let name = allocations::insert(call, handle, size, Space::Shared, context).name;
+}
+
+/// Enters the allocation that the call has made.
+pub fn adopt_svm(call: &Call, allocator: Allocator, space: Space, flags: u64, guards: Option<Arc<Guards>>) {
+    let (handle, context, size) = (call.value, call.first(), call.arg("size"));
+    let name = allocations::insert(call, handle, size, space, context).name;
     guards.into_iter().for_each(|guards| svm_guards::adopt(handle, name, guards));
     let contents = Arc::new(Contents::new(flags & CL_MEM_SVM_FINE_GRAIN_BUFFER == 0));
-    let (form, leases) = (Form::Svm, Some(Arc::default()));
+    let (form, leases) = (Form::Svm(allocator), Some(Arc::new(Leases::new(allocator))));
     let (parent, offset, lent, examined, repetition) = Default::default();
     let memory = Memory {
         handle,
@@ -127,10 +138,12 @@ pub fn allocate_svm(call: &mut Call) {
     SVM.insert(handle, memory);
 }
 
+/// `clSVMFree`, and its like for unified shared memory.
 pub fn free_svm(call: &mut Call) {
     // Finished launches are judged while their memory still has its name.
     events::settle();
-    let args::clSVMFree { context, svm_pointer: address } = call.args();
+    let Some(pointer) = call.parameter(&["svm_pointer", "ptr"]) else { return };
+    let (context, address) = (call.first(), call.get(pointer));
     let (memory, start) = (svm_at(address), svm_guards::start(address));
     memory.iter().filter(|_| crate::order::is_on()).for_each(|memory| enter::free_on_host(call, memory));
     forget_svm(address, call.row().name);
@@ -142,7 +155,7 @@ pub fn free_svm(call: &mut Call) {
         unsafe { lease.free(context, start) };
         return call.answer(0);
     }
-    call.replace(args::clSVMFree::svm_pointer, start);
+    call.replace(pointer, start);
     call.forward();
 }
 

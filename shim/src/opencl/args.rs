@@ -3,7 +3,8 @@
 crate::call::views! {
     clCreateKernelsInProgram clCreateProgramWithBinary clCreateProgramWithSource clCreateSubBuffer
     clEnqueueNDRangeKernel clEnqueueSVMFree clEnqueueTask clGetCommandQueueInfo clGetEventInfo
-    clGetEventProfilingInfo clGetMemObjectInfo clGetProgramInfo clReleaseContext clReleaseMemObject clSVMAlloc clSVMFree
+    clGetEventProfilingInfo clGetMemObjectInfo clGetProgramInfo clReleaseContext clReleaseMemObject clSVMAlloc
+    clGetMemAllocInfoINTEL clMemBlockingFreeINTEL
     clSetCommandQueueProperty clSetEventCallback clSetKernelArg clSetKernelArgSVMPointer clSetKernelExecInfo
     clSetUserEventStatus clWaitForEvents
 }

@@ -7,12 +7,15 @@ use super::layouts::Pointee;
 use super::memory::{Form, Memory, Region};
 use super::signature::{self, Parameter, Signature};
 use super::table::is_live;
+use super::usm::indirect;
+use crate::launch::Plan;
 use crate::observe::shape;
 use crate::track::{allocations, names};
 use gputap_format::index::{Arg, ArgValue, Buffer, LastWrite, TypeSource};
 use gputap_ledger::{Access, Role};
 use gputap_specs::Kind;
 use opencl_sys::*;
+use std::sync::Arc;
 
 /// Stands for the name of memory that is no argument.
 const DECLARED: &str = "clSetKernelExecInfo";
@@ -47,7 +50,7 @@ impl Operand {
 
 impl Arguments {
     /// The kernel must be live. `work_items` gives a buffer its shape.
-    pub fn of(kernel: &Kernel, device: u64, work_items: &[u64], is_captured: bool) -> Self {
+    pub fn of(kernel: &Kernel, device: u64, work_items: &[u64], plan: Plan) -> Self {
         let signature = signature::of(kernel, device);
         let mut all = Self { args: vec![], operands: vec![], unreadable: vec![], signature: signature.clone() };
         for (index, value) in kernel.values.iter().enumerate() {
@@ -57,6 +60,11 @@ impl Arguments {
             all.args.push(Arg { name, type_name: parameter.map(|parameter| parameter.type_name.clone()), value });
         }
         all.add_declared(kernel);
+        all.drop_padding(kernel);
+        for memory in indirect::reached(kernel, &all.operands, plan.is_in_scope) {
+            all.add_whole(memory);
+        }
+        all.pass_over_remote(device);
         for operand in &mut all.operands {
             operand.arg_name =
                 all.args.get(operand.buffer.arg as usize).map_or(Some(DECLARED.into()), |arg| arg.name.clone());
@@ -65,7 +73,7 @@ impl Arguments {
             structure.take_if(|structure| element.is_some() || !bytes.is_multiple_of(structure.bytes.into()));
             shape::complete(&mut operand.buffer, work_items);
         }
-        if is_captured {
+        if plan.capture {
             all.add_surroundings();
         }
         all
@@ -73,17 +81,56 @@ impl Arguments {
 
     /// Each allocation that the program has listed for the kernel is one more operand, numbered after the arguments.
     fn add_declared(&mut self, kernel: &Kernel) {
-        for &address in &kernel.indirect {
-            let arg = self.next_spare_arg();
-            let Some(Region { memory, .. }) = Region::at(address) else {
-                self.pass_over(arg, format!("{address:#x}"), allocations::explain_stray(address), None);
-                continue;
-            };
-            let is_same = |it: &Operand| it.region.memory.name == memory.name && it.region.bytes == memory.size;
-            if !self.operands.iter().any(|operand| is_same(operand) && !operand.buffer.read_only) {
-                self.add(arg, None, Region::whole(memory), None);
+        for &address in kernel.indirect.iter().chain(&kernel.indirect_usm) {
+            match Region::at(address) {
+                Some(region) => self.add_whole(region.memory),
+                None if address == 0 => {}
+                None => {
+                    self.pass_over(
+                        self.next_spare_arg(),
+                        format!("{address:#x}"),
+                        allocations::explain_stray(address),
+                        None,
+                    );
+                }
             }
         }
+    }
+
+    /// Unless the kernel may write all of it through another operand.
+    fn add_whole(&mut self, memory: Arc<Memory>) {
+        let is_same = |it: &Operand| it.region.memory.name == memory.name && it.region.bytes == memory.size;
+        if !self.operands.iter().any(|operand| is_same(operand) && !operand.buffer.read_only) {
+            self.add(self.next_spare_arg(), None, Region::whole(memory), None);
+        }
+    }
+
+    /// The padding of SYCL's structs holds what was on the stack, which often is an argument once more. Such a word adds
+    /// nothing, and would lose the argument's type. One that points into another context cannot be followed.
+    fn drop_padding(&mut self, kernel: &Kernel) {
+        let direct = self.operands.iter().filter(|it| it.buffer.arg_offset.is_none() && !it.buffer.read_only);
+        let direct: Vec<_> = direct.map(|it| (it.region.memory.name, it.region.offset)).collect();
+        self.operands.retain(|Operand { region, buffer, .. }| {
+            let is_repeat = direct.contains(&(region.memory.name, region.offset));
+            let is_member = buffer.arg_offset.is_some() && region.memory.usm().is_some();
+            !is_member || (!is_repeat && region.memory.context == kernel.context)
+        });
+    }
+
+    /// A kernel need not follow a pointer that is no argument of its own, and ours could fault on another device's memory.
+    fn pass_over_remote(&mut self, device: u64) {
+        let is_direct = |buffer: &Buffer| buffer.arg_offset.is_none() && (buffer.arg as usize) < self.args.len();
+        let is_remote = |it: &mut Operand| !is_direct(&it.buffer) && !it.region.memory.is_within_reach_of(device);
+        for Operand { buffer, .. } in self.operands.extract_if(.., is_remote) {
+            self.unreadable.push(Buffer { skipped: Some("it belongs to another device".into()), ..buffer });
+        }
+    }
+
+    /// Whether the host and the running kernel can signal to each other through its memory.
+    pub fn may_signal_host(&self) -> bool {
+        let has_atomics = self.signature.iter().any(|parameter| parameter.usage.has_atomics);
+        let mut memories = self.operands.iter().map(|operand| &operand.region.memory);
+        memories.any(|memory| memory.flags & CL_MEM_SVM_ATOMICS != 0 || (has_atomics && memory.is_hosts_too()))
     }
 
     fn next_spare_arg(&self) -> u32 {
@@ -202,7 +249,7 @@ impl Arguments {
         };
         match &memory.form {
             Form::Buffer => {}
-            Form::Svm => buffer.address = Some(memory.handle + region.offset),
+            Form::Svm(_) => buffer.address = Some(memory.handle + region.offset),
             Form::Pipe => {
                 // What goes into a pipe is seen where another kernel stores it, so nothing is lost.
                 let (memory, skipped) = (buffer.memory, Some("a pipe cannot be read".into()));

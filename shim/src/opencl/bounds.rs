@@ -52,7 +52,7 @@ pub fn check(watch: &mut Watched, origin: &Origin) {
         }
         let owner = memory.parent.unwrap_or(memory.name);
         let outer = fresh::outer_of(memory).filter(|_| matches!(memory.form, Form::Buffer));
-        let svm = || svm_guards::of(memory.handle).filter(|_| matches!(memory.form, Form::Svm));
+        let svm = || svm_guards::of(memory.handle).filter(|_| matches!(memory.form, Form::Svm(_)));
         let Some(guards) = outer.as_ref().map(|outer| outer.guards.clone()).or_else(svm) else {
             guards::cannot_guard(kind_of(memory));
             continue;
@@ -63,20 +63,20 @@ pub fn check(watch: &mut Watched, origin: &Origin) {
         checked.push(owner);
         let (argument, chain) = (watch.argument(index, origin), &mut watch.chain);
         chain.will_read(memory);
-        guards.check(chain.lane, owner, argument, |to| match &outer {
-            Some(outer) => copy_guards(chain, outer, to),
+        guards.check(chain.lane, owner, argument, |to| match (&outer, &memory.form) {
+            (Some(outer), _) => copy_guards(chain, outer, to),
             // SAFETY: the allocation holds these bytes, and `to` has room for two guards until the fence has spoken.
-            None => copy_both(chain, guards.back(), |chain, from, at| unsafe {
-                let (to, from) = (to.add(at as usize), memory.handle - GUARD + from);
-                enqueue!(chain, clEnqueueSVMMemcpy(CL_FALSE, to, from, GUARD))
+            (None, &Form::Svm(allocator)) => copy_both(chain, guards.back(), |chain, from, at| unsafe {
+                chain.read_at(allocator, memory.handle - GUARD + from, GUARD, to.add(at as usize))
             }),
+            (None, _) => Err("its memory has no guards".into()),
         });
     }
 }
 
 fn kind_of(memory: &Memory) -> &'static str {
     match memory.form {
-        Form::Svm => "SVM allocations that are near the largest size or aligned to over 4 KiB",
+        Form::Svm(_) => "SVM or USM allocations that are near the largest size or aligned to over 4 KiB",
         _ if memory.flags & CL_MEM_USE_HOST_PTR != 0 => "CL_MEM_USE_HOST_PTR buffers",
         _ => "buffers that are shared, have properties or are near the largest size",
     }

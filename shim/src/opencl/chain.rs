@@ -1,5 +1,6 @@
 //! Our own commands around one launch. They run one after the other, on the launch's queue, whatever its mode.
 
+use super::allocator::Allocator;
 use super::driver::{self, Event, Owned, check};
 use super::holds::Holds;
 use super::memory::Memory;
@@ -8,7 +9,7 @@ use crate::observe::waits::{Patience, Point};
 use crate::observe::worker::{Fence, Lane, Progress};
 use gputap_format::line::code_name;
 use gputap_specs::Api;
-use opencl_sys::CL_COMPLETE;
+use opencl_sys::{CL_COMPLETE, CL_FALSE};
 use std::ptr::null;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -93,6 +94,17 @@ impl Chain {
             })?;
         }
         self.enqueue(function, enqueue)
+    }
+
+    /// Enqueues a copy to the host.
+    ///
+    /// # Safety
+    /// An allocation of this allocator holds the bytes, and `to` has room for them until the next fence has spoken.
+    pub unsafe fn read_at(&mut self, allocator: Allocator, from: u64, bytes: u64, to: *mut u8) -> Result<(), String> {
+        // SAFETY: the caller's promise.
+        self.push(allocator.copy_function(), |queue, count, waits, event| unsafe {
+            allocator.copy(queue, CL_FALSE, to, from, bytes, count, waits, event)
+        })
     }
 
     fn enqueue(

@@ -13,6 +13,8 @@ pub struct Contents {
     version: AtomicU64,
     /// The version, offset, size and type of the bytes that were last measured.
     pub measured: Lock<Option<[u64; 4]>>,
+    /// The unified shared memory that it is known to hold pointers to, each by its start and its name.
+    pub pointees: Lock<Vec<(u64, Name)>>,
     readers: Lock<Vec<Reader>>,
 }
 
@@ -31,6 +33,7 @@ impl Contents {
             life: Life::begin(is_tracked),
             version: AtomicU64::new(0),
             measured: Lock::default(),
+            pointees: Lock::default(),
             readers: Lock::default(),
         }
     }
@@ -51,6 +54,12 @@ impl Contents {
         let readers = &mut self.readers.lock();
         readers.retain(|older| !older.last.is_gone() && !is_covered(older));
         readers.push(Reader { last: last.downgrade(), ordered_on, holds: holds.clone() });
+    }
+
+    /// All our commands that still read it, but for those that wait for a user event.
+    pub fn all_readers(&self) -> Vec<Event> {
+        let readers = self.readers.lock().iter().map(|it| (it.last.clone(), it.holds.clone())).collect::<Vec<_>>();
+        readers.into_iter().filter(|(_, holds)| !holds.is_held()).filter_map(|(last, _)| last.upgrade()).collect()
     }
 
     /// Our commands that a write on `queue` has to wait for. Those that need a user event which the write does not need

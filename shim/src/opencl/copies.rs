@@ -3,13 +3,22 @@
 use super::memory::{Form, Memory};
 use crate::call::Call;
 
-/// The function's name without `clEnqueue` and a vendor's suffix.
+/// The function's name without `clEnqueue` and a vendor's suffix. Those of unified shared memory go by SVM's.
 pub fn verb(call: &Call) -> &'static str {
-    call.row().name.trim_start_matches("clEnqueue").trim_end_matches("ARM")
+    match call.row().name.trim_start_matches("clEnqueue").trim_end_matches("ARM") {
+        "MemcpyINTEL" => "SVMMemcpy",
+        "MemFillINTEL" | "MemsetINTEL" => "SVMMemFill",
+        verb => verb,
+    }
+}
+
+/// The parameter with the address that an `SVMMemFill` fills.
+pub fn filled(call: &Call) -> &'static str {
+    if call.named("svm_ptr").is_some() { "svm_ptr" } else { "dst_ptr" }
 }
 
 pub fn is_copy(call: &Call) -> bool {
-    ["Read", "Write", "Copy", "SVMMemcpy", "Memcpy"].iter().any(|start| verb(call).starts_with(start))
+    ["Read", "Write", "Copy", "SVMMemcpy"].iter().any(|start| verb(call).starts_with(start))
 }
 
 /// How many bytes an accepted command moves, if it is a copy.

@@ -54,6 +54,7 @@ impl Crossing {
             let rest = Region::at(arg(name)).filter(|rest| arg("size") <= rest.bytes)?;
             Some((Region { bytes: arg("size"), ..rest }, None))
         };
+        let is_on_host = |name| Region::at(arg(name)).is_none_or(|region| region.memory.is_host_usm());
         let rectangle = |memory, rows: Rectangle| {
             let span = rows.span()?;
             Some((Region { memory, offset: span.start, bytes: span.end - span.start }, Some(rows)))
@@ -79,8 +80,14 @@ impl Crossing {
             "clEnqueueSVMMap" => (ReadBack, svm("svm_ptr")?, Some(arg("flags"))),
             "clEnqueueUnmapMemObject" => (Upload, mapped(Memory::live(arg("memobj"))?, "mapped_ptr")?, None),
             "clEnqueueSVMUnmap" => (Upload, mapped(Region::at(arg("svm_ptr"))?.memory, "svm_ptr")?, None),
-            "clEnqueueSVMMemcpy" if Region::at(arg("dst_ptr")).is_none() => (ReadBack, svm("src_ptr")?, None),
-            "clEnqueueSVMMemcpy" if Region::at(arg("src_ptr")).is_none() => (Upload, svm("dst_ptr")?, None),
+            "clEnqueueSVMMemcpy" | "clEnqueueMemcpyINTEL" => match (is_on_host("src_ptr"), is_on_host("dst_ptr")) {
+                (false, true) => (ReadBack, svm("src_ptr")?, None),
+                (true, false) => (Upload, svm("dst_ptr")?, None),
+                // Kernels use the host's unified shared memory in place too.
+                (true, true) if Region::at(arg("dst_ptr")).is_none() => (ReadBack, svm("src_ptr")?, None),
+                (true, true) if Region::at(arg("src_ptr")).is_none() => (Upload, svm("dst_ptr")?, None),
+                _ => return None,
+            },
             _ => return None,
         };
         (region.bytes > 0).then_some(Self { direction, region, rows, map_flags })

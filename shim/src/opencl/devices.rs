@@ -9,10 +9,14 @@ use opencl_sys::{CL_CONTEXT_DEVICES, CL_DEVICE_PARENT_DEVICE};
 /// Platforms do not list sub-devices, so one stands for the device that it is part of.
 pub fn note(device: u64) {
     if devices::is_wanted() {
-        let parent =
-            |&device: &u64| ask!(answer, clGetDeviceInfo(device, CL_DEVICE_PARENT_DEVICE)).filter(|&up| up != 0);
-        devices::note(Api::OpenCl, std::iter::successors(Some(device), parent).take(16).last().unwrap_or(device));
+        devices::note(Api::OpenCl, root(device));
     }
+}
+
+/// The device itself, unless it is a sub-device.
+pub fn root(device: u64) -> u64 {
+    let parent = |&device: &u64| ask!(answer, clGetDeviceInfo(device, CL_DEVICE_PARENT_DEVICE)).filter(|&up| up != 0);
+    std::iter::successors(Some(device), parent).take(16).last().unwrap_or(device)
 }
 
 pub fn of_context(context: u64) -> Vec<u64> {

@@ -30,6 +30,8 @@ crate::linkage::driver_functions! {
     fn clGetContextInfo(context: u64, name: u32, room: usize, to: *mut u8, size: *mut usize) -> i32, else MISSING;
     fn clGetEventProfilingInfo(event: u64, name: u32, room: usize, to: *mut u8, size: *mut usize) -> i32, else MISSING;
 
+    fn clGetExtensionFunctionAddressForPlatform(platform: u64, name: *const c_char) -> usize, else 0;
+
     fn clCreateSubBuffer(buffer: u64, flags: u64, kind: u32, region: &[u64; 2], code: *mut i32) -> u64, else 0;
     fn clCreateBuffer(context: u64, flags: u64, bytes: u64, host: *const u8, code: *mut i32) -> u64, else 0;
     fn clCreateCommandQueue(context: u64, device: u64, properties: u64, code: *mut i32) -> u64, else 0;

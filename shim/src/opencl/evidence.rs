@@ -32,7 +32,7 @@ impl Evidence {
         let mut references = Vec::<Box<dyn Send>>::new();
         for memory in memories() {
             references.extend(memory.lease().map(|lease| Box::new(lease) as _));
-            if !matches!(memory.form, Form::Svm) {
+            if !matches!(memory.form, Form::Svm(_)) {
                 // SAFETY: the launch has just had this object as an argument.
                 let retained =
                     unsafe { Owned::retain(memory.handle, driver::clRetainMemObject, driver::clReleaseMemObject) };

@@ -49,9 +49,14 @@ impl Filling {
     }
 
     /// Runs a command that reads the pages, on a queue of our own, so that it waits for none of the program's work.
-    /// `enqueue` gets the queue and must block.
-    pub fn upload(self, context: u64, enqueue: impl FnOnce(u64, &Self) -> Result<(), String>) -> bool {
-        let device = devices::of_context(context).first().copied().unwrap_or(0);
+    /// `enqueue` gets the queue and must block. Without a `device`, any of the context's will do.
+    pub fn upload(
+        self,
+        context: u64,
+        device: Option<u64>,
+        enqueue: impl FnOnce(u64, &Self) -> Result<(), String>,
+    ) -> bool {
+        let device = device.or_else(|| devices::of_context(context).first().copied()).unwrap_or(0);
         // SAFETY: the context is live, and the device is one of its own.
         let create = |code| unsafe { driver::clCreateCommandQueue(context, device, 0, code) };
         let queue = Owned::create("clCreateCommandQueue", driver::clReleaseCommandQueue, create);

@@ -177,7 +177,7 @@ pub fn poison_image(memory: &Memory) {
         poison::is_on() && memory.parent.is_none() && memory.contents.life.last_write() == LastWrite::Nothing;
     let Some(image) = memory.image().filter(|_| is_blank) else { return };
     let Some(filling) = Filling::new(memory.size, 0, None) else { return };
-    filling.upload(memory.context, |queue, filling| {
+    filling.upload(memory.context, None, |queue, filling| {
         let (flags, sides) = (CL_MEM_READ_ONLY | CL_MEM_COPY_HOST_PTR, image::extent(image));
         // SAFETY: the context is live, and the filling has that size.
         let from = unsafe { Owned::buffer(memory.context, flags, filling.bytes, filling.address as _) }?;

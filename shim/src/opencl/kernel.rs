@@ -21,6 +21,8 @@ pub struct Kernel {
     pub values: Vec<Value>,
     /// The SVM pointers that it follows without having them as arguments.
     pub indirect: Vec<u64>,
+    /// The same for unified shared memory. Either list replaces only itself.
+    pub indirect_usm: Vec<u64>,
     /// The `cl_kernel_exec_info` switches that are on, with which it may follow pointers to memory that nobody has listed.
     pub open_reach: Vec<u32>,
 }
@@ -89,6 +91,7 @@ impl Kernel {
             program_name: names::name(Kind::Program, program),
             values: vec![Value::Unset; count as usize],
             indirect: Vec::new(),
+            indirect_usm: Vec::new(),
             open_reach: Vec::new(),
         };
         super::programs::keep_if_asked(program);
@@ -173,21 +176,24 @@ pub fn note_address(frame: &Frame) {
 }
 
 pub fn set_exec_info(call: &mut Call) {
-    /// Of `cl_intel_unified_shared_memory`: indirect access to host, device and shared allocations, and a list of them.
-    const INDIRECT_ACCESS: std::ops::RangeInclusive<u32> = 0x4200..=0x4202;
-    const USM_POINTERS: u32 = 0x4203;
+    const INDIRECT_ACCESS: std::ops::RangeInclusive<u32> =
+        CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL..=CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL;
     let args::clSetKernelExecInfo { kernel, param_name: name, param_value_size, param_value } = call.args();
-    if !call.forward() || param_value == 0 {
+    if !call.forward() {
         return;
     }
-    // SAFETY: the driver has just read these bytes.
-    let bytes = unsafe { std::slice::from_raw_parts(param_value as *const u8, param_value_size as usize) };
+    let bytes = match param_value {
+        0 => &[],
+        // SAFETY: the driver has just read these bytes.
+        _ => unsafe { std::slice::from_raw_parts(param_value as *const u8, param_value_size as usize) },
+    };
+    let list = || bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
     Kernel::with(kernel, |kernel| {
         if name == CL_KERNEL_EXEC_INFO_SVM_PTRS {
-            kernel.indirect = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word)).collect();
-        } else if [CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM, USM_POINTERS].contains(&name)
-            || INDIRECT_ACCESS.contains(&name)
-        {
+            kernel.indirect = list();
+        } else if name == CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL {
+            kernel.indirect_usm = list();
+        } else if name == CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM || INDIRECT_ACCESS.contains(&name) {
             kernel.open_reach.retain(|&switch| switch != name);
             kernel.open_reach.extend(bytes.iter().any(|&byte| byte != 0).then_some(name));
         }

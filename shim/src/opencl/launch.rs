@@ -128,15 +128,12 @@ fn prepare(call: &Call, command: &Command, position: Position) -> Option<(Kernel
         return None;
     }
     let plan = Plan::next(kernel.names, position);
-    let arguments = Arguments::of(&kernel, command.queue.device, &geometry.global, plan.capture);
+    let arguments = Arguments::of(&kernel, command.queue.device, &geometry.global, plan);
     faults::warn_of_strays(&kernel, &arguments);
-    if plan.is_in_scope && !kernel.open_reach.is_empty() {
+    if plan.is_in_scope && kernel.open_reach.contains(&opencl_sys::CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM) {
         coverage::add_unseen_launch();
         gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
-            format!(
-                "{} may follow pointers to system or unified shared memory, which is not dumped or checked",
-                kernel.names.name
-            )
+            format!("{} may follow pointers to system memory, which is not dumped or checked", kernel.names.name)
         });
     }
     Some((kernel, geometry, arguments))

@@ -1,32 +1,40 @@
 //! Keeps SVM alive while our own commands read it. The driver counts references to buffers, but frees SVM at once.
 
+use super::allocator::Allocator;
 use super::driver::{self, Owned};
 use crate::system::Lock;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock, Weak};
 
 /// While anyone holds it, the program's free of the allocation is put off.
-#[derive(Default)]
 pub struct Lease {
+    allocator: Allocator,
     /// The context and the driver's address, once the program has freed it.
     freed: OnceLock<(Owned, u64)>,
 }
 
 /// The leases of one allocation.
-#[derive(Default)]
-pub struct Leases(Lock<Weak<Lease>>);
+pub struct Leases {
+    allocator: Allocator,
+    shared: Lock<Weak<Lease>>,
+}
 
 impl Leases {
+    pub fn new(allocator: Allocator) -> Self {
+        Self { allocator, shared: Lock::default() }
+    }
+
     /// Only while the program cannot free the allocation: in a call that has it as an argument, or under another lease.
     pub fn take(&self) -> Arc<Lease> {
-        let mut shared = self.0.lock();
-        let lease = shared.upgrade().unwrap_or_default();
+        let mut shared = self.shared.lock();
+        let lease =
+            shared.upgrade().unwrap_or_else(|| Arc::new(Lease { allocator: self.allocator, freed: OnceLock::new() }));
         *shared = Arc::downgrade(&lease);
         lease
     }
 
     pub fn are_held(&self) -> bool {
-        self.0.lock().strong_count() > 0
+        self.shared.lock().strong_count() > 0
     }
 }
 
@@ -46,7 +54,7 @@ impl Drop for Lease {
     fn drop(&mut self) {
         if let Some((context, address)) = self.freed.get() {
             // SAFETY: see `free`; nothing of ours reads it any more.
-            unsafe { driver::clSVMFree(context.handle, *address) };
+            unsafe { self.allocator.free(context.handle, *address) };
         }
     }
 }

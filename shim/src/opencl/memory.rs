@@ -1,6 +1,8 @@
 //! Buffers, sub-buffers, images and SVM allocations.
 
+use super::allocator::{Allocator, Usm, UsmKind};
 use super::contents::Contents;
+use super::devices;
 use super::leases::{Lease, Leases};
 use super::scan::Examined;
 use super::table::{Table, is_live};
@@ -45,8 +47,12 @@ pub struct Repetition {
 
 pub enum Form {
     Buffer,
-    Image { image: Image, pixel: u64 },
-    Svm,
+    Image {
+        image: Image,
+        pixel: u64,
+    },
+    /// Also unified shared memory.
+    Svm(Allocator),
     Pipe,
 }
 
@@ -78,6 +84,25 @@ impl Memory {
 
     pub fn is_leased(&self) -> bool {
         self.leases.as_ref().is_some_and(|leases| leases.are_held())
+    }
+
+    pub fn usm(&self) -> Option<&Usm> {
+        if let Form::Svm(Allocator::Usm(usm)) = &self.form { Some(usm) } else { None }
+    }
+
+    pub fn is_host_usm(&self) -> bool {
+        self.usm().is_some_and(|usm| usm.kind == UsmKind::Host)
+    }
+
+    /// Whether it is unified shared memory that the host is meant to read and write with no call.
+    pub fn is_hosts_too(&self) -> bool {
+        self.usm().is_some_and(|usm| usm.kind != UsmKind::Device)
+    }
+
+    /// Whether kernels on this device of its context are sure to be able to read it.
+    pub fn is_within_reach_of(&self, device: u64) -> bool {
+        self.usm()
+            .is_none_or(|usm| [0, device].contains(&usm.device) || devices::root(usm.device) == devices::root(device))
     }
 
     pub fn image(&self) -> Option<&Image> {

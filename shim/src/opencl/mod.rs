@@ -1,6 +1,7 @@
 //! The functions that need more than their row.
 
 mod allocation;
+mod allocator;
 mod answers;
 mod args;
 mod arguments;
@@ -39,6 +40,7 @@ mod look;
 mod measure;
 mod memory;
 mod order;
+mod pointees;
 mod probe;
 mod programs;
 mod progress;
@@ -58,6 +60,8 @@ mod timing;
 mod transfer;
 mod unedited;
 mod uninit;
+mod unknown;
+mod usm;
 mod watch;
 
 use crate::call::{Call, Explanation, FrontEnd, Hook, Sequel};
@@ -102,7 +106,11 @@ fn hook(row: &Function) -> Option<Hook> {
         "clGetCommandQueueInfo" => timing::get_queue_info,
         "clGetEventProfilingInfo" => get_profiling_info,
         "clReleaseEvent" if crate::order::checks_order() => events::release,
-        "clSetKernelArg" | "clSetKernelArgSVMPointer" if crate::order::checks_order() => order::setters::set,
+        "clSetKernelArg" | "clSetKernelArgSVMPointer" | "clSetKernelArgMemPointerINTEL"
+            if crate::order::checks_order() =>
+        {
+            order::setters::set
+        }
         "clSetMemObjectDestructorCallback" | "clSetContextDestructorCallback" if crate::order::is_on() => {
             order::destructors::set_callback
         }
@@ -115,6 +123,10 @@ fn hook(row: &Function) -> Option<Hook> {
         "clReleaseMemObject" => allocation::release,
         "clSVMAlloc" => allocation::allocate_svm,
         "clSVMFree" => allocation::free_svm,
+        "clHostMemAllocINTEL" | "clDeviceMemAllocINTEL" | "clSharedMemAllocINTEL" => usm::allocation::allocate,
+        "clMemFreeINTEL" => usm::allocation::free,
+        "clMemBlockingFreeINTEL" => usm::allocation::free_blocking,
+        "clGetMemAllocInfoINTEL" if crate::observe::guards::is_on() => usm::allocation::get_info,
         "clCreateUserEvent" => events::create_user_event,
         "clSetUserEventStatus" => holds::set_user_event,
         "clFinish" => events::finish,
@@ -124,6 +136,7 @@ fn hook(row: &Function) -> Option<Hook> {
         "clEnqueueNDRangeKernel" | "clEnqueueTask" => launch::enqueue,
         "clEnqueueCommandBufferKHR" => transfer::enqueue_command_buffer,
         name if name.starts_with("clEnqueue") && takes_queue => transfer::enqueue,
+        name if row.returns == Returns::Unknown && !unknown::is_harmless(name) => unknown::forward,
         // Its wait list and its event are not known.
         name if name.starts_with("clEnqueue") && crate::order::is_on() => |call| {
             call.forward();

@@ -1,5 +1,6 @@
 //! Runs our own kernel, which hashes, scans and measures buffers where they are.
 
+use super::allocator::Allocator;
 use super::answers::{Answers, GroupSums};
 use super::args;
 use super::chain::{Chain, enqueue};
@@ -46,7 +47,7 @@ const MOST_MEASURING_GROUPS: u64 = 256;
 #[derive(Clone, Copy)]
 enum Pointer {
     Buffer(u64),
-    Svm(u64),
+    Svm(Allocator, u64),
 }
 
 /// One launch of our kernel, for the tasks that follow those of the step before.
@@ -82,7 +83,7 @@ impl Pointer {
         match memory.form {
             Form::Buffer if memory.flags & CL_MEM_WRITE_ONLY != 0 && !queue.is_cpu() => None,
             Form::Buffer => Some(Self::Buffer(memory.handle)),
-            Form::Svm => Some(Self::Svm(memory.handle + region.offset)),
+            Form::Svm(allocator) => Some(Self::Svm(allocator, memory.handle + region.offset)),
             _ => None,
         }
     }
@@ -307,11 +308,7 @@ fn set_value<T>(kernel: &Owned, index: u32, value: &T) -> Result<(), String> {
 fn set_pointer(kernel: &Owned, index: u32, pointer: Pointer) -> Result<(), String> {
     match pointer {
         Pointer::Buffer(handle) => set_value(kernel, index, &handle),
-        Pointer::Svm(address) => {
-            // SAFETY: the kernel is ours, and the address is in a live allocation.
-            check("clSetKernelArgSVMPointer", unsafe {
-                driver::clSetKernelArgSVMPointer(kernel.handle, index, address)
-            })
-        }
+        // SAFETY: the kernel is ours, and the address is in a live allocation.
+        Pointer::Svm(allocator, address) => unsafe { allocator.set_argument(kernel.handle, index, address) },
     }
 }

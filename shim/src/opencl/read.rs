@@ -36,9 +36,9 @@ impl Source for Reader<'_> {
         };
         let is_hidden = memory.flags & (CL_MEM_HOST_NO_ACCESS | CL_MEM_HOST_WRITE_ONLY) != 0;
         match &memory.form {
-            Form::Svm => {
+            Form::Svm(allocator) => {
                 // SAFETY: the allocation holds these bytes, and the caller keeps room for them.
-                unsafe { enqueue!(self.chain, clEnqueueSVMMemcpy(CL_FALSE, to, memory.handle + start, length)) }?
+                unsafe { self.chain.read_at(*allocator, memory.handle + start, length, to) }?
             }
             Form::Buffer if !is_hidden => read(self.chain, memory.handle, start)?,
             // One command at most may write to the host: after a failure nothing would say when the others are done.

@@ -33,7 +33,7 @@ pub enum Meaning {
 }
 
 impl Reading {
-    fn whole(number: Number, is_untyped: bool) -> Self {
+    pub fn whole(number: Number, is_untyped: bool) -> Self {
         Self { number, period: 0, runs: Vec::new(), is_untyped, limit: None }
     }
 

@@ -1,14 +1,14 @@
 //! Every command that is not a launch: copies, fills, maps, markers.
 
 use super::command::{self, Command};
-use super::copies::{copied_bytes, verb};
+use super::copies::{copied_bytes, filled, verb};
 use super::crossings::Crossing;
 use super::driver::Owned;
 use super::leases::{self, Doomed};
 use super::memory::{Memory, Region};
 use super::order::transfers;
 use super::queue::Queue;
-use super::{allocation, args, events, flows, fresh, svm_guards, uninit};
+use super::{allocation, args, events, flows, fresh, pointees, svm_guards, uninit, usm};
 use crate::call::{Call, List};
 use crate::gaps;
 use crate::launch::watches_memory;
@@ -20,7 +20,7 @@ use crate::session::session;
 use crate::track::ledger;
 use gputap_format::index::Concern;
 use gputap_ledger::{Access, Command as Entered, Role};
-use opencl_sys::{CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION};
+use opencl_sys::{CL_MAP_WRITE, CL_MAP_WRITE_INVALIDATE_REGION, CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED};
 
 pub fn enqueue(call: &mut Call) {
     let (queue, blocks) = (call.first(), command::blocks(call));
@@ -49,7 +49,10 @@ pub fn enqueue(call: &mut Call) {
     let unmapped = crossing.as_ref().filter(|_| uploads::is_on()).and_then(|it| it.copy_before_unmap(call, held));
     let is_read_later = (poison::is_on() || transfer::is_on())
         && crossing.as_ref().is_some_and(|it| !blocks || it.region.memory.image().is_some());
-    if let Some(command) = command.as_mut().filter(|_| is_read_later) {
+    let to_scan = crossing
+        .as_ref()
+        .filter(|it| command.as_ref().is_some_and(|command| usm::read_backs::is_to_check(it, command)));
+    if let Some(command) = command.as_mut().filter(|_| is_read_later || to_scan.is_some()) {
         command.want_event();
     }
     let _replacements = guards::is_on().then(|| replace_guarded(call));
@@ -64,10 +67,17 @@ pub fn enqueue(call: &mut Call) {
     }
     if accepted {
         written.iter().for_each(|region| region.memory.contents.touch());
+        for region in &written {
+            pointees::follow(call, region);
+            usm::allocation::note_overrun(call, region);
+        }
         track(call, &accesses, held);
         ordered.into_iter().for_each(|ordered| ordered.accepted(call));
         if coverage::is_on() {
             flows::follow(call, &accesses, crossing.as_ref());
+        }
+        if let Some((crossing, command)) = to_scan.zip(command.as_mut()) {
+            usm::read_backs::check(crossing, call, command);
         }
         if let Some(crossing) = crossing.as_ref().filter(|_| poison::is_on() || transfer::is_on()) {
             uninit::check_read_back(crossing, call, blocks, command.as_mut());
@@ -146,7 +156,10 @@ fn written(call: &Call) -> Vec<Region> {
         "CopyImage" | "CopyBufferToImage" | "GenerateMipmapIMG" => whole(arg("dst_image")),
         "ReadBuffer" => svm(arg("ptr"), arg("size")),
         "SVMMemcpy" => svm(arg("dst_ptr"), arg("size")),
-        "SVMMemFill" => svm(arg("svm_ptr"), arg("size")),
+        "SVMMemFill" => svm(arg(filled(call)), arg("size")),
+        "MigrateMemINTEL" if arg("flags") & CL_MIGRATE_MEM_OBJECT_CONTENT_UNDEFINED != 0 => {
+            svm(arg("ptr"), arg("size"))
+        }
         "SVMMap" if maps_to_write(arg("flags")) => svm(arg("svm_ptr"), arg("size")),
         "SVMFree" => return listed(call).filter_map(Region::at).collect(),
         // The program's own function or another API has had, or is to have, these objects.

@@ -2,6 +2,7 @@
 
 use super::command::Command;
 use super::crossings::Crossing;
+use super::memory::Memory;
 use super::rectangle::Rectangle;
 use super::watch::Watched;
 use crate::call::Call;
@@ -10,7 +11,7 @@ use crate::origin::Origin;
 use gputap_format::index::LastWrite;
 use std::ops::Range;
 
-pub fn check_arguments(watch: &Watched, origin: &Origin) {
+pub fn check_arguments(watch: &mut Watched, origin: &Origin) {
     if !poison::is_on() {
         return;
     }
@@ -18,8 +19,16 @@ pub fn check_arguments(watch: &Watched, origin: &Origin) {
         let is_blank = operand.buffer.read_only && operand.buffer.last_write == LastWrite::Nothing;
         if is_blank && !watch.arguments.accesses().iter().any(|other| other.overwrites(&operand.access())) {
             poison::never_written(&watch.argument(index, origin));
+        } else if operand.buffer.read_only && is_untouched_usm(&operand.region.memory) {
+            let (argument, lane) = (watch.argument(index, origin), watch.chain.lane);
+            poison::confirm_never_written(lane, argument, operand.buffer.bytes, &mut operand.reader(&mut watch.chain));
         }
     }
+}
+
+/// No command has written it. The host may have, which only its content tells.
+fn is_untouched_usm(memory: &Memory) -> bool {
+    memory.usm().is_some() && memory.contents.version() == 0
 }
 
 /// Searches what an accepted command brings to the host. It has its event, unless it `blocked` and is not of an image.

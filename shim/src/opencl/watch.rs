@@ -24,7 +24,7 @@ use crate::session::settings;
 use crate::system::now_ns;
 use gputap_format::index::{self, Api, Buffer, LastWrite, Launch, When};
 use gputap_ledger::Access;
-use opencl_sys::{CL_COMPLETE, CL_MEM_SVM_ATOMICS, CL_MEM_USE_HOST_PTR};
+use opencl_sys::{CL_COMPLETE, CL_MEM_USE_HOST_PTR};
 use std::sync::{Arc, OnceLock};
 
 pub struct Watched<'a> {
@@ -211,8 +211,8 @@ impl pipeline::Queue for Watched<'_> {
         }
         let Some(event) = &self.command.event else { return };
         self.chain.pass(event);
-        // Through such SVM the host can signal to a running kernel, which may then wait for it.
-        if self.arguments.operands.iter().any(|operand| operand.region.memory.flags & CL_MEM_SVM_ATOMICS != 0) {
+        // The kernel may then wait for the host.
+        if self.arguments.may_signal_host() {
             let patience = Patience::with(self.kernel.names, waits::SIGNALLED);
             self.chain.queue.waits.expect_obstacle(self.chain.lane, chain::point(event.clone()), patience);
         }

@@ -138,6 +138,9 @@ impl Race<'_> {
             Remedy::OpenCl if self.tags[1].party.caller.function == "clSVMFree" => {
                 format!("call clFinish on {from} first, or free it with clEnqueueSVMFree")
             }
+            Remedy::OpenCl if self.tags[1].party.caller.function == "clMemFreeINTEL" => {
+                format!("call clFinish on {from} first, or free it with clMemBlockingFreeINTEL")
+            }
             Remedy::OpenCl if from == to => {
                 format!(
                     "put the event of {earlier} in the wait list of {later}, or clEnqueueBarrierWithWaitList between them"

@@ -1,4 +1,4 @@
-//! Memory that is known by its address: CUDA allocations and OpenCL's SVM.
+//! Memory that is known by its address: CUDA allocations, and OpenCL's SVM and unified shared memory.
 
 use super::guards::Guards;
 use super::ledger::Life;
@@ -138,6 +138,15 @@ pub fn remove(allocation: &Arc<Allocation>, function: &'static str) {
 
 pub fn at(address: u64) -> Option<Arc<Allocation>> {
     read(|live| containing(live, address).cloned())
+}
+
+/// The live allocations on either side of an address that have a byte within `distance` of it.
+pub fn near(address: u64, distance: u64) -> Vec<Arc<Allocation>> {
+    read(|live| {
+        let below = live.range(..address).next_back().filter(|entry| address < entry.1.end().saturating_add(distance));
+        let above = live.range(address..=address.saturating_add(distance)).next();
+        below.into_iter().chain(above).map(|entry| entry.1.clone()).collect()
+    })
 }
 
 /// How many allocations have been freed so far.

@@ -70,7 +70,7 @@ impl<'a> Flows<'a> {
         let function = &call.function.name;
         let is = |starts: &[&str]| starts.iter().any(|start| function.starts_with(start));
         let args = || call.args(self.process);
-        if is(&["clEnqueueCopy", "clEnqueueSVMMemcpy", "cuMemcpy"]) {
+        if is(&["clEnqueueCopy", "clEnqueueSVMMemcpy", "clEnqueueMemcpyINTEL", "cuMemcpy"]) {
             let args = args();
             let from = self.memories.of_call(&args, &SOURCES, "src_offset");
             let is_linear = args.get("size").or(args.get("ByteCount")).is_some();
@@ -90,6 +90,8 @@ impl<'a> Flows<'a> {
             }
         } else if ["clEnqueueWriteBuffer", "clEnqueueFillBuffer", "clEnqueueSVMMemFill"].contains(&function.as_str()) {
             chains.erase(&self.memories.of_call(&args(), &OBJECTS, "offset")?);
+        } else if is(&["clEnqueueMemFillINTEL", "clEnqueueMemsetINTEL"]) {
+            chains.erase(&self.memories.of_call(&args(), &DESTINATIONS, "")?);
         } else if let Some(bits) = function.strip_prefix("cuMemsetD").filter(|rest| !rest.starts_with("2D")) {
             let (args, size) = (args(), if bits.starts_with("32") { 4 } else { 1 + u64::from(bits.starts_with("16")) });
             let (mut filled, Value::Unsigned(count)) =
@@ -99,10 +101,12 @@ impl<'a> Flows<'a> {
             };
             filled.bytes.end = filled.bytes.start.saturating_add(count.saturating_mul(size));
             chains.erase(&filled);
-        } else if is(&["clReleaseMemObject", "clSVMFree", "cuMemFree"]) {
+        } else if is(&["clReleaseMemObject", "clSVMFree", "clMemFreeINTEL", "clMemBlockingFreeINTEL", "cuMemFree"]) {
             // The journal does not say whether that was the last reference.
             let args = args();
-            let (Value::Name(name) | Value::Inside(name, _)) = OBJECTS.iter().find_map(|name| args.get(name))? else {
+            let (Value::Name(name) | Value::Inside(name, _)) =
+                OBJECTS.iter().chain(&["ptr"]).find_map(|name| args.get(name))?
+            else {
                 return None;
             };
             let name = name.to_string();

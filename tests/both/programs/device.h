@@ -88,7 +88,7 @@ static void launch(const char *name, const char *symbol, unsigned groups, Arg *a
 }
 
 #else
-#include "cl.h"
+#include "usm.h"
 
 /* As in tests/cuda/programs/kernels.cu. */
 static const char SOURCE[] =
@@ -107,11 +107,14 @@ static const char SOURCE[] =
 
 static Cl cl;
 static cl_program program;
+/* TEST_USM names a kind of unified shared memory to use in place of buffers. */
+static const char *usm;
 
 static void join_device(void) {}
 
 static void open_device(void) {
     cl = cl_open();
+    usm = getenv("TEST_USM");
     program = cl_build(cl, SOURCE, "-cl-kernel-arg-info");
 }
 
@@ -122,38 +125,48 @@ static void close_device(void) {
 
 static void wait_for_queue(void) { CHECK(clFinish(cl.queue)); }
 
-static uint64_t allocate(size_t bytes) { return (uint64_t)cl_buffer(cl, bytes, NULL); }
+static uint64_t allocate(size_t bytes) { return usm ? (uint64_t)usm_allocate(cl, usm, bytes) : (uint64_t)cl_buffer(cl, bytes, NULL); }
 
-static void release(uint64_t buffer) { CHECK(clReleaseMemObject((cl_mem)buffer)); }
+static void release(uint64_t buffer) {
+    if (usm) usm_free(cl, (void *)buffer);
+    else CHECK(clReleaseMemObject((cl_mem)buffer));
+}
 
 static void fill(uint64_t buffer, unsigned word, size_t bytes) {
-    CHECK(clEnqueueFillBuffer(cl.queue, (cl_mem)buffer, &word, 4, 0, bytes, 0, NULL, NULL));
+    if (usm) usm_fill(cl, (void *)buffer, &word, bytes);
+    else CHECK(clEnqueueFillBuffer(cl.queue, (cl_mem)buffer, &word, 4, 0, bytes, 0, NULL, NULL));
 }
 
 static void copy(uint64_t from, uint64_t to, size_t bytes) {
-    CHECK(clEnqueueCopyBuffer(cl.queue, (cl_mem)from, (cl_mem)to, 0, 0, bytes, 0, NULL, NULL));
+    if (usm) usm_copy(cl, CL_FALSE, (void *)to, (void *)from, bytes);
+    else CHECK(clEnqueueCopyBuffer(cl.queue, (cl_mem)from, (cl_mem)to, 0, 0, bytes, 0, NULL, NULL));
 }
 
-static void upload(uint64_t buffer, size_t offset, const void *data, size_t bytes) {
-    CHECK(clEnqueueWriteBuffer(cl.queue, (cl_mem)buffer, CL_TRUE, offset, bytes, data, 0, NULL, NULL));
+static void write_bytes(uint64_t buffer, cl_bool blocks, size_t offset, const void *data, size_t bytes) {
+    if (usm) usm_copy(cl, blocks, (char *)buffer + offset, data, bytes);
+    else CHECK(clEnqueueWriteBuffer(cl.queue, (cl_mem)buffer, blocks, offset, bytes, data, 0, NULL, NULL));
 }
 
-static void read_back(uint64_t buffer, void *data, size_t bytes) { cl_read(cl, (cl_mem)buffer, bytes, data); }
+static void read_bytes(uint64_t buffer, cl_bool blocks, void *data, size_t bytes) {
+    if (usm) usm_copy(cl, blocks, data, (void *)buffer, bytes);
+    else CHECK(clEnqueueReadBuffer(cl.queue, (cl_mem)buffer, blocks, 0, bytes, data, 0, NULL, NULL));
+}
+
+static void upload(uint64_t buffer, size_t offset, const void *data, size_t bytes) { write_bytes(buffer, CL_TRUE, offset, data, bytes); }
+
+static void read_back(uint64_t buffer, void *data, size_t bytes) { read_bytes(buffer, CL_TRUE, data, bytes); }
 
 static void *host_array(size_t bytes) { return malloc(bytes); }
 
-static void start_upload(uint64_t buffer, void *data, size_t bytes) {
-    CHECK(clEnqueueWriteBuffer(cl.queue, (cl_mem)buffer, CL_FALSE, 0, bytes, data, 0, NULL, NULL));
-}
+static void start_upload(uint64_t buffer, void *data, size_t bytes) { write_bytes(buffer, CL_FALSE, 0, data, bytes); }
 
-static void start_read_back(uint64_t buffer, void *data, size_t bytes) {
-    CHECK(clEnqueueReadBuffer(cl.queue, (cl_mem)buffer, CL_FALSE, 0, bytes, data, 0, NULL, NULL));
-}
+static void start_read_back(uint64_t buffer, void *data, size_t bytes) { read_bytes(buffer, CL_FALSE, data, bytes); }
 
 static void launch(const char *name, const char *symbol, unsigned groups, Arg *args, int count) {
     cl_kernel kernel = cl_kernel_of(program, name);
     for (int at = 0; at < count; at++) {
-        if (args[at].kind == ADDRESS) CHECK(clSetKernelArgSVMPointer(kernel, at, (void *)args[at].value.word));
+        if (usm && args[at].kind != SCALAR) usm_set_arg(cl, kernel, at, (void *)args[at].value.word);
+        else if (args[at].kind == ADDRESS) CHECK(clSetKernelArgSVMPointer(kernel, at, (void *)args[at].value.word));
         else CHECK(clSetKernelArg(kernel, at, args[at].size, &args[at].value));
     }
     size_t local = GROUP, global = groups * GROUP;

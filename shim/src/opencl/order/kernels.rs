@@ -38,8 +38,7 @@ pub fn begin(
             .then(|| arguments.signature.iter().any(|it| it.usage.has_atomics)),
         ..Caller::new(call.row().name, origin, command.queue.name, Remedy::OpenCl)
     };
-    // Through such memory the host and a running kernel can signal to each other.
-    let signals_host = arguments.operands.iter().any(|it| it.region.memory.flags & CL_MEM_SVM_ATOMICS != 0);
+    let signals_host = arguments.may_signal_host();
     command.step.is_gate = signals_host;
     let entered = enter::enter(command, caller, operands);
     if signals_host {

@@ -3,6 +3,7 @@
 use super::{enter, mappings};
 use crate::call::Call;
 use crate::opencl::command::Command;
+use crate::opencl::copies::filled;
 use crate::opencl::memory::{Form, Memory, Region};
 use crate::opencl::rectangle::Rectangle;
 use crate::order::{self, Caller, Deed, Entered, Extent, Operand, Purpose, Remedy, host};
@@ -168,7 +169,7 @@ fn sides(call: &Call, verb: &str) -> Vec<Side> {
             image("dst_image", Writes),
         ],
         "SVMMemcpy" => [svm("src_ptr", Reads), svm("dst_ptr", Writes)],
-        "SVMMemFill" => [svm("svm_ptr", Writes), None],
+        "SVMMemFill" => [svm(filled(call), Writes), None],
         "SVMMap" => [svm("svm_ptr", mapping("flags")), None],
         _ => [None, None],
     };

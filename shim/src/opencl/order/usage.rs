@@ -44,7 +44,10 @@ pub fn check(entered: &Entered, kernel: &Kernel, arguments: &Arguments, shares: 
                             scalars::check(party, || parameter(None), element.number, number, has_floats);
                         }
                     }
-                    Some((declared, None)) if declared.has_pointer && !reaches_host(kernel, device) => {
+                    // SYCL asks for indirect access, and leaves old addresses in the padding of its structs.
+                    Some((declared, None))
+                        if declared.has_pointer && kernel.open_reach.is_empty() && !reaches_host(kernel, device) =>
+                    {
                         for (offset, word) in (0..).step_by(8).zip(bytes.as_chunks().0) {
                             check_member(party, &parameter(Some(offset)), u64::from_ne_bytes(*word));
                         }
@@ -67,7 +70,10 @@ pub fn check(entered: &Entered, kernel: &Kernel, arguments: &Arguments, shares: 
 /// Whether kernels may follow pointers to memory that we do not know.
 fn reaches_host(kernel: &Kernel, device: u64) -> bool {
     let abilities = ask!(answer, clGetDeviceInfo(device, CL_DEVICE_SVM_CAPABILITIES)).unwrap_or(0u64);
-    abilities & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0 || !kernel.open_reach.is_empty()
+    let unified = ask!(answer, clGetDeviceInfo(device, CL_DEVICE_SHARED_SYSTEM_MEM_CAPABILITIES_INTEL)).unwrap_or(0u64);
+    abilities & CL_DEVICE_SVM_FINE_GRAIN_SYSTEM != 0
+        || unified != 0
+        || kernel.open_reach.contains(&CL_KERNEL_EXEC_INFO_SVM_FINE_GRAIN_SYSTEM)
 }
 
 /// An SVM pointer that is in no live allocation.
@@ -76,7 +82,7 @@ fn check_address(party: &Party, parameter: &Parameter, address: u64, kernel: &Ke
     if ends_array || reaches_host(kernel, device) {
         return;
     }
-    let reason = "this device reaches only live memory from clSVMAlloc".into();
+    let reason = "this device reaches only live memory from clSVMAlloc or its like".into();
     match allocations::freed_at(address) {
         Some((allocation, function)) => scalars::report(party, parameter, "unreachable", true, || {
             [format!("points into {}, which {function} has freed", names::labelled(allocation.name)), reason]
@@ -90,7 +96,7 @@ fn check_address(party: &Party, parameter: &Parameter, address: u64, kernel: &Ke
 
 fn has_other_allocators(device: u64) -> bool {
     let extensions = ask!(text, clGetDeviceInfo(device, CL_DEVICE_EXTENSIONS)).unwrap_or_default();
-    extensions.contains("unified_shared_memory") || extensions.contains("unified_svm")
+    extensions.contains("unified_svm")
 }
 
 /// A word of a struct that has pointers.

@@ -1,0 +1,64 @@
+//! What a kernel with indirect access reaches. SYCL grants that to every kernel, for all allocations, so only those
+//! count whose addresses are in its memory.
+
+use crate::gaps;
+use crate::observe::coverage;
+use crate::opencl::allocator::UsmKind;
+use crate::opencl::arguments::Operand;
+use crate::opencl::kernel::Kernel;
+use crate::opencl::memory::Memory;
+use crate::opencl::pointees;
+use gputap_format::element::Number;
+use gputap_format::index::Concern;
+use opencl_sys::*;
+use std::collections::{HashSet, VecDeque};
+use std::sync::Arc;
+
+/// The allocations that the operands lead to, nearest first.
+pub fn reached(kernel: &Kernel, operands: &[Operand], is_in_scope: bool) -> Vec<Arc<Memory>> {
+    let mut reached = Vec::new();
+    if kernel.open_reach.is_empty() {
+        return reached;
+    }
+    let mut waiting: VecDeque<_> = operands.iter().flat_map(pointees_of).collect();
+    let mut seen = HashSet::new();
+    while let Some(memory) = waiting.pop_front() {
+        if !may_reach(kernel, &memory) || !seen.insert(memory.name) {
+            continue;
+        }
+        if reached.len() == pointees::MOST {
+            report_too_many(kernel, is_in_scope);
+            break;
+        }
+        waiting.extend(pointees::held_by(&memory));
+        reached.push(memory);
+    }
+    reached
+}
+
+/// Fresh memory may hold any old address, so memory that is declared as other numbers is not searched.
+fn pointees_of(operand: &Operand) -> Vec<Arc<Memory>> {
+    match operand.buffer.element.map(|element| element.number) {
+        None | Some(Number::U64 | Number::I64 | Number::U8 | Number::I8) => pointees::held_by(&operand.region.memory),
+        Some(_) => pointees::stored_in(&operand.region.memory),
+    }
+}
+
+fn may_reach(kernel: &Kernel, memory: &Memory) -> bool {
+    let switch = memory.usm().map(|usm| match usm.kind {
+        UsmKind::Host => CL_KERNEL_EXEC_INFO_INDIRECT_HOST_ACCESS_INTEL,
+        UsmKind::Device => CL_KERNEL_EXEC_INFO_INDIRECT_DEVICE_ACCESS_INTEL,
+        UsmKind::Shared => CL_KERNEL_EXEC_INFO_INDIRECT_SHARED_ACCESS_INTEL,
+    });
+    memory.context == kernel.context && switch.is_some_and(|switch| kernel.open_reach.contains(&switch))
+}
+
+fn report_too_many(kernel: &Kernel, is_in_scope: bool) {
+    if is_in_scope {
+        coverage::add_unseen_launch();
+        gaps::report(&[Concern::MEMORY, &[Concern::Replay]].concat(), gaps::NO_REMEDY, || {
+            let (name, most) = (&kernel.names.name, pointees::MOST);
+            format!("{name} has pointers to over {most} allocations in its memory; the rest are not dumped or checked")
+        });
+    }
+}
