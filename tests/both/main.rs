@@ -16,6 +16,8 @@ use support::{Finish, GPUTAP, ROOT, Scratch};
 
 const PROGRAM: &str = "tests/both/programs/steps.c";
 
+const LACKED_BY_RUSTICL: [&str; 2] = ["nan_born_in_doubles", "pointer_into_nothing"];
+
 fn checker(scratch: &Scratch) -> Command {
     let mut python = scratch.bare("/usr/bin/python3");
     python.arg("-S").arg(format!("{ROOT}/tests/both/check.py"));
@@ -23,6 +25,9 @@ fn checker(scratch: &Scratch) -> Command {
 }
 
 fn check(api: Api, row: &str) {
+    if matches!(api, Api::OpenCl) && support::default_driver() == "rusticl" && LACKED_BY_RUSTICL.contains(&row) {
+        return support::skip("rusticl has no doubles and no SVM");
+    }
     api.with_driver(checker(&Scratch::new()).arg(GPUTAP).arg(api.program(PROGRAM)).arg(row)).succeeds();
 }
 

@@ -18,6 +18,7 @@ crate::linkage::driver_functions! {
     fn clGetImageInfo(image: u64, name: u32, room: usize, to: *mut u8, size: *mut usize) -> i32, else MISSING;
     fn clGetKernelInfo(kernel: u64, name: u32, room: usize, to: *mut u8, size: *mut usize) -> i32, else MISSING;
     fn clGetMemObjectInfo(memory: u64, name: u32, room: usize, to: *mut u8, size: *mut usize) -> i32, else MISSING;
+    fn clGetPlatformInfo(platform: u64, name: u32, room: usize, to: *mut u8, size: *mut usize) -> i32, else MISSING;
     fn clGetProgramInfo(program: u64, name: u32, room: usize, to: *mut u8, size: *mut usize) -> i32, else MISSING;
     fn clGetSamplerInfo(sampler: u64, name: u32, room: usize, to: *mut u8, size: *mut usize) -> i32, else MISSING;
     fn clGetKernelArgInfo(kernel: u64, index: u32, name: u32, room: usize, to: *mut u8, size: *mut usize)

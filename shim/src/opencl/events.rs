@@ -1,7 +1,7 @@
 //! The program's events, and its ways to learn that work is done. Once it knows, the dumps of that work are on disk.
 
 use super::args;
-use super::driver::{Event, EventCallback, WeakEvent, clSetEventCallback};
+use super::driver::{Event, EventCallback, WeakEvent, clEnqueueMarkerWithWaitList, clSetEventCallback};
 use super::holds::{self, Holds};
 use super::queue::Queue;
 use super::table::is_live;
@@ -127,6 +127,11 @@ pub fn create_user_event(call: &mut Call) {
 
 pub fn finish(call: &mut Call) {
     let queue = Queue::find(call.first());
+    if queue.as_ref().is_some_and(|queue| queue.forgets_flushed && is_live(Kind::Queue, queue.handle)) {
+        // Our flushes would keep it from waiting, so it gets one more command to wait for.
+        // SAFETY: the queue is live, and the wait list is empty.
+        unsafe { clEnqueueMarkerWithWaitList(call.first(), 0, std::ptr::null(), std::ptr::null_mut()) };
+    }
     let open = queue.as_ref().and_then(|queue| Some((queue.name, progress::latest(queue.name)?)));
     let whole = Step { follows_all: true, ..Step::default() };
     let end = queue.filter(|_| order::is_on()).map(|queue| {

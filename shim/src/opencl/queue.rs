@@ -20,6 +20,8 @@ pub struct Queue {
     pub device: u64,
     pub device_type: u64,
     pub in_order: bool,
+    /// Its driver's `clFinish` may wait only for the commands since the last flush, as that of Mesa 22.3 does.
+    pub forgets_flushed: bool,
     pub held: Lock<Held>,
     pub waits: Waits,
     /// How many commands and waits the `order` check has entered on it.
@@ -85,6 +87,7 @@ impl Queue {
             device,
             device_type: ask!(answer, clGetDeviceInfo(device, CL_DEVICE_TYPE)).unwrap_or(0),
             in_order: number(CL_QUEUE_PROPERTIES) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
+            forgets_flushed: is_rusticl(device),
             held: Lock::default(),
             waits: Waits::default(),
             entries: AtomicU64::new(0),
@@ -92,4 +95,9 @@ impl Queue {
         super::devices::note(queue.device);
         QUEUES.insert(handle, queue)
     }
+}
+
+fn is_rusticl(device: u64) -> bool {
+    let platform: Option<u64> = ask!(answer, clGetDeviceInfo(device, CL_DEVICE_PLATFORM));
+    platform.and_then(|it| ask!(text, clGetPlatformInfo(it, CL_PLATFORM_NAME))).is_some_and(|name| name == "rusticl")
 }

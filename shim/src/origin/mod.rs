@@ -118,6 +118,12 @@ impl Origin {
         self.native.first().is_some_and(|code| site::is_cuda_runtime(code))
     }
 
+    /// Whether SYCL's runtime made the call, or the adapter that it loads.
+    pub fn is_through_sycl(&self) -> bool {
+        let library = self.native.first().and_then(|code| code.library);
+        library.is_some_and(|library| ["libsycl", "libur_adapter"].iter().any(|name| library.name.starts_with(name)))
+    }
+
     fn site(&self) -> Site {
         Site::choose(&self.native, self.interpreted.clone().and_then(Label::own_source))
     }

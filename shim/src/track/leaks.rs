@@ -68,10 +68,22 @@ pub fn freed(name: Name, function: &str) {
 
 impl Made {
     fn is_leaked(&self) -> bool {
+        if self.is_sycls_own() {
+            return false;
+        }
         let Holding::Object(identity) = self.holding else { return true };
         // The CUDA runtime loads the program's kernels for itself, and the program has no way to unload them.
         let is_runtimes = || matches!(self.name.kind, Kind::Module | Kind::Library) && self.origin.is_through_runtime();
         identity.is_live() && identity.name() == self.name && !is_runtimes()
+    }
+
+    /// SYCL's runtime caches contexts, queues and code beyond the program's reach, and one byte with each of its queues.
+    fn is_sycls_own(&self) -> bool {
+        let is_cached = match self.holding {
+            Holding::Object(_) => self.name.kind != Kind::Mem,
+            Holding::Memory { bytes } => bytes == 1 && self.function == "clHostMemAllocINTEL",
+        };
+        is_cached && self.origin.is_through_sycl()
     }
 
     fn bytes(&self) -> u64 {

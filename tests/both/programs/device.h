@@ -102,7 +102,9 @@ static const char SOURCE[] =
     "    FOR_EACH(i, count) out[i] = top[i] / bottom[i];\n"
     "}\n"
     "kernel void poke(global float *data, long index, float value) { FOR_EACH(i, 1) data[index] = value; }\n"
+    "#ifdef cl_khr_fp64\n"
     "kernel void poke_double(global double *data, int index, double value) { FOR_EACH(i, 1) data[index] = value; }\n"
+    "#endif\n"
     "kernel void beside(global float *out, global float *other, float value, int unused) { FOR_EACH(i, 1) *out = value; }\n";
 
 static Cl cl;

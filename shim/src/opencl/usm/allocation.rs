@@ -1,6 +1,7 @@
 //! The calls that make, free and describe unified shared memory.
 
 use crate::call::Call;
+use crate::linkage::objects;
 use crate::observe::guards;
 use crate::opencl::allocation::{self, svm_at};
 use crate::opencl::allocator::{Allocator, Usm, UsmFunctions, UsmKind};
@@ -13,6 +14,7 @@ use crate::{gaps, order};
 use gputap_format::index::Concern;
 use gputap_specs::Kind;
 use opencl_sys::*;
+use std::sync::Arc;
 
 const GUARD: u64 = guards::SIZE as u64;
 
@@ -35,12 +37,16 @@ pub fn allocate(call: &mut Call) {
     if call.value == 0 || call.code != 0 {
         return;
     }
-    // A CPU's own memory is the host's too, and oneMKL computes in it with no launch.
+    // Under SYCL a CPU's device memory is the host's too: oneMKL computes in it with no launch.
     let is_on_cpu = || ask!(answer, clGetDeviceInfo(device, CL_DEVICE_TYPE)).unwrap_or(0u64) & CL_DEVICE_TYPE_CPU != 0;
-    let host_may_write = kind != UsmKind::Device || is_on_cpu();
+    let host_may_write = kind != UsmKind::Device || (is_sycl_loaded() && is_on_cpu());
     let flags = CL_MEM_READ_WRITE | if host_may_write { CL_MEM_SVM_FINE_GRAIN_BUFFER } else { 0 };
     pointees::note_allocation(call.value..call.value + call.arg("size"));
     allocation::adopt_svm(call, allocator, space, flags, guards);
+}
+
+fn is_sycl_loaded() -> bool {
+    objects::walk(|object| object.file_name().starts_with(b"libsycl").then_some(())).is_some()
 }
 
 /// `clMemFreeINTEL` is `clSVMFree` with a result.
@@ -77,7 +83,7 @@ pub fn free_blocking(call: &mut Call) {
 }
 
 /// The allocation that a free is about, if the driver is sure to accept the call.
-fn own_allocation(call: &Call) -> Option<std::sync::Arc<Memory>> {
+fn own_allocation(call: &Call) -> Option<Arc<Memory>> {
     svm_at(call.arg("ptr")).filter(|memory| memory.usm().is_some() && memory.context == call.first())
 }
 
