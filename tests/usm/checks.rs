@@ -81,7 +81,7 @@ fn no_launch_is_blamed_for_a_copy_past_the_end() {
     let Some(bench) = Bench::new() else { return };
     let output = bench.run("run", "--check bounds --fail-on any", "copied_past_end device").exits(2);
     output.says("clEnqueueMemcpyINTEL wrote 256 bytes at offset 4 of mem2, which has only 256");
-    assert_eq!(bench.findings("run", &["kind"]), json!([]));
+    assert_eq!(bench.gputap("findings run --all --json").exits(2).stdout, "");
 }
 
 #[test]

@@ -2,12 +2,12 @@
 
 use super::driver::ask;
 use super::image;
+use super::indirect;
 use super::kernel::{Kernel, Value};
 use super::layouts::Pointee;
 use super::memory::{Form, Memory, Region};
 use super::signature::{self, Parameter, Signature};
 use super::table::is_live;
-use super::usm::indirect;
 use crate::launch::Plan;
 use crate::observe::shape;
 use crate::track::{allocations, names};
@@ -61,7 +61,8 @@ impl Arguments {
         }
         all.add_declared(kernel);
         all.drop_padding(kernel);
-        for memory in indirect::reached(kernel, &all.operands, plan.is_in_scope) {
+        let operands = all.operands.iter().map(|operand| (&*operand.region.memory, operand.buffer.element));
+        for memory in indirect::reached(kernel, operands, plan.is_in_scope) {
             all.add_whole(memory);
         }
         all.pass_over_remote(device);

@@ -28,6 +28,7 @@ mod fresh;
 mod headers;
 mod holds;
 mod image;
+mod indirect;
 mod kernel;
 mod kernel_reach;
 mod kernel_text;

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-/// One more than this is enough to tell that there are too many.
+/// How many a launch follows. Searches go on until they have more, which tells that there are too many.
 pub const MOST: usize = 256;
 const PIECE: u64 = 64 << 10;
 
@@ -63,9 +63,8 @@ pub fn follow(call: &Call, to: &Region) {
         "WriteBuffer" => uploaded(call.arg("ptr")),
         "CopyBuffer" => Memory::live(call.arg("src_buffer")).map(|from| stored_in(&from)).unwrap_or_default(),
         "SVMMemcpy" => match Region::at(call.arg("src_ptr")) {
-            Some(from) if from.memory.is_host_usm() => uploaded(call.arg("src_ptr")),
-            Some(from) => held_by(&from.memory),
-            None => uploaded(call.arg("src_ptr")),
+            Some(from) if !from.memory.is_host_usm() => held_by(&from.memory),
+            _ => uploaded(call.arg("src_ptr")),
         },
         "FillBuffer" | "SVMMemFill" => {
             in_host_memory(call.named("pattern").unwrap_or(0), call.named("pattern_size").unwrap_or(0))

@@ -1,4 +1,7 @@
-"""A square root makes one NaN, at element 37. dpnp leaves that of a contiguous array to oneMKL, and launches a kernel otherwise."""
+"""A square root makes one NaN, at element 37.
+
+dpnp leaves that of a contiguous array to oneMKL, and launches a kernel otherwise.
+"""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""A healthy dpnp program: conjugate gradients, a small network's training, an FFT and a sort. It prints all its results' hash."""
+"""A healthy dpnp program: conjugate gradients, a small network's training, an FFT and a sort. It prints a hash."""
 
 import hashlib
 import sys

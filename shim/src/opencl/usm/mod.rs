@@ -1,5 +1,4 @@
 //! Intel's unified shared memory. An allocation is a [`Form::Svm`](super::memory::Form) with other functions.
 
 pub mod allocation;
-pub mod indirect;
 pub mod read_backs;

@@ -1,26 +1,29 @@
 //! What a kernel with indirect access reaches. SYCL grants that to every kernel, for all allocations, so only those
 //! count whose addresses are in its memory.
 
+use super::allocator::UsmKind;
+use super::kernel::Kernel;
+use super::memory::Memory;
+use super::pointees;
 use crate::gaps;
 use crate::observe::coverage;
-use crate::opencl::allocator::UsmKind;
-use crate::opencl::arguments::Operand;
-use crate::opencl::kernel::Kernel;
-use crate::opencl::memory::Memory;
-use crate::opencl::pointees;
-use gputap_format::element::Number;
+use gputap_format::element::{ElementType, Number};
 use gputap_format::index::Concern;
 use opencl_sys::*;
 use std::collections::{HashSet, VecDeque};
 use std::sync::Arc;
 
-/// The allocations that the operands lead to, nearest first.
-pub fn reached(kernel: &Kernel, operands: &[Operand], is_in_scope: bool) -> Vec<Arc<Memory>> {
+/// The allocations that the operands lead to, nearest first. Each operand comes with its type, if that is known.
+pub fn reached<'a>(
+    kernel: &Kernel,
+    operands: impl Iterator<Item = (&'a Memory, Option<ElementType>)>,
+    is_in_scope: bool,
+) -> Vec<Arc<Memory>> {
     let mut reached = Vec::new();
     if kernel.open_reach.is_empty() {
         return reached;
     }
-    let mut waiting: VecDeque<_> = operands.iter().flat_map(pointees_of).collect();
+    let mut waiting: VecDeque<_> = operands.flat_map(|(memory, element)| pointees_of(memory, element)).collect();
     let mut seen = HashSet::new();
     while let Some(memory) = waiting.pop_front() {
         if !may_reach(kernel, &memory) || !seen.insert(memory.name) {
@@ -37,10 +40,10 @@ pub fn reached(kernel: &Kernel, operands: &[Operand], is_in_scope: bool) -> Vec<
 }
 
 /// Fresh memory may hold any old address, so memory that is declared as other numbers is not searched.
-fn pointees_of(operand: &Operand) -> Vec<Arc<Memory>> {
-    match operand.buffer.element.map(|element| element.number) {
-        None | Some(Number::U64 | Number::I64 | Number::U8 | Number::I8) => pointees::held_by(&operand.region.memory),
-        Some(_) => pointees::stored_in(&operand.region.memory),
+fn pointees_of(memory: &Memory, element: Option<ElementType>) -> Vec<Arc<Memory>> {
+    match element.map(|element| element.number) {
+        None | Some(Number::U64 | Number::I64 | Number::U8 | Number::I8) => pointees::held_by(memory),
+        Some(_) => pointees::stored_in(memory),
     }
 }
 
