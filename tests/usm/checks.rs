@@ -61,6 +61,15 @@ fn a_free_or_a_fill_that_overtakes_a_launch_is_a_race() {
 }
 
 #[test]
+fn a_write_through_a_const_pointer_is_wrong_usage() {
+    let Some(bench) = Bench::new() else { return };
+    bench.run("bug", "--check usage", "const_cast_away device bug").succeeds().says("usage (likely)");
+    assert_eq!(bench.findings("bug", &["kind", "kernel", "arg"]), json!([["usage", "scribble", 0]]));
+    bench.run("twin", "--check usage", "const_cast_away device").succeeds();
+    assert_eq!(bench.findings("twin", &["kind"]), json!([]));
+}
+
+#[test]
 fn a_blocking_free_still_waits_for_the_launch() {
     let Some(bench) = Bench::new() else { return };
     bench.run("run", &format!("{ALL} --dump *"), "freed_behind_launch shared").succeeds().prints("after the free 9\n");

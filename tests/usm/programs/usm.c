@@ -13,6 +13,7 @@ static const char SOURCE[] =
     "kernel void root(global const float *in, global float *out) { out[I] = sqrt(in[I]); }\n"
     "kernel void lambda(Captures captures) { captures.out[I] = sqrt(captures.in[I]); }\n"
     "kernel void through(global const float *in, global const ulong *table) { ((global float *)table[1])[I] = sqrt(in[I]); }\n"
+    "kernel void scribble(global const float *in, global float *out) { ((global float *)in)[I] = out[I]; }\n"
     "kernel void store(global ulong *table, global float *out) { table[1] = (ulong)out; }\n";
 
 static Cl cl;
@@ -153,6 +154,8 @@ static void queries(void) {
     printf("codes %d %d %d\n", empty, askew, USM(cl, clMemFreeINTEL)(cl.context, NULL));
 }
 
+static void const_cast_away(void) { run(kernel_with(bug ? "scribble" : "root", in, out), COUNT); }
+
 static void copied_past_end(void) {
     usm_copy(cl, CL_TRUE, out + 1, (float[COUNT]){0}, BYTES);
     as_argument();
@@ -163,7 +166,7 @@ int main(int argc, char **argv) {
     const struct { const char *name; void (*run)(void); } situations[] = {
         SITUATION(as_argument), SITUATION(in_struct), SITUATION(listed), SITUATION(indirect), SITUATION(stored_by_kernel),
         SITUATION(written_by_host), SITUATION(moved), SITUATION(freed_behind_launch), SITUATION(freed_without_wait),
-        SITUATION(two_queues), SITUATION(queries), SITUATION(copied_past_end),
+        SITUATION(two_queues), SITUATION(queries), SITUATION(copied_past_end), SITUATION(const_cast_away),
     };
     kind = argv[2], bug = argc > 3;
     cl = cl_open();
