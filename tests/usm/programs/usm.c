@@ -85,8 +85,8 @@ static void written_by_host(void) {
 
 /* The result goes through a migration, a copy, and the host's unified shared memory. */
 static void moved(void) {
-    float *other = usm_allocate(cl, kind, BYTES), *staging = usm_allocate(cl, "host", BYTES);
-    CHECK(USM(cl, clEnqueueMigrateMemINTEL)(cl.queue, in, BYTES, 0, 0, NULL, NULL));
+    float *other = usm_allocate(cl, "shared", BYTES), *staging = usm_allocate(cl, "host", BYTES);
+    CHECK(USM(cl, clEnqueueMigrateMemINTEL)(cl.queue, other, BYTES, CL_MIGRATE_MEM_OBJECT_HOST, 0, NULL, NULL));
     run(kernel_with("root", in, other), COUNT);
     usm_copy(cl, CL_FALSE, staging, other, BYTES), usm_copy(cl, CL_TRUE, out, staging, BYTES);
     usm_free(cl, other), usm_free(cl, staging);
@@ -170,7 +170,8 @@ int main(int argc, char **argv) {
     };
     kind = argv[2], bug = argc > 3;
     cl = cl_open();
-    program = cl_build(cl, SOURCE, "-cl-kernel-arg-info");
+    /* OpenCL C 1.2 allows no pointer in a struct that is passed by value. */
+    program = cl_build(cl, SOURCE, "-cl-kernel-arg-info -cl-std=CL3.0");
     /* Element i is the square of i, and with the bug element 37 is negative. */
     float values[COUNT];
     for (int at = 0; at < COUNT; at++) values[at] = bug && at == 37 ? -1 : at * at;
