@@ -44,7 +44,8 @@ fn signatures(rows: &[Row]) -> String {
     let arm = |Row { name, typed_params, .. }: &Row| {
         format!("    ({name} => $($m:tt)+) => {{ $($m)+! {{ {name}({}) }} }};\n", typed_params.join(", "))
     };
-    let arms: String = rows.iter().filter(|row| row.name == row.base && !row.params.is_empty()).map(arm).collect();
+    let arms: String =
+        rows.iter().filter(|row| row.name == row.base && !row.typed_params.is_empty()).map(arm).collect();
     format!(
         "\n/// `signature!(function => m)` calls the macro `m` with the slot, name and type of each of the function's parameters.\n\
         #[macro_export]\nmacro_rules! signature {{\n{arms}}}\n"

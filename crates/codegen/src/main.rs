@@ -5,6 +5,7 @@
 mod answers;
 mod bindings;
 mod constants;
+mod conventions;
 mod cuda;
 mod cuda_names;
 mod emit;

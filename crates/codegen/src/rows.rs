@@ -1,9 +1,9 @@
-//! A function's row, and where the x86-64 System V ABI puts each of its arguments.
+//! A function's row, with the slot of each of its arguments.
 
 use crate::bindings::{Signature, Type};
+use crate::conventions::{self, Class, by_convention};
 use crate::types::Types;
 
-const INTEGER_REGISTERS: usize = 6;
 /// Equal to `gputap_specs::FIRST_FLOAT_SLOT`, as the generated code asserts.
 pub const FIRST_FLOAT_SLOT: usize = 22;
 pub const OPAQUE: &str = "Value(Pointer)";
@@ -18,7 +18,7 @@ pub struct Row {
     /// Each parameter as `slot name: Type`, for the `signature!` macro.
     pub typed_params: Vec<String>,
     pub returns: String,
-    pub words: usize,
+    pub words: String,
     pub lifetime: &'static str,
     pub exported: bool,
 }
@@ -33,7 +33,7 @@ impl Row {
             params: Vec::new(),
             typed_params: Vec::new(),
             returns: "Code".into(),
-            words: FIRST_FLOAT_SLOT,
+            words: FIRST_FLOAT_SLOT.to_string(),
             lifetime: "Finds",
             exported: true,
         }
@@ -43,14 +43,20 @@ impl Row {
 pub struct Argument<'a> {
     pub name: &'a str,
     pub ty: &'a Type,
+    /// By System V. The conventions agree unless the function takes a structure of more than one word.
     pub slot: usize,
+    aapcs64_slot: usize,
     size: usize,
 }
 
 impl Argument<'_> {
     /// The source of the `Count` that this argument holds.
     pub fn as_count(&self) -> String {
-        format!("Slot{}({})", self.size * 8, self.slot)
+        format!("Slot{}({})", self.size * 8, self.slot_source())
+    }
+
+    fn slot_source(&self) -> String {
+        by_convention([self.slot, self.aapcs64_slot])
     }
 
     pub fn is_pointer(&self) -> bool {
@@ -63,30 +69,32 @@ pub struct Call<'a> {
     pub name: &'a str,
     pub types: Types<'a>,
     pub arguments: Vec<Argument<'a>>,
-    words: usize,
+    words: [usize; 2],
 }
 
 impl<'a> Call<'a> {
     /// Structures of up to 16 bytes count as integers: none that a driver takes by value holds a float.
     pub fn new(name: &'a str, signature: &'a Signature, types: Types<'a>) -> Self {
-        let (mut registers, mut stack, mut floats) = (0, 0, 0);
-        let mut arguments = Vec::new();
-        for param in &signature.params {
-            let size = types.layout(&param.ty).size;
-            let words = size.div_ceil(8);
-            let (first, used) = if types.scalar(&param.ty).is_some_and(|scalar| scalar == "F32") {
-                (FIRST_FLOAT_SLOT, &mut floats)
-            } else if words <= 2 && registers + words <= INTEGER_REGISTERS {
-                (0, &mut registers)
-            } else {
-                (INTEGER_REGISTERS, &mut stack)
-            };
-            arguments.push(Argument { name: &param.name, ty: &param.ty, slot: first + *used, size });
-            *used += words;
-        }
-        let words = if stack > 0 { INTEGER_REGISTERS + stack } else { registers };
-        assert!(words <= FIRST_FLOAT_SLOT && floats <= 2, "{name} has more arguments than there are slots");
-        Self { name, types, arguments, words }
+        let class = |ty| match types.scalar(ty).as_deref() {
+            Some("F32") => Class::Float,
+            _ => Class::Words(types.layout(ty).size.div_ceil(8)),
+        };
+        let classes: Vec<_> = signature.params.iter().map(|param| class(&param.ty)).collect();
+        let (system_v, aapcs64) = (conventions::system_v(&classes), conventions::aapcs64(&classes));
+        let floats = classes.iter().filter(|class| matches!(class, Class::Float)).count();
+        let words = [system_v.words, aapcs64.words];
+        assert!(
+            words[0].max(words[1]) <= FIRST_FLOAT_SLOT && floats <= 2,
+            "{name} has more arguments than there are slots"
+        );
+        let arguments = signature.params.iter().enumerate().map(|(at, param)| Argument {
+            name: &param.name,
+            ty: &param.ty,
+            slot: system_v.slots[at],
+            aapcs64_slot: aapcs64.slots[at],
+            size: types.layout(&param.ty).size,
+        });
+        Self { name, types, arguments: arguments.collect(), words }
     }
 
     pub fn find(&self, name: &str) -> Option<&Argument<'a>> {
@@ -111,16 +119,20 @@ impl<'a> Call<'a> {
             _ => shapes.first().is_some_and(|shape| shape.starts_with("Value(Handle")),
         };
         let params = self.arguments.iter().zip(shapes);
+        // A signature's slots are literals, and OpenCL's shapes name other parameters by `slot`.
+        let is_same_on_both = self.arguments.iter().all(|argument| argument.slot == argument.aapcs64_slot);
+        assert!(is_same_on_both || api != "OpenCl", "the slots of {} depend on the processor", self.name);
+        let typed = self.arguments.iter().filter(|_| is_same_on_both).map(|argument| self.typed(argument));
         Row {
             name: self.name.to_owned(),
             base: self.name.to_owned(),
             api,
             params: params
-                .map(|(argument, shape)| format!("param({:?}, {}, {shape})", argument.name, argument.slot))
+                .map(|(argument, shape)| format!("param({:?}, {}, {shape})", argument.name, argument.slot_source()))
                 .collect(),
-            typed_params: self.arguments.iter().map(|argument| self.typed(argument)).collect(),
+            typed_params: typed.collect(),
             returns,
-            words: self.words,
+            words: by_convention(self.words),
             lifetime: if applies { lifetime } else { "Finds" },
             exported: true,
         }

@@ -1,4 +1,4 @@
-//! What a C type looks like in memory on x86-64, and which `Scalar` shows it.
+//! What a C type looks like in memory on both processors, and which `Scalar` shows it.
 
 use crate::bindings::{Bindings, Definition, Member, Type};
 use crate::constants::Families;

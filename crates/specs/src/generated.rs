@@ -33,6 +33,11 @@ const fn function(
     Function { name, base, api, params, returns, words, lifetime }
 }
 
+/// A slot, or a count of them, in a function that takes a large structure by value.
+const fn by_convention(system_v: u8, aapcs64: u8) -> u8 {
+    if cfg!(target_arch = "aarch64") { aapcs64 } else { system_v }
+}
+
 const fn param(name: &'static str, slot: u8, shape: Shape) -> Param {
     Param { name, slot, shape }
 }

@@ -2,8 +2,8 @@
 
 use crate::Kind;
 
-/// How many argument words a call can have. Slots 0 to 5 are the integer registers, the stack follows, and the last
-/// two are the first two floating-point registers.
+/// How many argument words a call can have. The first slots are the processor's integer registers, the stack follows,
+/// and the last two are the first two floating-point registers.
 pub const SLOTS: usize = 24;
 /// The slot of a function's first floating-point parameter.
 pub const FIRST_FLOAT_SLOT: usize = SLOTS - 2;

@@ -96,11 +96,12 @@ fn offsets_and_constants_agree_with_the_c_compiler() {
 }
 
 #[test]
-fn slots_follow_the_system_v_abi() {
+fn slots_follow_the_calling_convention() {
     let slots = |name| (row(name).params.iter().map(|param| param.slot).collect::<Vec<_>>(), row(name).words);
     assert_eq!(slots("cuLaunchKernel_ptsz"), ((0..11).collect(), 11));
-    // A 64-byte structure goes on the stack, and the integer after it takes the next register.
-    assert_eq!(slots("cuIpcOpenMemHandle_v2"), (vec![0, 6, 1], 14));
+    // A 64-byte structure goes by its address, or on the stack while the integer after it takes the next register.
+    let large = if cfg!(target_arch = "aarch64") { (vec![0, 1, 2], 3) } else { (vec![0, 6, 1], 14) };
+    assert_eq!(slots("cuIpcOpenMemHandle_v2"), large);
     // An 8-byte structure takes a register.
     assert_eq!(slots("cuMemPrefetchAsync_v2"), (vec![0, 1, 2, 3, 4], 5));
     assert_eq!(slots("cuTexRefSetMipmapLevelClamp"), (vec![0, 22, 23], 1));

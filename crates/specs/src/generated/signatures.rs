@@ -476,9 +476,6 @@ macro_rules! signature {
     (cuIpcCloseMemHandle => $($m:tt)+) => { $($m)+! { cuIpcCloseMemHandle(0 dptr: u64) } };
     (cuIpcGetEventHandle => $($m:tt)+) => { $($m)+! { cuIpcGetEventHandle(0 pHandle: u64, 1 event: u64) } };
     (cuIpcGetMemHandle => $($m:tt)+) => { $($m)+! { cuIpcGetMemHandle(0 pHandle: u64, 1 dptr: u64) } };
-    (cuIpcOpenEventHandle => $($m:tt)+) => { $($m)+! { cuIpcOpenEventHandle(0 phEvent: *mut u64, 6 handle: [u8; 64]) } };
-    (cuIpcOpenMemHandle => $($m:tt)+) => { $($m)+! { cuIpcOpenMemHandle(0 pdptr: *mut u64, 6 handle: [u8; 64], 1 Flags: u32) } };
-    (cuIpcOpenMemHandle_v2 => $($m:tt)+) => { $($m)+! { cuIpcOpenMemHandle_v2(0 pdptr: *mut u64, 6 handle: [u8; 64], 1 Flags: u32) } };
     (cuKernelGetAttribute => $($m:tt)+) => { $($m)+! { cuKernelGetAttribute(0 pi: *mut i32, 1 attrib: u32, 2 kernel: u64, 3 dev: i32) } };
     (cuKernelGetFunction => $($m:tt)+) => { $($m)+! { cuKernelGetFunction(0 pFunc: *mut u64, 1 kernel: u64) } };
     (cuKernelGetLibrary => $($m:tt)+) => { $($m)+! { cuKernelGetLibrary(0 pLib: *mut u64, 1 kernel: u64) } };
