@@ -71,7 +71,7 @@ pub fn follow(library: &Library) {
 }
 
 unsafe extern "C-unwind" fn save() -> ThreadState {
-    let api = Api::known().expect("it was found before the redirection");
+    let api = Api::get().expect("it was found before the redirection");
     // SAFETY: this is the call that the library made, so its thread holds the lock.
     unsafe {
         before_letting_go(api);
@@ -81,7 +81,7 @@ unsafe extern "C-unwind" fn save() -> ThreadState {
 
 unsafe extern "C-unwind" fn release(state: c_int) {
     const WAS_UNLOCKED: c_int = 1;
-    let api = Api::known().expect("it was found before the redirection");
+    let api = Api::get().expect("it was found before the redirection");
     // SAFETY: this is the call that the library made, so its thread holds the lock.
     unsafe {
         if state == WAS_UNLOCKED {

@@ -9,7 +9,7 @@ use crate::track::{self, names};
 use gputap_format::{index, journal::Name, processor::Frame};
 use gputap_specs::Kind;
 use opencl_sys::*;
-use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU64, Ordering::Acquire, Ordering::Relaxed, Ordering::Release};
 
 #[derive(Clone)]
 pub struct Kernel {
@@ -67,7 +67,7 @@ impl Kernel {
     pub fn find(handle: u64) -> Option<Self> {
         let mut kernel = Self::with(handle, |kernel| kernel.clone())?;
         for (value, word) in kernel.values.iter_mut().zip(&KERNELS.get(handle)?.words) {
-            if let size @ 1.. = word.size.load(Relaxed) {
+            if let size @ 1.. = word.size.load(Acquire) {
                 *value = Value::Bytes(word.bits.load(Relaxed).to_le_bytes()[..size.into()].into());
             }
         }
@@ -159,7 +159,7 @@ pub fn note_arg(frame: &Frame) {
     match bits.zip(word(kernel, arg_index as usize)) {
         Some((bits, word)) => {
             word.bits.store(bits, Relaxed);
-            word.size.store(size as u8, Relaxed);
+            word.size.store(size as u8, Release);
         }
         None => replace_value(kernel, arg_index, move || {
             bytes.map_or(Value::Size(size), |bytes| Value::Bytes(bytes.into()))

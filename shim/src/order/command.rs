@@ -123,6 +123,8 @@ impl Entered {
 
     pub fn accepted(&self, launch: Option<u64>) {
         self.party.outcome.get_or_init(|| (true, launch));
+        // A pair that is being made must see the outcome, unless we see that it waits.
+        std::sync::atomic::fence(SeqCst);
         let pairs = std::mem::take(&mut *self.pairs.lock());
         if !pairs.is_empty() || self.party.is_awaited.load(SeqCst) {
             pairs::judge(pairs);

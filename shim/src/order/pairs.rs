@@ -61,6 +61,8 @@ impl Pair {
         }
         [one, other].into_iter().for_each(habits::suspect);
         one.party.is_awaited.store(true, SeqCst);
+        // With the fence in `Entered::accepted`: either that sees the mark, or our verdict sees its outcome.
+        std::sync::atomic::fence(SeqCst);
         Some(Self { earlier, later: later.clone(), conflict })
     }
 

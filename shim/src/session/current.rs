@@ -15,13 +15,13 @@ impl Current {
 
     pub fn replace(&self, settings: Settings) {
         self.settings.store(Box::leak(settings.into()), Ordering::Release);
-        self.changes.fetch_add(1, Ordering::Relaxed);
+        self.changes.fetch_add(1, Ordering::Release);
     }
 
-    /// How often they have been replaced.
+    /// How often they have been replaced. The settings that are read afterwards are at least that new.
     #[inline]
     pub fn changes(&self) -> u32 {
-        self.changes.load(Ordering::Relaxed)
+        self.changes.load(Ordering::Acquire)
     }
 }
 

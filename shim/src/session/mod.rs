@@ -106,7 +106,7 @@ impl Session {
     /// Whether the function has been introduced, and its calls that succeed are not logged.
     #[inline]
     pub fn is_silent(&self, id: u32) -> bool {
-        self.functions[id as usize].load(Ordering::Relaxed) & SILENT != 0
+        self.functions[id as usize].load(Ordering::Acquire) & SILENT != 0
     }
 
     #[cold]

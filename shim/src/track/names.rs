@@ -5,7 +5,7 @@ use crate::system::{HandleMap, Lock, PerProcess};
 use gputap_format::{index::Event, journal::Name};
 use gputap_specs::{FUNCTIONS, Kind};
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Acquire, Ordering::Relaxed, Ordering::Release};
 
 /// The object that has, or last had, a handle value.
 #[derive(Default)]
@@ -38,7 +38,7 @@ fn key(kind: Kind, handle: u64) -> u64 {
 #[inline(always)]
 pub fn find(kind: Kind, handle: u64) -> Option<&'static Identity> {
     let identity = NAMES.identities.get(key(kind, handle))?;
-    let name = identity.name.load(Relaxed);
+    let name = identity.name.load(Acquire);
     (name != 0 && name >> 32 == kind as u64).then_some(identity)
 }
 
@@ -87,7 +87,8 @@ pub fn given(kind: Kind) -> u32 {
 fn assign(kind: Kind, handle: u64, references: u32) -> &'static Identity {
     let identity = NAMES.identities.get_or_default(key(kind, handle));
     identity.references.store(references, Relaxed);
-    identity.name.store((kind as u64) << 32 | u64::from(next(kind).serial), Relaxed);
+    // Whoever finds the name must see the count too, or would take the object for released.
+    identity.name.store((kind as u64) << 32 | u64::from(next(kind).serial), Release);
     identity
 }
 

@@ -2,7 +2,7 @@
 
 use crate::cuda::driver::{OwnCalls, ask, cuMemHostGetDevicePointer_v2, cuMemHostRegister_v2};
 use crate::system::Lock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, Ordering::Acquire, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 /// A whole page on any processor.
@@ -55,7 +55,7 @@ impl Page {
 impl Cell {
     #[inline]
     pub fn read(&self) -> u32 {
-        self.page.words[self.index].load(Relaxed)
+        self.page.words[self.index].load(Acquire)
     }
 
     pub fn give_back(self) {
