@@ -202,7 +202,7 @@ fn declared_type(arg: &Arg, bytes: &[u8]) -> Option<ElementType> {
 fn is_address(bytes: &[u8]) -> bool {
     bytes.try_into().map(u64::from_ne_bytes).is_ok_and(|word| match word {
         0x40_0000..0x4100_0000 => (4..12).contains(&word.trailing_zeros()),
-        _ => scalar::is_high_address(word),
+        _ => gputap_format::processor::is_high_address(word),
     })
 }
 

@@ -2,6 +2,7 @@
 
 use crate::c_types;
 use crate::element::Number::{self, *};
+use crate::processor::is_high_address;
 
 /// A struct can hold hundreds of pointers.
 const MOST_POINTERS: usize = 8;
@@ -46,11 +47,6 @@ pub fn value_text(type_name: Option<&str>, bytes: &[u8], memory_at: impl Fn(u64)
 pub fn likely_reading(bytes: &[u8]) -> Option<String> {
     let number = likely_number(bytes).filter(|_| !is_high_address(bits(bytes)))?;
     Some(format!("the {} {}", number.name(), number_text(number, bytes)))
-}
-
-/// Linux puts heaps, stacks and mappings there, and CUDA its memory.
-pub fn is_high_address(word: u64) -> bool {
-    (0x5500_0000_0000..0x8000_0000_0000).contains(&word)
 }
 
 /// As floats, the usual integers are absurdly small, or NaNs.

@@ -4,8 +4,8 @@ use crate::guard::guarded;
 use crate::linkage::objects;
 use crate::system::{KeptErrno, Lock, PerProcess, peek_text};
 use gputap_format::define_listener;
+use gputap_format::processor::{REGISTER_SLOTS, heard_argument};
 use gputap_specs::Api;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const ASSERT: i32 = 710;
 const LONGEST_TEXT: usize = 1024;
@@ -14,13 +14,11 @@ const FORMAT_END: &[u8] = b"block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s`
 
 /// The first, and how many threads failed.
 static FAILED: PerProcess<Lock<Option<(String, u64)>>> = PerProcess::new();
-static FPRINTF: AtomicUsize = AtomicUsize::new(0);
 
 define_listener!(fprintf, hear);
 
 /// Has the driver print through us.
 pub fn listen() {
-    FPRINTF.store(libc::fprintf as *const () as usize, Relaxed);
     let redirect = |object: &objects::Object| {
         (object.driver_api() == Some(Api::Cuda)).then(|| object.redirect(c"fprintf", fprintf as *const () as usize))
     };
@@ -28,7 +26,7 @@ pub fn listen() {
 }
 
 /// Sees the words of a call of `fprintf`, and returns the function that is to have it.
-extern "C" fn hear(registers: &[u64; 6], stack: *const u64) -> usize {
+extern "C" fn hear(registers: &[u64; REGISTER_SLOTS], stack: *const u64) -> usize {
     let _errno = KeptErrno::new();
     guarded(|| {
         let text =
@@ -37,9 +35,9 @@ extern "C" fn hear(registers: &[u64; 6], stack: *const u64) -> usize {
         if !format.starts_with("%s:%u: %s: ") || !format.as_bytes().ends_with(FORMAT_END) {
             return;
         }
-        let [_, _, file, line, _, x] = *registers;
-        // SAFETY: by its format, the call has six more arguments.
-        let [y, z, thread_x, thread_y, thread_z, condition] = unsafe { stack.cast::<[u64; 6]>().read() };
+        // SAFETY: by its format, the call has this many arguments, and no floats.
+        let [_, _, file, line, _, x, y, z, thread_x, thread_y, thread_z, condition] =
+            std::array::from_fn(|position| unsafe { heard_argument(registers, stack, position) });
         let describe = || {
             let [block, thread] =
                 [[x, y, z], [thread_x, thread_y, thread_z]].map(|place| place.map(|word| word as u32));
@@ -52,7 +50,7 @@ extern "C" fn hear(registers: &[u64; 6], stack: *const u64) -> usize {
         };
         FAILED.lock().get_or_insert_with(|| (describe(), 0)).1 += 1;
     });
-    FPRINTF.load(Relaxed)
+    libc::fprintf as *const () as usize
 }
 
 /// The reason for a fault with this code, if it is an assertion that we have heard of.

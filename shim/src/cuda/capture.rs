@@ -109,7 +109,7 @@ fn holds_state(symbol: &str, bytes: u64) -> bool {
 fn locate(module: &Module, symbol: &str) -> Option<(u64, u64)> {
     let symbol = CString::new(symbol).ok()?;
     let queries: &[_] = if module.is_library() {
-        &[cuLibraryGetGlobal, cuLibraryGetManaged]
+        &[cuLibraryGetGlobal as unsafe fn(_, _, _, _) -> _, cuLibraryGetManaged]
     } else {
         &[cuModuleGetGlobal_v2 as unsafe fn(_, _, _, _) -> _]
     };

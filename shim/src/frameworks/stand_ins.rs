@@ -11,6 +11,7 @@ use crate::launch::watches_memory;
 use crate::linkage::objects;
 use crate::session;
 use crate::system::KeptErrno;
+use gputap_format::{define_object_function, processor::call_object_function};
 use std::cell::Cell;
 use std::sync::Once;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -25,23 +26,42 @@ fn is_wanted() -> bool {
 }
 
 /// Defines our function under PyTorch's symbol. All take words alone, and `real` calls PyTorch's own, which may throw.
+/// A first parameter with a semicolon behind it is the place for a C++ object that the function returns.
 macro_rules! stand_in {
+    ($symbol:expr, fn $name:ident($result:ident; $($param:ident),*) |$real:ident| $body:block) => {
+        const _: () = {
+            define_object_function!(#[unsafe(export_name = $symbol)] export, $name);
+        };
+        unsafe extern "C-unwind" fn $name($result: u64, $($param: u64),*) -> u64 {
+            static REAL: AtomicUsize = AtomicUsize::new(0);
+            let address = find_real($symbol, &REAL);
+            // SAFETY: whoever calls this symbol was linked with a library that has it, with this signature.
+            let $real = || unsafe { call_object_function(address, [$result, $($param),*]) };
+            $body
+        }
+    };
     ($symbol:expr, fn $name:ident($($param:ident),*) |$real:ident| $body:block) => {
         #[unsafe(export_name = $symbol)]
         unsafe extern "C-unwind" fn $name($($param: u64),*) -> u64 {
             static REAL: AtomicUsize = AtomicUsize::new(0);
-            if REAL.load(Relaxed) == 0 {
-                let _errno = KeptErrno::new();
-                REAL.store(objects::find_next($symbol).unwrap_or(0), Relaxed);
-                guarded(|| objects::depend_on(REAL.load(Relaxed)));
-            }
+            let address = find_real($symbol, &REAL);
             // SAFETY: whoever calls this symbol was linked with a library that has it, with this signature.
             let $real = || unsafe {
-                std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($param: u64),*) -> u64>(REAL.load(Relaxed))($($param),*)
+                std::mem::transmute::<usize, unsafe extern "C-unwind" fn($($param: u64),*) -> u64>(address)($($param),*)
             };
             $body
         }
     };
+}
+
+#[inline]
+fn find_real(symbol: &str, found: &AtomicUsize) -> usize {
+    if found.load(Relaxed) == 0 {
+        let _errno = KeptErrno::new();
+        found.store(objects::find_next(symbol).unwrap_or(0), Relaxed);
+        guarded(|| objects::depend_on(found.load(Relaxed)));
+    }
+    found.load(Relaxed)
 }
 
 /// The mangled names. `export_name` takes a macro, but no constant.
@@ -75,18 +95,18 @@ stand_in!(symbol!(report_usage), fn report_usage(base, size, allocated, reserved
     real()
 });
 
-stand_in!(symbol!(empty), fn empty(result, sizes, rank, allocator, keys, scalar_type, format) |real| {
+stand_in!(symbol!(empty), fn empty(result; sizes, rank, allocator, keys, scalar_type, format) |real| {
     // SAFETY: the two words are an `IntArrayRef`.
     allocating(|| product(unsafe { array(sizes, rank) }), scalar_type as u8, result, real)
 });
 
-stand_in!(symbol!(empty_c10), fn empty_c10(result, sizes, rank, allocator, keys, scalar_type, format) |real| {
+stand_in!(symbol!(empty_c10), fn empty_c10(result; sizes, rank, allocator, keys, scalar_type, format) |real| {
     // SAFETY: the two words are an `IntArrayRef`.
     allocating(|| product(unsafe { array(sizes, rank) }), scalar_type as u8, result, real)
 });
 
 stand_in!(symbol!(empty_strided),
-fn empty_strided(result, sizes, rank, strides, stride_count, allocator, keys, scalar_type) |real| {
+fn empty_strided(result; sizes, rank, strides, stride_count, allocator, keys, scalar_type) |real| {
     let elements = || {
         // SAFETY: each pair of words is an `IntArrayRef`.
         let mut axes = unsafe { array(sizes, rank).iter().zip(array(strides, stride_count)) };

@@ -7,7 +7,6 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 /// The tags of the address and the size of each table of relocations: `DT_JMPREL` and `DT_RELA`.
 const RELOCATIONS: [(u64, u64); 2] = [(23, 2), (7, 8)];
-const PAGE: usize = 4096;
 
 #[repr(C)]
 struct Relocation {
@@ -37,18 +36,20 @@ impl Object<'_> {
     }
 
     fn overwrite(&self, address: usize, value: usize) -> bool {
-        let page = address / PAGE * PAGE;
+        // SAFETY: it has no preconditions.
+        let size = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
+        let page = address / size * size;
         let is_sealed = self
             .segment(libc::PT_GNU_RELRO)
-            .is_some_and(|part| (part.start / PAGE..part.end / PAGE).contains(&(page / PAGE)));
+            .is_some_and(|part| (part.start / size..part.end / size).contains(&(page / size)));
         // SAFETY: the address is an aligned word that the dynamic linker wrote, and the page gets its access back.
         unsafe {
-            if is_sealed && libc::mprotect(page as _, PAGE, libc::PROT_READ | libc::PROT_WRITE) != 0 {
+            if is_sealed && libc::mprotect(page as _, size, libc::PROT_READ | libc::PROT_WRITE) != 0 {
                 return false;
             }
             AtomicUsize::from_ptr(address as _).store(value, Ordering::Release);
             if is_sealed {
-                libc::mprotect(page as _, PAGE, libc::PROT_READ);
+                libc::mprotect(page as _, size, libc::PROT_READ);
             }
         }
         true

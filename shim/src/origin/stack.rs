@@ -5,7 +5,9 @@ use super::library::{Library, Role, Source};
 use crate::linkage::objects::{self, Object};
 use crate::system::{HandleMap, PerProcess, live_stack, peek};
 use addr2line::gimli::{self, CfaRule, Operation, RegisterRule, UnwindSection};
-use gputap_format::processor::{Caller, DWARF_FRAME_POINTER, DWARF_STACK_POINTER, RETURN_ADDRESS_BELOW_FRAME};
+use gputap_format::processor::{
+    Caller, DWARF_FRAME_POINTER, DWARF_STACK_POINTER, SIGNS_RETURN_ADDRESSES, return_address,
+};
 use std::sync::atomic::{AtomicPtr, Ordering};
 use std::sync::{Arc, OnceLock};
 
@@ -24,17 +26,19 @@ pub struct Code {
     sources: OnceLock<Vec<Source>>,
 }
 
-/// How to find the top of a frame, and the caller's frame pointer.
+/// How to find the top of a frame, and from there the caller's frame pointer and the return address.
 #[derive(Clone, Copy)]
 enum Step {
     Plain {
         from_frame_pointer: bool,
         size: isize,
         frame_pointer_at: Option<isize>,
+        return_at: i32,
     },
     /// A frame that aligns its stack keeps its top at this distance from the frame pointer.
     Realigned {
         top_at: isize,
+        return_at: i32,
     },
 }
 
@@ -100,16 +104,17 @@ impl Step {
         let header =
             gimli::EhFrameHdr::new(header, gimli::NativeEndian).parse(&bases, size_of::<usize>() as u8).ok()?;
         let start = header.eh_frame_ptr().direct().ok()?;
-        let tables = gimli::EhFrame::new(object.bytes_from(start as usize)?, gimli::NativeEndian);
+        let mut tables = gimli::EhFrame::new(object.bytes_from(start as usize)?, gimli::NativeEndian);
+        if SIGNS_RETURN_ADDRESSES {
+            tables.set_vendor(gimli::Vendor::AArch64);
+        }
         let (bases, index) = (bases.set_eh_frame(start), header.table()?);
         let entry = index.fde_for_address(&tables, &bases, address as u64, gimli::EhFrame::cie_from_offset).ok()?;
         let mut context = gimli::UnwindContext::new();
         let row = entry.unwind_info_for_address(&tables, &bases, &mut context, address as u64).ok()?;
-        if row.register(entry.cie().return_address_register())
-            != RegisterRule::Offset(-(RETURN_ADDRESS_BELOW_FRAME as i64))
-        {
-            return None;
-        }
+        // A function that makes a call has saved its link register, where the processor has one.
+        let RegisterRule::Offset(return_at) = row.register(entry.cie().return_address_register()) else { return None };
+        let return_at = return_at.try_into().ok()?;
         match row.cfa() {
             &CfaRule::RegisterAndOffset { register, offset } => {
                 let frame_pointer_at = match row.register(gimli::Register(DWARF_FRAME_POINTER)) {
@@ -117,15 +122,15 @@ impl Step {
                     _ => None,
                 };
                 let from_frame_pointer = register.0 == DWARF_FRAME_POINTER;
-                let step = Self::Plain { from_frame_pointer, size: offset as isize, frame_pointer_at };
+                let step = Self::Plain { from_frame_pointer, size: offset as isize, frame_pointer_at, return_at };
                 (from_frame_pointer || register.0 == DWARF_STACK_POINTER).then_some(step)
             }
             CfaRule::Expression(expression) => {
                 let mut operations = expression.get(&tables).ok()?.operations(entry.cie().encoding());
                 match (operations.next().ok()??, operations.next().ok()??) {
-                    (Operation::RegisterOffset { register, offset, .. }, Operation::Deref { .. }) => {
-                        (register.0 == DWARF_FRAME_POINTER).then_some(Self::Realigned { top_at: offset as isize })
-                    }
+                    (Operation::RegisterOffset { register, offset, .. }, Operation::Deref { .. }) => (register.0
+                        == DWARF_FRAME_POINTER)
+                        .then_some(Self::Realigned { top_at: offset as isize, return_at }),
                     _ => None,
                 }
             }
@@ -135,15 +140,17 @@ impl Step {
     #[inline]
     fn take(self, from: Caller, read: impl Fn(usize) -> Option<usize>) -> Option<Caller> {
         let (top, frame_pointer) = match self {
-            Self::Plain { from_frame_pointer, size, frame_pointer_at } => {
+            Self::Plain { from_frame_pointer, size, frame_pointer_at, .. } => {
                 let top =
                     if from_frame_pointer { from.frame_pointer } else { from.stack_pointer }.wrapping_add_signed(size);
                 (top, frame_pointer_at.map_or(Some(from.frame_pointer), |at| read(top.wrapping_add_signed(at)))?)
             }
-            Self::Realigned { top_at } => {
+            Self::Realigned { top_at, .. } => {
                 (read(from.frame_pointer.wrapping_add_signed(top_at))?, read(from.frame_pointer)?)
             }
         };
-        Some(Caller { address: read(top.wrapping_sub(RETURN_ADDRESS_BELOW_FRAME))?, stack_pointer: top, frame_pointer })
+        let (Self::Plain { return_at, .. } | Self::Realigned { return_at, .. }) = self;
+        let address = return_address(read(top.wrapping_add_signed(return_at as isize))?);
+        Some(Caller { address, stack_pointer: top, frame_pointer })
     }
 }

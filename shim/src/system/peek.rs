@@ -1,11 +1,10 @@
 //! Reads memory that may not be there: the arguments of a call that the driver has not accepted.
 
 use bytemuck::AnyBitPattern;
+use gputap_format::processor::SMALLEST_PAGE as PAGE;
 use std::cell::OnceCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
-
-const PAGE: u64 = 4096;
 
 /// Fills `bytes` from `address`, or returns false where that would fault.
 pub fn peek_bytes(address: u64, bytes: &mut [u8]) -> bool {
@@ -18,7 +17,33 @@ pub fn peek_bytes(address: u64, bytes: &mut [u8]) -> bool {
     let local = libc::iovec { iov_base: bytes.as_mut_ptr().cast(), iov_len: bytes.len() };
     let remote = libc::iovec { iov_base: address as _, iov_len: bytes.len() };
     // SAFETY: `local` is our own slice, and the kernel checks `remote`.
-    unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) == bytes.len() as isize }
+    let count = unsafe { libc::process_vm_readv(libc::getpid(), &local, 1, &remote, 1, 0) };
+    if count < 0 && matches!(std::io::Error::last_os_error().raw_os_error(), Some(libc::ENOSYS | libc::EPERM)) {
+        return peek_through_pipe(address, bytes);
+    }
+    count == bytes.len() as isize
+}
+
+/// For the kernels of some boards, emulators and sandboxes, which have no `process_vm_readv`. It makes the system calls
+/// itself, because glibc's functions would let the thread be cancelled.
+#[cold]
+fn peek_through_pipe(address: u64, bytes: &mut [u8]) -> bool {
+    let (mut ends, mut done) = ([0; 2], 0);
+    // SAFETY: the kernel checks the address, each read goes to the rest of our own slice, and the descriptors are ours.
+    unsafe {
+        if libc::pipe2(ends.as_mut_ptr(), libc::O_CLOEXEC | libc::O_NONBLOCK) != 0 {
+            return false;
+        }
+        while let rest @ [_, ..] = &mut bytes[done..] {
+            let count = libc::syscall(libc::SYS_write, ends[1], address.wrapping_add(done as u64), rest.len());
+            if count <= 0 || libc::syscall(libc::SYS_read, ends[0], rest.as_mut_ptr(), count) != count {
+                break;
+            }
+            done += count as usize;
+        }
+        ends.into_iter().for_each(|end| _ = libc::syscall(libc::SYS_close, end));
+    }
+    done == bytes.len()
 }
 
 /// The part of the thread's stack that is in use, where most arguments are. Empty on a coroutine's stack.
@@ -77,4 +102,21 @@ pub fn peek_text(address: u64, most: usize) -> Option<Vec<u8>> {
         }
     }
     Some(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pipe_reads_more_than_it_holds_and_stops_at_a_closed_page() {
+        const HALF: usize = 256 << 10;
+        let mut memory = memmap2::MmapMut::map_anon(2 * HALF).unwrap();
+        memory.iter_mut().enumerate().for_each(|(at, byte)| *byte = (at % 251) as u8);
+        // SAFETY: these are whole pages of our mapping, which only the kernel is asked to read from here on.
+        assert_eq!(unsafe { libc::mprotect(memory.as_mut_ptr().add(HALF).cast(), HALF, libc::PROT_NONE) }, 0);
+        let (start, mut copy) = (memory.as_ptr() as u64, vec![0; HALF]);
+        assert!(peek_through_pipe(start, &mut copy) && copy == memory[..HALF]);
+        assert!(!peek_through_pipe(start + 1, &mut copy) && !peek_through_pipe(0, &mut copy[..1]));
+    }
 }

@@ -16,6 +16,12 @@ int clFinish(void *queue) {
 }
 
 #ifdef WRAPS_DLSYM
+#ifdef __aarch64__
+#define FIRST_GLIBC "GLIBC_2.17"
+#else
+#define FIRST_GLIBC "GLIBC_2.2.5"
+#endif
+
 static int (*get_platforms)(unsigned, void *, unsigned *);
 
 static int wrap_get_platforms(unsigned room, void *platforms, unsigned *count) {
@@ -24,7 +30,7 @@ static int wrap_get_platforms(unsigned room, void *platforms, unsigned *count) {
 }
 
 static void *wrap_dlsym(void *handle, const char *name) {
-    void *(*next)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", "GLIBC_2.2.5");
+    void *(*next)(void *, const char *) = dlvsym(RTLD_NEXT, "dlsym", FIRST_GLIBC);
     void *found = next(handle, name);
     if (get_platforms || strcmp(name, "clGetPlatformIDs")) return found;
     get_platforms = found;

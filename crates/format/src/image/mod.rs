@@ -13,7 +13,7 @@ use std::ops::Range;
 const WRAPPER_MAGIC: u32 = 0x4662_43b1;
 /// The most that an image, or one decompressed entry, may take.
 const LARGEST: u64 = 4 << 30;
-const PAGE: u64 = 4096;
+const PAGE: u64 = crate::processor::SMALLEST_PAGE;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {

@@ -15,6 +15,7 @@ use crate::guard::guarded;
 use crate::labels::scope;
 use crate::session::{self, settings};
 use crate::system::{KeptErrno, Lock};
+use gputap_format::define_object_function;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// The callbacks that are off in steps which the user has left out.
@@ -41,10 +42,10 @@ pub fn install() {
             let add = |scope, start, end, needs_inputs| {
                 (abi.functions.add_callback)(Callback::new(scope, start, Some(end), needs_inputs))
             };
-            add(Scope::Range, start_range, end_range, false);
+            add(Scope::Range, on_range, end_range, false);
             let has_inputs = settings().watches_memory();
-            let operators = add(Scope::Operator, start_operator, end, has_inputs);
-            let nodes = add(Scope::BackwardNode, start_node, end, false);
+            let operators = add(Scope::Operator, on_operator, end, has_inputs);
+            let nodes = add(Scope::BackwardNode, on_node, end, false);
             *SWITCHABLE.lock() = Some(Switchable { operators, nodes, has_inputs, are_on: true });
             follow_scope();
         },
@@ -72,7 +73,7 @@ pub fn follow_scope() {
         unsafe {
             (functions.disable_callback)(callbacks.operators);
             callbacks.operators =
-                (functions.add_callback)(Callback::new(Scope::Operator, start_operator, Some(end), true));
+                (functions.add_callback)(Callback::new(Scope::Operator, on_operator, Some(end), true));
         }
     }
 }
@@ -93,6 +94,10 @@ unsafe fn no_context(result: *mut usize) -> *mut usize {
     unsafe { *result = 0 };
     result
 }
+
+define_object_function!(on_operator, start_operator);
+define_object_function!(on_node, start_node);
+define_object_function!(on_range, start_range);
 
 unsafe extern "C" fn start_operator(result: *mut usize, record: Record) -> *mut usize {
     // SAFETY: PyTorch passes a record that lives until its end callback, and a place for the result.

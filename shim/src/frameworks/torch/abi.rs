@@ -16,8 +16,8 @@ pub(super) const INLINE_RANK: usize = 5;
 #[repr(transparent)]
 pub struct Record(pub(super) usize);
 
-/// Its result is a `std::unique_ptr`, for which the caller passes a place.
-pub type Start = unsafe extern "C" fn(result: *mut usize, record: Record) -> *mut usize;
+/// It takes a [`Record`], and its result is a `std::unique_ptr`.
+pub type Start = gputap_format::processor::ObjectFunction;
 pub type End = unsafe extern "C" fn(record: Record, context: usize);
 
 /// `at::RecordScope`.

@@ -105,13 +105,14 @@ unsafe fn find_record_places(functions: &Functions, tensors: [usize; 2]) -> Opti
         }
         result
     }
+    gputap_format::define_object_function!(on_start, start);
     WATCHING.set(Some((functions, tensors)));
     // SAFETY: the caller's promise. A list of tensors is one of pointers to their `TensorImpl`s.
     unsafe {
         while (functions.next_sequence_number)() < SEQUENCE_NUMBER {
             (functions.take_sequence_number)();
         }
-        (functions.add_callback_for_thread)(Callback::new(Scope::Operator, start, None, true));
+        (functions.add_callback_for_thread)(Callback::new(Scope::Operator, on_start, None, true));
         (functions.zero_all)(tensors.as_ptr(), tensors.len());
     }
     FOUND.get()

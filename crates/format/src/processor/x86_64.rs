@@ -1,58 +1,28 @@
-//! Everything in gputap that depends on the processor (x86-64 with the System V calling convention): the assembly through
-//! which the preloaded library takes and forwards calls, and vector code. The assembly is in macros, so that only the
-//! library that expands them exports anything.
+//! x86-64, with the System V calling convention.
 
+use super::ObjectWords;
 use gputap_specs::{FIRST_FLOAT_SLOT, SLOTS};
 use std::arch::x86_64::*;
 
 /// How many integer arguments travel in registers.
-const REGISTER_SLOTS: usize = 6;
-/// The distance between two entry points made by `define_spare_entries`.
-pub const SPARE_ENTRY_BYTES: usize = 16;
+pub const REGISTER_SLOTS: usize = 6;
 /// The symbol version of `dlsym` that every glibc for this processor has.
 pub const DLSYM_VERSION: &std::ffi::CStr = c"GLIBC_2.2.5";
 
-/// A call's arguments, as the entry code saves them.
-#[repr(C)]
-pub struct Frame {
-    /// By slot. Stack slots are filled by [`Frame::load`].
-    pub words: [u64; SLOTS],
-    stack: *const u64,
-}
+/// No system has fewer than 47 bits of address.
+pub(super) const NARROW_ADDRESSES: std::ops::Range<u64> = 0..0;
 
-impl Frame {
-    /// Copies in the arguments that the caller put on its stack.
-    ///
-    /// # Safety
-    /// The frame was made by the entry code, for a call that has not returned.
-    #[inline]
-    pub unsafe fn load(&mut self, words: usize) {
-        for slot in REGISTER_SLOTS..words {
-            // SAFETY: this lies in the caller's stack; surplus words for an unknown signature are in its frames.
-            self.words[slot] = unsafe { self.stack.add(slot - REGISTER_SLOTS).read() };
-        }
-    }
-
-    pub fn caller(&self) -> Caller {
-        // SAFETY: the entry code points `stack` just above these two words, and a frame lives only during its call.
-        let [frame_pointer, address] = unsafe { self.stack.sub(2).cast::<[usize; 2]>().read() };
-        Caller { address, stack_pointer: self.stack as usize, frame_pointer }
-    }
-}
-
-/// Where a call returns to, and the registers that lead from there to the next caller.
-#[derive(Clone, Copy)]
-pub struct Caller {
-    pub address: usize,
-    pub stack_pointer: usize,
-    pub frame_pointer: usize,
-}
-
-/// The numbers of those registers in unwinding tables.
+/// The numbers of a [`Caller`](super::Caller)'s registers in unwinding tables.
 pub const DWARF_FRAME_POINTER: u16 = 6;
 pub const DWARF_STACK_POINTER: u16 = 7;
-/// How far below the caller's stack pointer a call leaves its return address.
-pub const RETURN_ADDRESS_BELOW_FRAME: usize = 8;
+/// Whether those tables may say that a return address is signed.
+pub const SIGNS_RETURN_ADDRESSES: bool = false;
+
+/// The address in a word that a function has saved to return to.
+#[inline(always)]
+pub fn return_address(saved: usize) -> usize {
+    saved
+}
 
 /// Calls `function` with these argument words. The convention lets a callee ignore arguments that it does not have.
 ///
@@ -78,7 +48,7 @@ pub unsafe fn forward(function: usize, words: &[u64; SLOTS], count: usize) -> u6
     }
 }
 
-/// Defines `$name`, which saves a call's arguments in a [`Frame`] and calls `$dispatch(entry number, frame)`.
+/// Defines `$name`, which saves a call's arguments in a [`Frame`](super::Frame) and calls `$dispatch(entry number, frame)`.
 #[macro_export]
 macro_rules! define_common_entry {
     ($name:ident, $dispatch:path) => {
@@ -105,7 +75,6 @@ macro_rules! define_common_entry {
         }
     };
 }
-const _: () = assert!(size_of::<Frame>() == 200 && FIRST_FLOAT_SLOT * 8 == 176);
 
 /// Exports `$name` as entry `$number`.
 #[macro_export]
@@ -192,6 +161,23 @@ macro_rules! define_listener {
     };
 }
 
+/// The body of a function of `define_object_function`. Here the place is a hidden first argument already.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! jump_with_place_first {
+    ($function:path) => {
+        ::core::arch::naked_asm!("jmp {function}", function = sym $function)
+    };
+}
+
+#[inline(always)]
+pub(super) unsafe fn call_with_place(function: usize, &[place, a, b, c, d, e, f, g]: &ObjectWords) -> u64 {
+    type W = u64;
+    type Function = unsafe extern "C-unwind" fn(W, W, W, W, W, W, W, W) -> W;
+    // SAFETY: the promise of `call_object_function`'s caller.
+    unsafe { std::mem::transmute::<usize, Function>(function)(place, a, b, c, d, e, f, g) }
+}
+
 /// How far behind its return address a function of `define_catcher` goes on when it has caught something.
 pub const CATCHER_LANDING: usize = 2;
 
@@ -218,7 +204,7 @@ macro_rules! define_catcher {
     };
 }
 
-/// The processor's own counter of time, in its own unit.
+/// The processor's own counter of time, which counts some billions in a second.
 #[inline]
 pub fn ticks() -> u64 {
     // SAFETY: every processor of this kind has the instruction.
