@@ -3,7 +3,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
 triple=aarch64-unknown-linux-gnu
 arm=$target/arm
-export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+# Build scripts run here, whatever `cc` is on PATH.
 export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_LINKER=/usr/bin/cc
 
 has_arm_rust() { [[ -d $(rustc --print target-libdir --target $triple) ]]; }
