@@ -147,8 +147,10 @@ WITH(shared_with_child, "--check bounds") {
     OK(cuIpcGetMemHandle(&handle, data = uploaded_ramp(9)));
     FILE *file = fopen("handle", "w");
     ASSERT(file && fwrite(&handle, sizeof handle, 1, file) && !fclose(file));
-    ASSERT(system("/proc/$PPID/exe shared_with_child plain") == 0);
-    ASSERT(system("env -u GPUTAP_CHECK /proc/$PPID/exe shared_with_child plain") == 0 && !unlink("handle"));
+    // Under an emulator, only the process itself finds its program there.
+    ASSERT(setenv("SELF", realpath("/proc/self/exe", nullptr), 1) == 0);
+    ASSERT(system("\"$SELF\" shared_with_child plain") == 0);
+    ASSERT(system("env -u GPUTAP_CHECK \"$SELF\" shared_with_child plain") == 0 && !unlink("handle"));
     OK(LAUNCH(add, nullptr, data, 1.f, N));
     assert_ramp(data, 10, 1);
     OK(cuMemFree_v2(data));
