@@ -39,6 +39,14 @@ impl Browser {
         browser
     }
 
+    /// Writes the page of a run, and opens its verdict.
+    pub fn of_report(scratch: &super::Scratch, run: &str) -> Self {
+        super::Finish::succeeds(&mut scratch.gputap(&["report", run, "-o", "page.html"]));
+        let mut browser = Self::start();
+        browser.open(&scratch.join("page.html"), "");
+        browser
+    }
+
     /// A command of the DevTools protocol.
     pub fn call(&mut self, method: &str, params: Value) -> Value {
         self.sent += 1;

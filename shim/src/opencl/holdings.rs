@@ -29,7 +29,7 @@ fn describe(device: u64) -> Device {
 }
 
 fn device_of(context: u64) -> u64 {
-    if let [device] = devices::of_context(context)[..] { devices::whole(device) } else { SEVERAL }
+    if let [device] = devices::of_context(context)[..] { devices::root(device) } else { SEVERAL }
 }
 
 pub fn enter(call: &Call, memory: &Memory) {

@@ -1,6 +1,7 @@
 //! The functions that need more than their row.
 
 mod allocation;
+mod allocator;
 mod answers;
 mod args;
 mod arguments;
@@ -30,6 +31,7 @@ mod headers;
 mod holdings;
 mod holds;
 mod image;
+mod indirect;
 mod kernel;
 mod kernel_reach;
 mod kernel_text;
@@ -42,6 +44,8 @@ mod look;
 mod measure;
 mod memory;
 mod order;
+mod parameter;
+mod pointees;
 mod probe;
 mod programs;
 mod progress;
@@ -55,6 +59,7 @@ mod scan;
 mod scratch;
 mod signature;
 mod spirv;
+mod stand_ins;
 mod svm_guards;
 mod table;
 mod task;
@@ -62,6 +67,8 @@ mod timing;
 mod transfer;
 mod unedited;
 mod uninit;
+mod unknown;
+mod usm;
 mod watch;
 
 use crate::call::{Call, Explanation, FrontEnd, Hook, Sequel};
@@ -108,7 +115,11 @@ fn hook(row: &Function) -> Option<Hook> {
         "clGetCommandQueueInfo" => timing::get_queue_info,
         "clGetEventProfilingInfo" => get_profiling_info,
         "clReleaseEvent" if crate::order::checks_order() => events::release,
-        "clSetKernelArg" | "clSetKernelArgSVMPointer" if crate::order::checks_order() => order::setters::set,
+        "clSetKernelArg" | "clSetKernelArgSVMPointer" | "clSetKernelArgMemPointerINTEL"
+            if crate::order::checks_order() =>
+        {
+            order::setters::set
+        }
         "clSetMemObjectDestructorCallback" | "clSetContextDestructorCallback" if crate::order::is_on() => {
             order::destructors::set_callback
         }
@@ -121,6 +132,10 @@ fn hook(row: &Function) -> Option<Hook> {
         "clReleaseMemObject" => allocation::release,
         "clSVMAlloc" => allocation::allocate_svm,
         "clSVMFree" => allocation::free_svm,
+        "clHostMemAllocINTEL" | "clDeviceMemAllocINTEL" | "clSharedMemAllocINTEL" => usm::allocation::allocate,
+        "clMemFreeINTEL" => usm::allocation::free,
+        "clMemBlockingFreeINTEL" => usm::allocation::free_blocking,
+        "clGetMemAllocInfoINTEL" if crate::observe::guards::is_on() => usm::allocation::get_info,
         "clCreateUserEvent" => events::create_user_event,
         "clSetUserEventStatus" => holds::set_user_event,
         "clFinish" => events::finish,
@@ -135,6 +150,7 @@ fn hook(row: &Function) -> Option<Hook> {
         "clEnqueueCommandBufferKHR" => command_buffers::enqueue,
         name if name.starts_with("clCommand") => command_buffers::record,
         name if name.starts_with("clEnqueue") && takes_queue => transfer::enqueue,
+        name if row.returns == Returns::Unknown && !unknown::is_harmless(name) => unknown::forward,
         // Its wait list and its event are not known.
         name if name.starts_with("clEnqueue") && crate::order::is_on() => |call| {
             call.forward();
@@ -164,7 +180,7 @@ fn get_profiling_info(call: &mut Call) {
     let args::clGetEventProfilingInfo { event, param_name, .. } = call.args();
     let is_of_start = param_name < opencl_sys::CL_PROFILING_COMMAND_END;
     timing::get_profiling_info(call);
-    if let Some(first) = command_buffers::first_event(event).filter(|_| is_of_start && call.forward_once()) {
+    if let Some(first) = stand_ins::first_event(event).filter(|_| is_of_start && call.forward_once()) {
         call.replace(args::clGetEventProfilingInfo::event, first.handle());
         call.forward();
     }
