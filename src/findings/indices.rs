@@ -4,6 +4,7 @@ use crate::data::{Dump, decode};
 use crate::run::Process;
 use gputap_format::element::Number;
 use gputap_format::index::{Buffer, Finding, When};
+use std::cmp::Reverse;
 use std::ops::Range;
 
 /// How many elements are read at a time.
@@ -18,7 +19,8 @@ pub(super) fn outside_their_tables(process: &Process, fault: &Finding) -> Vec<St
     let operator = place.inner_operator.as_deref().or(place.operator.as_deref()).unwrap_or_default();
     let describe = |indices: &&Buffer| {
         let others = inputs.iter().filter(|other| !std::ptr::eq(**other, *indices) && !other.inexact);
-        let table = others.filter_map(|other| Table::of(other, indices, operator)).max_by_key(|table| table.size)?;
+        let tables = others.filter_map(|other| Table::of(other, indices, operator));
+        let table = tables.max_by_key(|table| (table.size, table.buffer.read_only, Reverse(table.buffer.arg)))?;
         describe(process, indices, &table, operator)
     };
     let holds_indices = |buffer: &&&Buffer| {

@@ -11,7 +11,8 @@ PROGRAMS = {"torch": ["torch_clean.py", "f32"], "jax": ["jax_clean.py", "f32"], 
 def test_no_false_finding(tap, framework):
     command = python(*PROGRAMS[framework], needs=framework)
     run = tap.run("--check bounds,uninit", *command, env=UNTUNED_JAX)
-    alarms = run.json("findings", "--allow-gaps")
+    # That function reads an empty tensor back on purpose.
+    alarms = [it for it in run.json("findings", "--allow-gaps") if "leave_nans_in_the_pool" not in it.get("site", "")]
     assert not alarms, columns(alarms, "message", "reasons", "site")
     # Only PyTorch tells where its tensors lie.
     verdict = tap.bare("gputap", "findings", run.path, status=None)

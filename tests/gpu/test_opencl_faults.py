@@ -18,10 +18,11 @@ def test_a_late_fault_lists_the_launches_since_the_last_good_wait(tap):
     program = build(tap, "faults")
     assert tap.run("", program, "finish", "ok").json("findings") == []
     for case in ("finish", "read_back", "wait_for_event"):
-        run = tap.run("", program, case, "bug")
+        run = tap.run("--progress off", program, case, "bug")
         assert int(run.stdout) != 0
         assert any("  launch 3: wild on queue1" in fault["reasons"] for fault in faults(run)), case
         assert "launch 1:" not in run.stderr
+        assert "launch 3 (wild)" in tap.run("", program, case, "bug").stderr, case
 
 
 def test_sync_names_the_kernel_and_saves_its_inputs(tap):

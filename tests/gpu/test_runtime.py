@@ -82,8 +82,8 @@ def test_everything_on_across_a_reset(tap, runtime):
 
 
 @on_runtime
-def test_late_fault_lists_the_suspects(tap, runtime):
-    run = tap.run("", runtime, "fault")
+def test_without_counters_a_late_fault_lists_the_suspects(tap, runtime):
+    run = tap.run("--progress off", runtime, "fault")
     assert run.stdout == "cudaErrorIllegalAddress\n"
     fault = first(run.json("findings"), kind="fault")
     assert all(suspect in reasons(fault) for suspect in ["launch 4: spin", "launch 5: scale", "launch 6: shift"]), fault

@@ -57,11 +57,12 @@ fn a_drivers_fault_is_not_hidden() {
 #[test]
 fn commands_without_a_sync_point_race() {
     for driver in drivers() {
-        let (scratch, _) = record(&driver, &["--check", "order"], "racing");
+        let (scratch, output) = record(&driver, &["--check", "order"], "racing");
+        output.says("no sync point of commands1 orders them");
         let findings = scratch.gputap(&["findings", "run", "--json"]).finish().json();
         assert!(findings.len() == 1 && findings[0]["kind"] == "order" && findings[0]["launch"] == 2, "{findings:?}");
         let mut browser = crate::support::browser::Browser::of_report(&scratch, "run");
-        browser.sees(".lanes", "queue2 bump launch 1 mem1, with no wait between queue2 bump launch 2");
+        browser.sees(".lanes", "queue2 bump launch 1 both have mem1 queue2 bump launch 2");
     }
 }
 

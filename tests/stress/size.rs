@@ -78,7 +78,7 @@ fn dropped_calls(log: &Output) -> usize {
 fn of_ten_million_calls_the_newest_are_kept() {
     let scratch = Scratch::new();
     let output =
-        Api::Cuda.run(&scratch, "--journal-limit 2M --dump *", "open=8 rounds=1 query=10000000 rounds=1").succeeds();
+        Api::Cuda.run(&scratch, "--journal-limit 2M --dump *", "open=8 rounds=1 nudge=10000000 rounds=1").succeeds();
     output.says("the journal reached GPUTAP_JOURNAL_LIMIT (2 MiB)").says("6 dumps");
     assert!(((1 << 20)..=2 << 20).contains(&journal_bytes(&scratch)));
     let log = scratch.gputap(&["log", "r", "--no-args"]).succeeds();

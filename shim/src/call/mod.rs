@@ -43,6 +43,8 @@ pub struct Call<'a> {
     /// The id of the kernel that the call launches or tries to, and the launch's number. The log shows both.
     pub kernel: Option<u32>,
     pub launch: Option<u64>,
+    /// The command buffer whose command this call carries out.
+    pub part_of: Option<gputap_format::journal::Name>,
     /// Further values for the log's arguments.
     pub extra: Details,
 }
@@ -59,9 +61,21 @@ struct ThreadState {
 impl<'a> Call<'a> {
     #[inline]
     fn new(binding: &'static Binding, frame: &'a Frame, errno: KeptErrno) -> Self {
-        let (kernel, launch, extra) = Default::default();
+        let (kernel, launch, part_of, extra) = Default::default();
         let thread = ThreadState { errno, cancellation: None, unwinding: None };
-        Self { binding, frame, replaced: None, thread, answered: false, code: 0, value: 0, kernel, launch, extra }
+        Self {
+            binding,
+            frame,
+            replaced: None,
+            thread,
+            answered: false,
+            code: 0,
+            value: 0,
+            kernel,
+            launch,
+            part_of,
+            extra,
+        }
     }
 
     pub fn row(&self) -> &'static Function {

@@ -24,6 +24,7 @@ impl Call<'_> {
             frame.words[usize::from(param.slot)] = argument;
         }
         let mut call = Call::new(binding, &frame, KeptErrno::new());
+        call.part_of = self.part_of;
         binding.hook.inspect(|hook| hook(&mut call));
         call.forward_once();
         self.thread.unwinding = self.thread.unwinding.or(call.thread.unwinding);

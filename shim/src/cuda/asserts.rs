@@ -10,7 +10,7 @@ use gputap_specs::Api;
 const ASSERT: i32 = 710;
 const LONGEST_TEXT: usize = 1024;
 /// The arguments of the driver's message are a file, a line, a function, a block, a thread and a condition.
-const FORMAT_END: &[u8] = b"block: [%u,%u,%u], thread: [%u,%u,%u] Assertion `%s` failed.\n";
+const FORMAT_END: &[u8] = b"block: [%d,%d,%d], thread: [%d,%d,%d] Assertion `%s` failed.\n";
 
 /// The first, and how many threads failed.
 static FAILED: PerProcess<Lock<Option<(String, u64)>>> = PerProcess::new();

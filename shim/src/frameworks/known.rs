@@ -165,6 +165,11 @@ pub fn is_compilers_replay() -> bool {
     here.is_some_and(|here| here.frames.iter().any(|frame| frame.file.ends_with("/cudagraph_trees.py")))
 }
 
+/// The call of one of PyTorch's own operators that this thread is in.
+pub fn operator_call() -> Option<u64> {
+    dispatcher::running().filter(|running| running.is_builtin).map(|running| running.call)
+}
+
 /// The labels of a call that is no launch, as far as they are at hand.
 pub fn place_at_hand() -> Option<&'static Entered> {
     scope::wants_labels().then_some(())?;

@@ -19,5 +19,5 @@ mod triton;
 mod xla;
 
 pub use dispatcher::{end_replayed_step, follow_scope};
-pub use known::{Known, Launching, arrive, is_compilers_replay, place_at_hand};
+pub use known::{Known, Launching, arrive, is_compilers_replay, operator_call, place_at_hand};
 pub use pointee::Pointee;

@@ -34,7 +34,7 @@ fn device_of(context: u64) -> u64 {
 
 pub fn enter(call: &Call, memory: &Memory) {
     if holders::is_on() {
-        let kind = if matches!(memory.form, Form::Svm) { Kind::Managed } else { Kind::Allocation };
+        let kind = if matches!(memory.form, Form::Svm(_)) { Kind::Managed } else { Kind::Allocation };
         let site = owners::site(call, kind, memory.size);
         holders::hold(&DEVICES, device_of(memory.context), site, memory.size).keep_as(memory.name);
     }

@@ -94,7 +94,9 @@ impl Race<'_> {
                 format!("{later} {does} {memory}, which {earlier} has mapped for {purpose} and which is still mapped")
             }
             (_, Some(graph)) => {
-                format!("{later} {does} {memory}, which {earlier} {did}; no edge of {graph} orders them")
+                let link =
+                    if matches!(self.tags[1].party.caller.remedy, Remedy::OpenCl) { "sync point" } else { "edge" };
+                format!("{later} {does} {memory}, which {earlier} {did}; no {link} of {graph} orders them")
             }
             _ if self.is_reuse() => format!(
                 "{later} {does} {memory} that the pool has handed out again, while {earlier} may still use the freed \
@@ -140,6 +142,9 @@ impl Race<'_> {
             }
             Remedy::OpenCl if self.tags[1].party.caller.function == "clMemFreeINTEL" => {
                 format!("call clFinish on {from} first, or free it with clMemBlockingFreeINTEL")
+            }
+            Remedy::OpenCl if self.graph().is_some() => {
+                "have the one command wait for the other's sync point, or record a barrier between them".into()
             }
             Remedy::OpenCl if from == to => {
                 format!(

@@ -28,7 +28,7 @@ const FATES = {
 /** @param {Chain} chain */
 export function chainCard({ links, has_cause, omitted, fate, read_back }) {
   if (links.length === 0) return null;
-  const roles = has_cause ? ["cause", "first NaN"] : ["born"];
+  const roles = has_cause ? ["cause", "first NaN"] : ["first"];
   const boxes = links.map((it, at) => chainBox(it, roles[at]));
   const hidden = boxes.length > 2 * END_LINKS + 1 || omitted ? boxes.slice(END_LINKS, -END_LINKS) : [];
   const onclick = () => more.replaceWith(...hidden, ...(omitted ? [unlisted] : []));
@@ -81,7 +81,7 @@ function racePicture(it) {
   return h(
     "div.lanes",
     lane(it.other_queue, it.other_launch, it.other_kernel, it.other_function, it.other_call_ns),
-    h("p.between", `${it.memory ?? "the same memory"}, with no wait between`),
+    h("p.between", `both have ${it.memory ?? "the same memory"}`),
     lane(it.queue, it.launch, it.kernel, it.function, it.call_ns),
   );
 }

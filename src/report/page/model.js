@@ -62,7 +62,7 @@ export async function modelView() {
     look.range = rangeOf(shown, look.measure);
     fill(rows, shown.map(row));
     fill(legend, legendOf(look.measure, look.range));
-    fill(details, nodeCard(tree, look.node, look.column, names, choose), errorCard(tree, look.node, look.column));
+    fill(details, errorCard(tree, look.node, look.column), nodeCard(tree, look.node, look.column, names, choose));
   }
 
   function row(/** @type {ModelNode} */ node) {

@@ -6,7 +6,11 @@
 static const CUdeviceptr WILD = 0xdead0000;
 
 // The driver refuses launches once it knows of a fault, so no result is checked before the wait.
-static void finish(bool bug) { ASSERT(cuCtxSynchronize() == (bug ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS)); }
+static void finish(bool bug) {
+    // A wild address may land in the window of shared or local memory, which has a code of its own.
+    const int invalid_address_space = 717, code = cuCtxSynchronize();
+    ASSERT(bug ? code == CUDA_ERROR_ILLEGAL_ADDRESS || code == invalid_address_space : code == CUDA_SUCCESS);
+}
 
 static void expect_culprit(int launch, const char *kernel, const char *facts) {
     expect("findings", facts, "'kind': 'fault', 'launch': %d, 'kernel': '%s'", launch, kernel);
@@ -109,7 +113,7 @@ BUG(index_outside_table, "--sync --dump *") {
     LAUNCH(look_up, nullptr, uploaded_ramp(0), indices, floats(), N);
     finish(bug);
     if (!bug) return;
-    expect_culprit(1, "look_up", "'holds 2000000000 at element 617', 'the 1000 elements'");
+    expect_culprit(1, "look_up", "'holds 2000000000 at element 617', 'the 1000 elements of argument 0'");
     expect_on_stderr("--launch 1 --when before");
 }
 

@@ -38,6 +38,12 @@ def doubled(source, target, count, block: tl.constexpr):
     tl.store(target + places, 2 * tl.load(source + places, mask=places < count, other=1.3), mask=places < count)
 
 
+# One kernel's overruns are one finding.
+@triton.jit
+def doubled_too(source, target, count, block: tl.constexpr):
+    doubled(source, target, count, block)
+
+
 @race
 def read_after_write():
     x = ready().sin()
@@ -202,7 +208,7 @@ def past_the_mask():
 @overrun
 def into_the_next_tensor():
     x, y, victim = ready(1 << 20), ready(3 << 18), ready(3 << 18)
-    doubled[(1024,)](x, y, len(y) + 8 * BUG, 1024)
+    doubled_too[(1024,)](x, y, len(y) + 8 * BUG, 1024)
     return victim
 
 

@@ -35,6 +35,11 @@ static inline void gpu_query(void) {
     CHECK(cuDriverGetVersion(&(int){0}));
 }
 
+/* Unlike the repeats of a query, each of these calls takes room in the journal. */
+static inline void gpu_nudge(void) {
+    CHECK(cuInit(0));
+}
+
 static inline void gpu_open(void) {
     void *module;
     CHECK(cuInit(0));
@@ -85,6 +90,10 @@ typedef struct { Cl cl; cl_kernel kernel; cl_mem memory; int active; } Lane;
 
 static inline void gpu_query(void) {
     CHECK(clGetPlatformIDs(0, NULL, &(cl_uint){0}));
+}
+
+static inline void gpu_nudge(void) {
+    gpu_query();
 }
 
 static inline void gpu_open(void) {

@@ -31,6 +31,10 @@ static void open_huge_lane(long floats) {
     lane_write(&lane, floats - 1, 7);
 }
 
+static void nudge(long count) {
+    while (count--) gpu_nudge();
+}
+
 static void query(long count) {
     while (count--) gpu_query();
 }
@@ -151,6 +155,7 @@ static void query_and_check_errno(long count) {
     gpu_query();
     errno = ENOTNAM;
     query(count);
+    nudge(count);
     if (errno != ENOTNAM) fail("errno");
 }
 
@@ -170,6 +175,7 @@ static const struct { const char *name; void (*run)(long); } STEPS[] = {
     {"open", open_lane},
     {"open-huge", open_huge_lane},
     {"query", query},
+    {"nudge", nudge},
     {"launch", launch},
     {"print", print},
     {"rounds", launch_and_print},

@@ -6,7 +6,7 @@ use crate::cuda::copies::Transfer;
 use crate::cuda::streams::Stream;
 use crate::frameworks::{self, torch};
 use crate::labels::Position;
-use crate::order::{self, Deed, Entered, Extent, Operand, Purpose, host};
+use crate::order::{self, Caller, Deed, Entered, Extent, Operand, Purpose, host};
 use crate::origin::{Origin, Stacks};
 use crate::track::allocations::{self, Allocation, Space};
 
@@ -51,7 +51,9 @@ pub fn enter(call: &Call, seat: &Seat, copies: &[Transfer], is_queued: bool) -> 
             operands.push(side);
         }
     }
-    let entered = seat.enter(PLAIN, seat.caller(call.row().name, origin(call)), operands);
+    // cuDNN copies into one part of a tensor while its kernels in other streams have the rest.
+    let caller = Caller { operator_call: frameworks::operator_call(), ..seat.caller(call.row().name, origin(call)) };
+    let entered = seat.enter(PLAIN, caller, operands);
     for (pinned, device_side) in on_host {
         let (Operand { bytes, deed, extent, .. }, tag) = (&entered.party.operands[pinned], entered.tag(device_side));
         match deed {

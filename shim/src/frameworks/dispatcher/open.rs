@@ -260,7 +260,11 @@ pub unsafe fn note_made(tensor: *const usize) {
         if let Some(made) = thread.open.last().filter(|open| open.has_arguments()).and_then(|_| read()) {
             if poison::is_on() && thread.is_making_empty() {
                 let context = thread.open.iter().rev().find_map(|open| open.context.as_ref());
-                made.note_unwritten(context.and_then(|context| context.line()));
+                // `make_graphed_callables` warms up on empty gradients, and drops what comes of them.
+                let maker = context.and_then(|context| context.frames.first().copied().or(context.idle_at));
+                if !maker.is_some_and(|frame| frame.file.ends_with("/torch/cuda/graphs.py")) {
+                    made.note_unwritten(context.and_then(|context| context.line()));
+                }
             }
             thread.made.push(made);
         }

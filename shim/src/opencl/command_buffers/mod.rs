@@ -144,6 +144,7 @@ pub fn enqueue(call: &mut Call) {
         && (num_queues == 0) == queues.is_null()
         && looks_at_launches()
     {
+        call.part_of = Some(names::name(Kind::CommandBuffer, command_buffer));
         return unroll::run(call, &buffer.nodes, queue, &waits);
     }
     if call.forward() {

@@ -34,6 +34,7 @@ pub fn begin(
     let operands = arguments.operands.iter().map(|it| operand(it, arguments, &shares)).collect();
     let caller = Caller {
         kernel: Some(kernel.names),
+        graph: call.part_of,
         may_signal: (!arguments.signature.is_empty())
             .then(|| arguments.signature.iter().any(|it| it.usage.has_atomics)),
         ..Caller::new(call.row().name, origin, command.queue.name, Remedy::OpenCl)

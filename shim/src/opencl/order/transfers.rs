@@ -49,7 +49,7 @@ pub fn begin(call: &Call, verb: &str, command: &mut Command, blocks: bool, freed
         }
         false => {
             let caller = Caller::new(call.row().name, Origin::of(call), command.queue.name, Remedy::OpenCl);
-            Some(enter::enter(command, caller, operands))
+            Some(enter::enter(command, Caller { graph: call.part_of, ..caller }, operands))
         }
     };
     if verb.starts_with("SignalSemaphores") {
