@@ -206,7 +206,7 @@ fn is_address(bytes: &[u8]) -> bool {
     })
 }
 
-fn value_text(arg: &Arg) -> String {
+pub fn value_text(arg: &Arg) -> String {
     match &arg.value {
         ArgValue::Unset => "unset".into(),
         ArgValue::Memory(_) => "a buffer".into(),

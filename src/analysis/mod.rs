@@ -14,7 +14,7 @@ mod typing;
 pub mod values;
 
 pub use crate::run::Scope;
-pub use arguments::{Place, Scalar, is_meant};
+pub use arguments::{Place, Scalar, is_meant, value_text};
 pub use history::Role;
 pub use recording::End;
 pub use rerun::{capture_command, dump_command};

@@ -216,7 +216,8 @@ impl<'a> Catalog<'a> {
                 let identity = |&(process, it): &(&Process, &Buffer)| {
                     let bytes = it.hash.map(|hash| hash.0).ok_or_else(|| DumpId::of(process, it));
                     let order = it.image.as_ref().map(|image| image.channel_order);
-                    (bytes, it.element, it.type_source.map(|source| source.is_guess()), it.width, it.height, order)
+                    let shape = (it.width, it.height, it.layout.clone().map(|layout| (layout.shape, layout.strides)));
+                    (bytes, it.element, it.type_source.map(|source| source.is_guess()), shape, order)
                 };
                 // A rule gives equal bytes another type under another kernel or argument.
                 let rule = typing.rules.is_some().then(|| (entry.kernel.clone(), entry.arg.clone()));

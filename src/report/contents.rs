@@ -7,7 +7,7 @@ use crate::data::{Dump, Histogram, Shape, Statistics, picture};
 use crate::run::Process;
 use anyhow::Result;
 use gputap_format::element::{ElementType, Lanes};
-use gputap_format::index::Buffer;
+use gputap_format::index::{Buffer, Layout};
 use serde::Serialize;
 
 const BINS: u8 = 40;
@@ -69,6 +69,9 @@ pub struct Content {
     color_lanes: Option<[usize; 3]>,
     width: u64,
     height: u64,
+    /// A tensor's, with all its strides.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    layout: Option<Layout>,
     bytes: u64,
     sides: Vec<Side>,
     picture: Option<Picture>,
@@ -94,6 +97,7 @@ impl Content {
             color_lanes: matches!(element.used_lanes(), 3 | 4).then(|| picture::color_lanes(dump)),
             width: dump.shape.width,
             height: dump.shape.height,
+            layout: dump.layout().map(|layout| Layout { shape: layout.shape.clone(), strides: layout.all_strides() }),
             bytes: dump.bytes(),
             sides: dumps.iter().map(side).collect::<Result<_>>()?,
             picture: None,

@@ -17,7 +17,7 @@ const ROWS_IN_A_SHEET: usize = 8192;
 const TEXT_IN_A_SHEET: usize = 1 << 19;
 const LONGEST_TEXT: usize = 600;
 /// However well it compresses, the browser has to hold it unpacked.
-const MOST_COMPRESSION: u64 = 16;
+pub const MOST_COMPRESSION: u64 = 16;
 /// How many failed calls are kept of each sheet that is left out.
 const FAILURES_KEPT: usize = 16;
 
@@ -43,6 +43,9 @@ struct Row {
     launch: u64,
     start_ns: u64,
     duration_ns: u64,
+    /// Of a copy: the thread of its call, and a moment during that.
+    thread: u32,
+    enqueued_ns: u64,
     track: String,
     name: String,
     result: String,
@@ -77,7 +80,14 @@ fn pack(rows: &[Row]) -> Result<(Blob, u64)> {
     let numbers = |number: fn(&Row) -> u64| rows.iter().map(number).collect::<Vec<_>>();
     let step = |last: &mut i64, row: &Row| Some(row.start_ns as i64 - std::mem::replace(last, row.start_ns as i64));
     let columns = (
-        [numbers(|r| r.kind as u64), numbers(|r| r.process.into()), numbers(|r| r.launch), numbers(|r| r.duration_ns)],
+        [
+            numbers(|r| r.kind as u64),
+            numbers(|r| r.process.into()),
+            numbers(|r| r.launch),
+            numbers(|r| r.duration_ns),
+            numbers(|r| r.thread.into()),
+            numbers(|r| r.enqueued_ns),
+        ],
         rows.iter().scan(0, step).collect::<Vec<_>>(),
         [texts(rows, |r| &r.track), texts(rows, |r| &r.name), texts(rows, |r| &r.result), texts(rows, |r| &r.detail)],
     );
@@ -201,7 +211,8 @@ impl<'a> Lister<'a> {
         };
         let races = self.links.into_races().into_iter().map(|race| {
             let parties: Vec<_> = race.parties.iter().map(party).collect();
-            json!({ "name": race.name(), "message": race.finding.message, "parties": parties })
+            let process = self.process.number;
+            json!({ "name": race.name(), "message": race.finding.message, "process": process, "parties": parties })
         });
         races.collect()
     }
@@ -261,8 +272,11 @@ impl<'a> Lister<'a> {
             Work::Kernel { launch, .. } => (Kind::TimedKernel, launch, String::new()),
             Work::Copy { bytes, .. } => (Kind::TimedCopy, 0, size(bytes)),
         };
-        let row =
+        let mut row =
             self.row(kind, &track_name(self.process, bar.track), work_name(self.process, timed.work), bar.start_ns);
+        if kind == Kind::TimedCopy {
+            (row.thread, row.enqueued_ns) = (timed.thread, self.clock.at(timed.enqueued_ns));
+        }
         self.events.push(Row { launch, duration_ns: timed.duration_ns, detail, ..row })
     }
 }

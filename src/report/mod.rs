@@ -5,6 +5,7 @@ mod blobs;
 mod catalog;
 mod contents;
 mod events;
+mod launches;
 mod overview;
 mod page;
 mod sample;
@@ -28,6 +29,7 @@ use catalog::{Catalog, DumpId};
 use events::{Events, Lister};
 use gputap_format::index::{Concern, FindingKind, Gap, When};
 use gputap_format::text::{counted, printable};
+use launches::{Describer, Launches};
 use overview::{Overview, within};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -78,14 +80,17 @@ impl Report<'_> {
     /// Returns the page's size, and what it lacks.
     pub fn write(&self, out: &mut impl Write) -> Result<(u64, LeftOut)> {
         let (mut blobs, mut left_out) = (Blobs::default(), LeftOut::default());
-        let Journals { findings, times, events, races } = read_journals(self.run, self.secrets, self.most_bytes / 3)?;
+        let Journals { findings, times, events, launches, races } =
+            read_journals(self.run, self.secrets, self.most_bytes / 3)?;
         let (rows, sheets) = events.finish(&mut blobs, &mut left_out)?;
 
         let diff = self.against.as_ref().map(|(_, diff)| &diff.result);
         let (first_nan, first_difference) = (self.first_nan(&findings), diff.and_then(against::first_difference));
         let blamed = findings.found.iter().filter_map(|found| found.process.zip(found.finding.launch));
         let focus = [first_nan, first_difference].into_iter().flatten().map(|id| (id.process, id.launch)).chain(blamed);
-        let catalog = Catalog::choose(self.run, self.scope, focus.collect(), self.most_bytes, &mut left_out);
+        let focus = focus.collect();
+        let launches = launches.finish(&focus, self.most_bytes / 8, &mut blobs, &mut left_out);
+        let catalog = Catalog::choose(self.run, self.scope, focus, self.most_bytes, &mut left_out);
         let position = |id: Option<DumpId>| catalog.position(id?);
 
         let list_room = self.most_bytes / 50;
@@ -112,7 +117,7 @@ impl Report<'_> {
             "verdict": Verdict::of(is_found, &missed), "missed": self.gap_lines(&missed),
             "runs": runs, "nan": nan, "against": against, "dumps": catalog.dumps, "rows": rows, "sheets": sheets,
             "timed": times.iter().any(|row| row.kind.is_on_device() && row.timed > 0),
-            "stats": longest_times(&times, &mut left_out), "races": races,
+            "stats": longest_times(&times, &mut left_out), "races": races, "launches": launches,
             "colors": { "map": &COLOR_MAP[..], "nan": NAN_COLOR, "inf": INF_COLOR },
         });
 
@@ -184,13 +189,16 @@ struct Journals {
     findings: Findings,
     times: Vec<Row>,
     events: Events,
+    launches: Launches,
     races: Vec<Value>,
 }
 
 fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<Journals> {
     let (mut findings, mut table, mut events) = (Findings::default(), Table::default(), Events::new(room));
     let (loops, whole_run, mut races) = (Loops::default(), Scope::default(), Vec::new());
+    let mut launches = Launches::default();
     for process in &run.processes {
+        let mut describer = Describer::new(&mut launches, process, secrets);
         let (mut scan, mut tally) = (Scan::new(run, process), Tally::new(&mut table, process, &loops)?);
         let (mut lister, journal) =
             (Lister::new(&mut events, run, process, &whole_run, secrets)?, process.journal()?.with_each_repeat());
@@ -199,13 +207,15 @@ fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<Journals> {
             scan.see(&item);
             tally.see(&item);
             lister.see(&item)?;
+            describer.see(&item)?;
         }
+        describer.close_sheet()?;
         scan.finish(dropped_calls, &mut findings);
         tally.finish();
         races.extend(lister.finish());
     }
     findings.add_ending(run);
-    Ok(Journals { findings, times: table.into_rows(), events, races })
+    Ok(Journals { findings, times: table.into_rows(), events, launches, races })
 }
 
 fn longest_times(rows: &[Row], left_out: &mut LeftOut) -> Vec<Value> {

@@ -21,6 +21,8 @@ pub struct Overview {
     totals: Totals,
     finding_count: usize,
     findings: Vec<Value>,
+    /// They tell why a call failed, and are no part of the verdict.
+    expected: Vec<Value>,
     remarks: Vec<Value>,
     devices: Vec<Value>,
     process_count: usize,
@@ -66,6 +68,11 @@ impl Overview {
             totals: findings.totals,
             finding_count: findings.counting().count(),
             findings: list("finding", "findings", found.iter().map(|it| finding(run, it, catalog)).collect()),
+            expected: list(
+                "expected finding",
+                "findings --all",
+                findings.expected.iter().map(|it| finding(run, it, None)).collect(),
+            ),
             remarks: list(
                 "remark",
                 "findings",

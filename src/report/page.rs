@@ -25,13 +25,21 @@ const HEAD: &str = concat!(
 <style>
 "#,
     files!("style.css"),
-    "</style>\n<body>\n<noscript>This page needs JavaScript.</noscript>\n"
+    r#"</style>
+<body>
+<noscript>This page needs JavaScript.</noscript>
+<p class="cut" role="alert">This file is cut short, or is still loading. Parts of it are missing.</p>
+"#
 );
+
+/// Hides the message above. That takes no script, since the cut may lie in one.
+const END: &str = "<div id=\"end\" hidden></div>\n";
 
 static SCRIPT: LazyLock<String> = LazyLock::new(|| {
     let parts = [
         scripts!("dom.js", "words.js", "data.js", "address.js", "scroll.js"),
-        scripts!("list.js", "plots.js", "paint.js", "picture.js", "links.js"),
+        scripts!("rows.js", "launches.js", "search.js", "list.js", "plots.js", "links.js"),
+        scripts!("paint.js", "plane.js", "pane.js", "choices.js", "picture.js"),
         scripts!("verdict.js", "devices.js", "timeline.js", "calls.js", "launch.js", "dumps.js", "difference.js"),
         scripts!("main.js"),
     ];
@@ -40,7 +48,7 @@ static SCRIPT: LazyLock<String> = LazyLock::new(|| {
 
 /// The page's size, at most.
 pub fn bytes(summary: &Value, blobs: &Blobs) -> u64 {
-    (HEAD.len() + SCRIPT.len() + json_text(summary).len()) as u64 + FRAME_BYTES + blobs.bytes()
+    (HEAD.len() + SCRIPT.len() + END.len() + json_text(summary).len()) as u64 + FRAME_BYTES + blobs.bytes()
 }
 
 /// JSON in which no text can end the element around it.
@@ -52,5 +60,6 @@ pub fn json_text(value: &Value) -> String {
 pub fn write(out: &mut impl Write, summary: &Value, blobs: &Blobs) -> io::Result<()> {
     writeln!(out, r#"{HEAD}<script type="application/json" id="summary">{}</script>"#, json_text(summary))?;
     out.write_all(SCRIPT.as_bytes())?;
-    blobs.write(out)
+    blobs.write(out)?;
+    out.write_all(END.as_bytes())
 }

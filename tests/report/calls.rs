@@ -42,10 +42,11 @@ fn the_timeline_spans_ranks_and_works_by_keyboard_and_mouse() {
     browser.press("ArrowDown ArrowDown End");
     browser.sees(".readout", "clFinish at 4.1 µs · 1 µs · CL_OUT_OF_RESOURCES");
     // The last of four tracks, late in the run.
-    browser.mouse("mouseMoved", ".timeline", [500.0, 50.0], json!({}));
+    browser.point(".timeline", [500.0, 50.0]);
     browser.sees(".readout", "step1 launch 1 · at 4.1 µs · 5.9 µs");
     browser.press("Enter");
-    browser.sees(".chosen", "on process 2 (rank 1) · queue1");
+    browser.sees(".launch-view", "process 2, launch 1 (step1)");
+    browser.sees(".launch-view", "Queue process 2 (rank 1) · queue1");
 }
 
 /// Opens the timeline of a case of the program that the trace's tests use.

@@ -3,7 +3,6 @@
 use crate::support::Scratch;
 use crate::support::written::{Written, queue};
 use crate::{NAN_PIXELS, browse};
-use serde_json::json;
 
 #[test]
 fn the_picture_zooms_and_gives_the_value_under_the_cursor() {
@@ -26,7 +25,7 @@ fn the_picture_zooms_and_gives_the_value_under_the_cursor() {
     assert_eq!(label, "Histogram from 0.1 to 134.1; the fullest bin holds 4");
 
     let cell = browser.eval("document.querySelector('.panes canvas').clientHeight / 9").as_f64().unwrap();
-    browser.mouse("mouseMoved", ".panes canvas", [2.0 * cell, -cell], json!({}));
+    browser.point(".panes canvas", [2.0 * cell, -cell]);
     browser.sees(".picture", "element 54 (x 9, y 3) = 54.1");
     browser.tab_to(".panes");
     browser.press("ArrowDown ArrowLeft");
@@ -39,11 +38,12 @@ fn the_picture_zooms_and_gives_the_value_under_the_cursor() {
     browser.press("End Enter");
     browser.sees(".figures", "finite 133 NaN 1 infinite 1");
     let small = browser.eval(NAN_PIXELS).as_f64().unwrap();
-    assert!((small / (cell * cell) - 1.0).abs() < 0.1, "{small} pixels for a cell of {cell}");
-    browser.mouse("mouseWheel", ".panes canvas", [0.0, 0.0], json!({"deltaX": 0, "deltaY": -100}));
+    // The frame around its neighbour, which is still chosen, covers its edge.
+    assert!((small / (cell * cell) - 1.0).abs() < 0.15, "{small} pixels for a cell of {cell}");
+    browser.wheel(".panes canvas", -100);
     browser.wait(&format!("{NAN_PIXELS} > 1.5 * {small}"));
     browser.tab_to(".panes");
-    browser.press("+ + n n");
+    browser.press("+ + n");
     browser.sees(".picture", "element 70 (x 10, y 4) = -Infinity");
 
     browser.press("/ m e m 2 Enter End");

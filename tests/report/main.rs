@@ -3,13 +3,20 @@
 mod against;
 mod calls;
 mod dumps;
+mod launch;
 mod limits;
+mod narrow;
+mod picture;
+mod place;
 mod secrets;
 #[path = "../support/mod.rs"]
 mod support;
+mod timeline;
 mod verdict;
 
+use gputap_format::index::Buffer;
 use support::browser::Browser;
+use support::written::{Written, queue};
 use support::{Finish, Scratch, opencl_program};
 
 /// Opens the page of the run `r` at a target.
@@ -25,6 +32,23 @@ fn pond() -> Scratch {
     let scratch = Scratch::new();
     scratch.run(&["-o", "r", "--dump", "*", "--time"], opencl_program("examples/nan_hunt.c")).succeeds();
     scratch
+}
+
+/// A run whose launches of `step` each leave one of these in `mem1`, in rows of `width`.
+fn dumped(width: usize, dumps: &[Vec<f32>], describe: impl Fn(&mut Buffer)) -> Scratch {
+    let scratch = Scratch::new();
+    let mut process = Written::new(&scratch.join("r"));
+    for values in dumps {
+        let launched = process.launch("step", queue(1), None);
+        process.dump_with(launched, width, &[values], &describe);
+    }
+    process.exit();
+    scratch
+}
+
+/// Each element holds its number.
+fn ramp(count: usize) -> Vec<f32> {
+    (0..count).map(|at| at as f32).collect()
 }
 
 /// A script that counts the magenta pixels of the first picture.

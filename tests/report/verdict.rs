@@ -4,7 +4,6 @@ use crate::support::written::{Written, queue, write_signal};
 use crate::support::{Finish, Scratch, opencl_program};
 use crate::{NAN_PIXELS, browse, pond};
 use gputap_format::index::{Concern, Device, Event, Gap, Process};
-use serde_json::json;
 
 #[test]
 fn it_opens_on_the_first_nan_in_light_and_dark() {
@@ -20,8 +19,9 @@ fn it_opens_on_the_first_nan_in_light_and_dark() {
 
     let is_dark = "getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] < 64";
     assert_eq!(browser.eval(is_dark), false);
-    browser
-        .call("Emulation.setEmulatedMedia", json!({"features": [{"name": "prefers-color-scheme", "value": "dark"}]}));
+    if !browser.prefer_dark() {
+        browser.press("t");
+    }
     browser.wait(is_dark);
     browser.press("t");
     assert_eq!(browser.eval(is_dark), false);

@@ -6,6 +6,7 @@
  * @property {(key: string) => number[]} numbers Of `1,2.5`. None if the key is absent or holds anything else.
  * @property {(changes: Record<string, string | number | number[] | null>) => void} set Null or "" removes a key.
  * @property {(target: string | number) => void} setTarget
+ * @property {(target: string | number, without: string) => void} goTo A step for Back that keeps the state, but for one key.
  */
 
 /** Browsers refuse a page that rewrites its address too often, so a burst of changes is spaced out. */
@@ -25,9 +26,9 @@ function parse() {
   return { view: view || "verdict", target: target.replace("%23", "#"), state: new URLSearchParams(query) };
 }
 
-function currentText() {
-  const query = String(current.state).replaceAll("%2C", ",");
-  return `${current.view}${current.target && `/${current.target}`}${query && `?${query}`}`;
+function currentText({ view, target, state } = current) {
+  const query = String(state).replaceAll("%2C", ",");
+  return `${view}${target && `/${target}`}${query && `?${query}`}`;
 }
 
 function write() {
@@ -104,6 +105,11 @@ export function viewState(view) {
         else current.state.delete(key);
       }
       changed();
+    },
+    goTo(target, without) {
+      const state = new URLSearchParams(current.state);
+      state.delete(without);
+      go(currentText({ view: current.view, target: String(target), state }));
     },
     setTarget(target) {
       if (!isShown()) return;

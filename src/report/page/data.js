@@ -13,17 +13,21 @@ function once(make) {
 
 async function unpack(name) {
   await isParsed;
-  const text = atob(document.getElementById(name).textContent);
+  const element = document.getElementById(name);
+  // The part that a cut goes through is the last.
+  if (!element?.nextElementSibling) throw new Error("The file is cut short. Ask for it again.");
+  const text = atob(element.textContent);
   const bytes = new Uint8Array(text.length);
   for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate-raw")));
 }
 
+const cannotShow = (error) => h("p.error", `This part cannot be shown. ${error.message}`);
 const unpackJson = async (name) => (await unpack(name)).json();
 
 const KINDS = ["call", "error", "unfinished", "launch", "mark", "kernel", "copy", "wait"];
 const KIND = Object.fromEntries(KINDS.map((name, number) => [name, number]));
-const NUMBER_COLUMNS = ["kind", "process", "launch", "duration"];
+const NUMBER_COLUMNS = ["kind", "process", "launch", "duration", "thread", "enqueued"];
 const TEXT_COLUMNS = ["track", "name", "result", "detail"];
 
 /** All calls, launches, marks and device times, by column. A text column holds positions in `texts`. */

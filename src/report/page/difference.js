@@ -20,7 +20,7 @@ function growthCards(points) {
       alarm: alarm(point),
       text: describe(point),
     }));
-    const pick = (point) => go(point.dump == null ? `calls/${point.process}#${point.launch}` : `dumps/${point.dump}`);
+    const pick = (point) => go(point.dump == null ? launchAddress(point.process, point.launch) : `dumps/${point.dump}`);
     return card(
       title,
       plot(`${title}: arrow keys move, Enter opens`, shown, { current: shown.find(alarm), log, pick }),

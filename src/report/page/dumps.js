@@ -4,7 +4,8 @@ const inProcess = (process) => (run.process_count > 1 && process ? `process ${pr
 const argumentTitle = (entry) => `argument ${entry.arg}${entry.name ? ` "${entry.name}"` : ""}`;
 const dumpTitle = (entry) =>
   `${inProcess(entry.process)}launch ${entry.launch} (${entry.kernel}), ${argumentTitle(entry)}`;
-const shapeText = ({ type, width, height }) => `${type}[${width}${height > 1 ? `×${height}` : ""}]`;
+const shapeText = ({ type, width, height, layout }) =>
+  `${type}[${layout?.shape.join(", ") ?? `${width}${height > 1 ? `×${height}` : ""}`}]`;
 
 /** The words that sum a dump up, each with its class. */
 function flags({ content, skipped, against }) {
@@ -36,9 +37,11 @@ function historyCard(entry, entries) {
     const { min, max, mean, nan, inf } = it.content.sides[0].statistics;
     const range = mean == null ? "no finite values" : `${figure(min)} to ${figure(max)}, mean ${figure(mean)}`;
     const text = `${it.when} launch ${it.launch} (${it.kernel}): ${range}, ${integer(nan)} NaN, ${integer(inf)} infinite`;
-    return { launch: it.launch, low: min, middle: mean, high: max, alarm: nan ? "nan" : inf && "bad", text, entry: it };
+    const [alarm, amount] = [nan ? "nan" : inf && "bad", nan + inf];
+    return { launch: it.launch, low: min, middle: mean, high: max, alarm, amount, text, entry: it };
   });
-  const choices = { current: points[same.indexOf(entry)], pick: (point) => go(`dumps/${point.entry.number}`) };
+  const pick = (point) => viewState("dumps").goTo(point.entry.number, "first");
+  const choices = { current: points[same.indexOf(entry)], pick };
   return card(
     `History of ${entry.memory}: range and mean in ${counted(same.length, "dump")}`,
     plot("The buffer's range over launches: arrow keys move, Enter opens", points, choices),
@@ -50,7 +53,7 @@ async function dumpDetails(entry, entries) {
   const about = facts([
     ["Launched", entry.terms],
     ["Tensor", entry.tensor],
-    ["Taken", `${entry.when} the launch`],
+    ["Taken", [`${entry.when} `, link(launchAddress(entry.process, entry.launch), "the launch")]],
     ["Memory", entry.label ? `${entry.memory} "${entry.label}"` : entry.memory],
     [
       "Elements",
@@ -77,15 +80,19 @@ async function dumpsView() {
     count = h("span.note", { role: "status" });
   if (entries.length === 0)
     return card("No dumps", note("gputap run --dump '*' -- PROGRAM dumps every kernel's buffers."));
-  let chosen;
-  async function choose(entry) {
-    chosen = entry;
+  const state = viewState("dumps");
+  let chosen, shown;
+  const restoreScroll = keepScroll(details, state, "down", () => details.isConnected);
+  function choose(entry) {
+    state.setTarget(entry.number);
+    if (chosen !== entry) shown = showDetails((chosen = entry));
+  }
+  async function showDetails(entry) {
     const made = await dumpDetails(entry, entries),
       wasInPlot = document.activeElement.matches(".plot");
     if (chosen !== entry) return;
     fill(details, made);
     if (wasInPlot) details.querySelector(".plot")?.focus();
-    viewState("dumps").setTarget(entry.number);
   }
   const cells = (entry) => [
     h("span.dim.number", `${run.process_count > 1 ? `${entry.process}:` : ""}${entry.launch}`),
@@ -93,10 +100,11 @@ async function dumpsView() {
     h("span.dim", entry.name ?? `arg ${entry.arg}`, entry.when === "before" && " before"),
     h("span", flags(entry).slice(0, 2).map(badge)),
   ];
-  const list = longList("dumps", { label: "Dumps", cells, choose });
+  const list = longList("dumps", { label: "Dumps", cells, choose, state });
   const words = (it) => [
     it.kernel,
     it.name,
+    `argument ${it.arg}`,
     it.memory,
     it.label,
     it.terms,
@@ -107,21 +115,30 @@ async function dumpsView() {
   ];
   function filter() {
     const query = parseQuery(search.value);
-    const matches = (entry) =>
-      query.words.every((word) => (entry.words ??= words(entry).join(" ").toLowerCase()).includes(word));
-    const found = entries.filter((entry) => (!query.launch || entry.launch === query.launch) && matches(entry));
+    state.set({ q: search.value });
+    const holds = (entry, word) =>
+      word === String(entry.launch) || (entry.words ??= words(entry).join(" ").toLowerCase()).includes(word);
+    const found = entries.filter(
+      (entry) =>
+        (query.launch ?? entry.launch) === entry.launch &&
+        (query.step == null || `${entry.terms},`.startsWith(`step ${query.step},`)) &&
+        query.words.every((word) => holds(entry, word)),
+    );
     list.show(found);
     fill(count, integer(found.length));
   }
   const search = searchField("Kernel, memory, nan, #launch", list, filter);
-  filter();
   const view = h("div.split", h("div.column", h("div.tools", search, count), list.element), details);
-  view.open = (number) => {
+  view.open = async (number) => {
     const entry = entries[number] ?? chosen ?? entries[summary.nan?.dump ?? summary.against?.dump ?? 0];
-    if (list.select(entry)) return;
-    search.value = "";
+    const [first] = state.numbers("first");
+    search.value = state.get("q") ?? "";
+    list.forget();
     filter();
-    list.select(entry);
+    if (!list.select(entry)) choose(entry);
+    if (first != null) list.returnTo(first);
+    await shown;
+    restoreScroll();
   };
   return view;
 }

@@ -4,12 +4,13 @@ const ROW_HEIGHT = 26;
 /** Browsers cap an element's height. */
 const TALLEST_LIST = 4e6;
 
-/** `cells(item)` makes a row's content, and `choose(item)` hears of a new selection. */
-function longList(name, { label, cells, choose }) {
+/** `cells(item)` makes a row's content, and `choose(item)` hears of a new selection. `state` keeps its place. */
+function longList(name, { label, cells, choose, state }) {
   let items = [],
     first = 0,
     selected = -1,
-    ownScroll = -1;
+    ownScroll = -1,
+    chosen;
   const rows = h("div.rows"),
     extent = h("div", rows);
   const element = h(`div.list.${name}`, { tabindex: 0, role: "listbox", "aria-label": label }, extent);
@@ -39,15 +40,21 @@ function longList(name, { label, cells, choose }) {
     selected = at;
     const isNear = at >= first - 1 && at <= first + inSight();
     first = isNear ? clamp(first, at - inSight() + 1, at) : at - (inSight() >> 1);
+    scrollTo(first);
+  }
+
+  function scrollTo(at) {
+    first = Math.round(at);
     draw();
     element.scrollTop = (first / Math.max(1, lastFirst())) * scrollRange();
     ownScroll = element.scrollTop;
+    state.set({ first: first || null });
   }
 
   function move(to) {
     if (items.length === 0) return;
     reveal(clamp(to, 0, items.length - 1));
-    choose(items[selected]);
+    choose((chosen = items[selected]));
   }
 
   element.onscroll = () => {
@@ -55,6 +62,7 @@ function longList(name, { label, cells, choose }) {
     ownScroll = -1;
     first = Math.round((element.scrollTop / scrollRange()) * lastFirst());
     draw();
+    state.set({ first: first || null });
   };
   onKeys(element, {
     ArrowDown: () => move(selected + 1),
@@ -64,13 +72,21 @@ function longList(name, { label, cells, choose }) {
     Home: () => move(0),
     End: () => move(Infinity),
   });
-  new ResizeObserver(draw).observe(element);
+  // A list that was out of the page comes back scrolled to its top.
+  new ResizeObserver(() => element.isConnected && scrollTo(first)).observe(element);
   return {
     element,
+    /** Scrolls to where the list was left. The selection may have been scrolled out of sight there. */
+    returnTo: scrollTo,
+    /** The chosen item stays chosen, among its neighbours. False if it is not among those shown. */
     show(shown) {
-      [items, first] = [shown, 0];
-      reveal(-1);
+      const at = shown.indexOf(chosen);
+      [items, first, selected] = [shown, 0, -1];
+      scrollTo(at - (inSight() >> 1));
+      if (at >= 0) move(at);
+      return at >= 0;
     },
+    forget: () => (chosen = undefined),
     /** False if the item is not in the list. */
     select(item) {
       const at = items.indexOf(item);
@@ -89,11 +105,4 @@ function searchField(placeholder, list, oninput) {
   const field = h("input", { type: "search", placeholder, "aria-label": placeholder, spellcheck: false, oninput });
   onKeys(field, { Enter: list.enter, ArrowDown: list.enter, Escape: () => list.element.focus() });
   return field;
-}
-
-/** A query's words, and the launch that it names as `#7`. */
-function parseQuery(query) {
-  const words = query.toLowerCase().split(/\s+/).filter(Boolean),
-    isLaunch = (word) => /^#\d+$/.test(word);
-  return { words: words.filter((word) => !isLaunch(word)), launch: Number(words.find(isLaunch)?.slice(1)) };
 }

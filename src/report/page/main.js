@@ -40,7 +40,7 @@ async function route() {
   VIEWS.forEach((it) => (it.tab.ariaCurrent = it === view ? "page" : null));
   if (main.dataset.view !== view.name) fill(main, h("div.page", note("Unpacking…")));
   delete main.dataset.view;
-  const failure = (error) => h("div.page", card("This view cannot be shown", note(`Is the file whole? ${error}`)));
+  const failure = (error) => h("div.page", card(null, cannotShow(error)));
   const element = await view.make().catch(failure);
   if (mine !== latestRoute) return;
   if (!element.isConnected) {
@@ -53,6 +53,7 @@ async function route() {
     if (mine === latestRoute) fill(main, failure(error));
   }
   if (mine !== latestRoute) return;
+  main.querySelectorAll(".picture").forEach((picture) => picture.restore());
   restoreScroll();
   main.dataset.view = view.name;
 }
@@ -78,6 +79,11 @@ function toggleTheme() {
 const showHelp = () => help.showModal();
 const shortcuts = { "/": search, t: toggleTheme, "?": showHelp };
 VIEWS.forEach((view, at) => (shortcuts[at + 1] = () => go(lastAddress(view.name))));
+// These reach the picture or the timeline from anywhere: the one under the pointer, or else the first.
+for (const key of "n+=-0") {
+  const find = () => main.querySelector(".panes:hover, .timeline:hover") ?? main.querySelector(".panes, .timeline");
+  shortcuts[key] = () => find()?.dispatchEvent(new KeyboardEvent("keydown", { key }));
+}
 // What is typed into a field is no shortcut.
 main.addEventListener("keydown", (event) => event.target.matches("input, select") && event.stopPropagation());
 onKeys(document, shortcuts);

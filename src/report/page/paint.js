@@ -57,7 +57,9 @@ function paint(layer, cells, width) {
   const image = new ImageData(width, Math.ceil(cells / width)),
     marked = [];
   for (let cell = 0; cell < cells; cell++) {
-    image.data.set(layer.color(cell), 4 * cell);
+    const rgb = layer.color(cell);
+    if (!rgb) continue;
+    image.data.set(rgb, 4 * cell);
     image.data[4 * cell + 3] = 255;
     if (layer.isMarked(cell)) marked.push(cell);
   }

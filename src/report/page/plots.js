@@ -29,10 +29,13 @@ function histogram(sides) {
 
 /**
  * A point has a `launch`, a `text`, and may have `low`, `middle` and `high` values and an `alarm`, which names a colour.
- * With `log` the values are powers of ten. `pick(point)` follows a click or Enter.
+ * An alarm with an `amount` is a bar of that height. With `log` the values are powers of ten.
+ * `pick(point)` follows a click or Enter.
  */
 function plot(label, points, { current, log, pick }) {
-  const [left, top, bottom] = [62, 18, 20];
+  const most = points.reduce((most, point) => Math.max(most, point.amount ?? 0), 0),
+    tallest = most ? 44 : 6;
+  const [left, top, bottom] = [62, tallest + 12, 20];
   let cursor = Math.max(0, points.indexOf(current)),
     [low, high] = [Infinity, -Infinity];
   for (const point of points.filter((point) => point.middle != null)) {
@@ -54,6 +57,8 @@ function plot(label, points, { current, log, pick }) {
       context.fillText(figure(log ? 10 ** tick : tick, 4), left - 6, y(tick));
     }
     context.fillStyle = color("muted");
+    if (most) context.fillText(figure(most, 3), left - 6, 8);
+    if (most) context.fillText("not finite", left - 6, 24);
     context.fillText(`launch ${points.at(-1).launch}`, width, height - 7);
     context.textAlign = "left";
     context.fillText(`launch ${points[0].launch}`, left, height - 7);
@@ -68,7 +73,8 @@ function plot(label, points, { current, log, pick }) {
       const extreme = (pickOne, field) => y(pickOne(...known.map((point) => point[field] ?? point.middle)));
       if (alarm) {
         context.fillStyle = alarms[alarm];
-        context.fillRect(centre - wide / 2, 2, wide, 6);
+        const tall = most ? Math.max(2, (Math.max(...group.map((it) => it.amount)) / most) * tallest) : tallest;
+        context.fillRect(centre - wide / 2, 2 + tallest - tall, wide, tall);
       }
       if (known.length) {
         const [first, second] = [extreme(Math.min, "middle"), extreme(Math.max, "middle")];
@@ -105,6 +111,7 @@ function plot(label, points, { current, log, pick }) {
   const follow = (event) => move(Math.floor((event.offsetX - left) / step()));
   const onclick = (event) => (follow(event), pick(points[cursor]));
   const canvas = surface("canvas.plot", { "aria-label": label, tabindex: 0, onpointermove: follow, onclick }, draw);
+  canvas.style.height = `${144 + tallest}px`;
   onKeys(canvas, {
     ArrowLeft: () => move(cursor - 1),
     ArrowRight: () => move(cursor + 1),

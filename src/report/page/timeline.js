@@ -6,8 +6,12 @@ const TRACK_HEIGHT = 26,
 /** Drawn as a tick, over everything else, so that none is lost among its neighbours. */
 const PINNED = [KIND.error, KIND.unfinished, KIND.mark];
 
-/** Each track has its `rows` by start, for each the latest end so far as `reach`, and the rows that are `pinned`. */
+/**
+ * Each track has its `rows` by start, and the rows that are `pinned`. For each row it has the latest end so far as
+ * `reach`, and how long it has been `busy` by then.
+ */
 function tracksOf(events) {
+  if (events.tracks) return events.tracks;
   const byName = new Map(),
     byText = [];
   for (let row = 0; row < events.count; row++) {
@@ -28,8 +32,14 @@ function tracksOf(events) {
     track.rows.forEach(
       (row, at) => (track.reach[at] = Math.max(track.reach[at - 1] ?? 0, events.start[row] + events.duration[row])),
     );
+    track.busy = new Float64Array(track.rows.length);
+    track.rows.forEach((row, at) => {
+      const begin = Math.max(events.start[row], track.reach[at - 1] ?? 0);
+      track.busy[at] = (track.busy[at - 1] ?? 0) + track.reach[at] - begin;
+    });
     track.isQueue = [KIND.launch, KIND.kernel, KIND.copy].includes(events.kind[track.rows[0]]);
   }
+  events.tracks = tracks;
   return tracks.sort(
     (a, b) => a.process - b.process || a.isQueue - b.isQueue || a.name.localeCompare(b.name, "en", { numeric: true }),
   );
@@ -46,13 +56,22 @@ function firstAbove(array, value) {
   return low;
 }
 
-function timeline(events, tracks) {
+const briefly = (name) => name.replace(/^process \d+ \((rank \d+)\)/, "$1").replace(/^process /, "");
+
+function busyUntil(events, { rows, reach, busy }, time) {
+  const at = firstAbove(reach, time);
+  const begun = at < rows.length ? time - Math.max(events.start[rows[at]], reach[at - 1] ?? 0) : 0;
+  return (busy[at - 1] ?? 0) + Math.max(begun, 0);
+}
+
+function timeline(events, tracks, state) {
   const earliest = Math.min(...tracks.map((track) => events.start[track.rows[0]]));
   const latest = Math.max(earliest + 100, ...tracks.map((track) => track.reach.at(-1)));
-  const left = clamp(Math.max(...tracks.map((track) => track.name.length)) * 6.5 + 16, 80, 280);
+  const nameWidth = clamp(Math.max(...tracks.map((track) => track.name.length)) * 6.5 + 16, 80, 280);
   const readout = h("p.readout", { "aria-live": "polite" });
   let from,
     span,
+    left = nameWidth,
     width = 1,
     cursor = null;
   const x = (time) => left + ((time - from) / span) * width,
@@ -77,9 +96,21 @@ function timeline(events, tracks) {
       context.fillStyle = colors.text;
       context.fillText(events.text("name", row).slice(0, Math.floor((length - 8) / 6.5)), start + 5, top + tall / 2);
     }
+    // Where short rows crowd, a pixel is as tall as its share of busy time.
+    function drawCrowd(at) {
+      const [row, pixel] = [rows[at], span / width];
+      const gap = Math.min(events.start[row] - (reach[at - 1] ?? -Infinity), (events.start[rows[at + 1]] ?? Infinity) - reach[at]);
+      if (events.duration[row] >= pixel || gap > 3 * pixel || events.kind[row] === KIND.launch) return false;
+      const column = Math.max(Math.floor(x(events.start[row])), left);
+      const [before, after] = [column, column + 1].map((edge) => busyUntil(events, tracks[track], timeAt(edge)));
+      const tall = clamp(Math.round((20 * (after - before)) / pixel), 2, 20);
+      context.fillStyle = colors[events.kind[row]];
+      context.fillRect(column, middleOf(track) + 10 - tall, 1, tall);
+      return true;
+    }
     // At most one row a pixel is drawn, however many there are.
     for (let at = firstAbove(reach, from - 1); at < rows.length && events.start[rows[at]] <= from + span;) {
-      drawRow(rows[at], 1);
+      if (!drawCrowd(at)) drawRow(rows[at], 1);
       at = Math.max(at + 1, firstAbove(reach, timeAt(Math.floor(x(events.start[rows[at]])) + 1)));
     }
     pinned.forEach((row) => drawRow(row, 3));
@@ -101,13 +132,14 @@ function timeline(events, tracks) {
   }
 
   function draw(context, right, bottom) {
+    left = Math.round(Math.min(nameWidth, right * 0.35));
     width = right - left - 4;
     const colors = Object.assign(
       KINDS.map((kind) => color(`span-${kind}`)),
       { text: color("span-text") },
     );
     context.fillStyle = color("muted");
-    tracks.forEach((track, at) => context.fillText(track.name, 4, middleOf(at), left - 12));
+    tracks.forEach((track, at) => context.fillText(left < nameWidth ? briefly(track.name) : track.name, 4, middleOf(at), left - 12));
     context.rect(left, 0, right, bottom);
     context.clip();
     const digits = clamp(Math.ceil(Math.log10((from + span) / span)) + 2, 3, 15);
@@ -122,10 +154,8 @@ function timeline(events, tracks) {
     if (cursor) drawCursor(context);
   }
 
-  /** The row of the list of calls that belongs to the cursor, if any. */
-  function listed() {
-    const row = cursor ? rowAt(cursor) : -1;
-    return events.kind[row] >= KIND.kernel ? events.twin[row] : row;
+  function keep() {
+    state.set({ time: [from, span].map(Math.round), bar: cursor && rowAt(cursor) });
   }
 
   function update() {
@@ -133,7 +163,7 @@ function timeline(events, tracks) {
     from = clamp(from, earliest, latest - span);
     canvas.redraw();
     if (!cursor)
-      return fill(readout, h("span.note", "Scroll to zoom, drag to move, click to open in the list of calls."));
+      return fill(readout, h("span.note", "Scroll to zoom, drag to move, click to open a call or a launch."));
     const row = rowAt(cursor),
       launch = events.launch[row] > 0 && `launch ${events.launch[row]}`;
     const parts = [
@@ -163,6 +193,10 @@ function timeline(events, tracks) {
     update();
   }
 
+  function pan(by) {
+    from = clamp(from - (by / width) * span, earliest, latest - span);
+  }
+
   function nearest(track, time) {
     const { rows, reach } = tracks[track],
       at = Math.min(firstAbove(reach, time), rows.length - 1);
@@ -189,12 +223,19 @@ function timeline(events, tracks) {
     update();
   }
 
-  const open = () => listed() >= 0 && go(`calls/${listed()}`);
+  function open() {
+    const address = cursor && rowAddress(events, rowAt(cursor));
+    keep();
+    if (address) go(address);
+    else if (cursor) readout.append(" · its call is not in this page");
+  }
+
+  const kept = (action) => (...args) => (action(...args), keep());
   const label = "Timeline: arrow keys move, plus and minus zoom, Enter opens";
   const canvas = surface("canvas.timeline", { "aria-label": label, role: "application", tabindex: 0 }, draw);
   canvas.style.height = `${AXIS_HEIGHT + tracks.length * TRACK_HEIGHT + 4}px`;
-  onGestures(canvas, { zoom, pan: (by) => (from -= (by / width) * span), point, click: open });
-  onKeys(canvas, {
+  onGestures(canvas, { zoom: kept(zoom), pan: kept(pan), point, click: open });
+  const keys = {
     ArrowLeft: () => move(0, -1),
     ArrowRight: () => move(0, 1),
     ArrowUp: () => move(-1, 0),
@@ -205,39 +246,44 @@ function timeline(events, tracks) {
     "=": () => zoom(2),
     "-": () => zoom(0.5),
     0: fit,
-    Enter: open,
-  });
+  };
+  onKeys(canvas, { ...Object.fromEntries(Object.entries(keys).map(([key, it]) => [key, kept(it)])), Enter: open });
   fit();
+  /** Shows what the address holds, or else the surroundings of this row, or else all. */
   function show(listedRow) {
-    const row = events.twin[listedRow] >= 0 ? events.twin[listedRow] : listedRow;
+    const isTimed = events.kind[listedRow] === KIND.launch && events.twin[listedRow] >= 0;
+    const time = state.numbers("time"),
+      row = time.length === 2 ? state.numbers("bar")[0] : isTimed ? events.twin[listedRow] : listedRow;
     const track = tracks.findIndex((it) => it.rows.includes(row));
-    if (track < 0) return;
-    [cursor, span] = [{ track, at: tracks[track].rows.indexOf(row) }, Math.max(events.duration[row] * 12, 100_000)];
-    from = events.start[row] - span / 2;
+    cursor = track < 0 ? null : { track, at: tracks[track].rows.indexOf(row) };
+    span = cursor ? Math.max(events.duration[row] * 12, 100_000) : Infinity;
+    from = cursor ? events.start[row] + (events.duration[row] - span) / 2 : earliest;
+    if (time.length === 2) [from, span] = time;
     update();
-    canvas.focus();
   }
   return { content: [canvas, readout], show };
 }
 
-function timeTable(kind, title) {
+function timeTable(events, kind, title) {
   const rows = summary.stats.filter((row) => row.kind === kind);
-  const times = ["total", "mean", "median", "min", "max"].map((name) => [
-    name,
-    (row) => duration(row[`${name}_ns`]),
-    "number",
-  ]);
+  function cell(name, row) {
+    const ns = row[`${name}_ns`];
+    const found = ns != null && (name === "min" || name === "max") ? rowThatTook(events, kind, row.name, ns) : -1;
+    const address = found >= 0 && rowAddress(events, found);
+    return address ? link(address, duration(ns)) : duration(ns);
+  }
+  const times = ["total", "mean", "median", "min", "max"].map((name) => [name, (row) => cell(name, row), "number"]);
   return (
     rows.length > 0 &&
     card(
       title,
       table(rows, [
-        ["name", (row) => row.name],
+        ["name", (row) => row.name, "name"],
         ["count", (row) => (kind === "memory" ? null : integer(row.count)), "number"],
         ...times,
         ["bytes", (row) => size(row.bytes), "number"],
         ["GB/s", (row) => figure(row.gb_per_s, 3), "number"],
-        ["first error", (row) => row.first_error, "error"],
+        ["first error", (row) => row.first_error, "error name"],
       ]),
     )
   );
@@ -247,7 +293,7 @@ async function timelineView() {
   const events = await loadEvents(),
     tracks = tracksOf(events);
   if (tracks.length === 0) return card("Timeline", note("The run has no calls."));
-  const { content, show } = timeline(events, tracks.slice(0, MOST_TRACKS));
+  const { content, show } = timeline(events, tracks.slice(0, MOST_TRACKS), viewState("timeline"));
   const key = h(
     "div.tools",
     h(
@@ -267,8 +313,8 @@ async function timelineView() {
     memory: "Peak device memory",
     call: "Functions (host time)",
   };
-  const tables = Object.entries(titles).map(([kind, title]) => timeTable(kind, title));
+  const tables = Object.entries(titles).map(([kind, title]) => timeTable(events, kind, title));
   const view = h("div.page.wide", card(null, key, content, remarks.filter(Boolean).map(note)), tables);
-  view.open = (row) => row && show(Number(row));
+  view.open = (row) => show(row ? Number(row) : -1);
   return view;
 }

@@ -7,7 +7,7 @@ function evidence(dump) {
   loadDumps().then(async (entries) => {
     const entry = entries[dump];
     fill(place, entry.content && (await picture(entry.content)), link(`dumps/${dump}`, "Its statistics and history"));
-  });
+  }, (error) => fill(place, cannotShow(error)));
   return place;
 }
 
@@ -16,9 +16,9 @@ const verdictCard = (style, tag, headline, ...content) =>
 
 function findingCard(finding, hasLinks) {
   const { kind, process, launch, count } = finding;
-  const target = launch ? `${process}#${launch}` : finding.function && `${process}@${finding.at_ns}`;
+  const target = launch ? launchAddress(process, launch) : finding.function && `calls/${process}@${finding.at_ns}`;
   const links = [
-    hasLinks && target && link(`calls/${target}`, launch ? "The launch" : "The call"),
+    hasLinks && target && link(target, launch ? "The launch" : "The call"),
     hasLinks && finding.dump != null && link(`dumps/${finding.dump}`, "The buffer"),
   ].filter(Boolean);
   const message = `${inProcess(process)}${finding.message}${count > 1 ? ` (${integer(count)} times)` : ""}`;
