@@ -99,8 +99,11 @@ impl<'a> Describer<'a> {
 
     pub fn see(&mut self, item: &Item) -> Result<()> {
         let Item::Call(call) = item else { return Ok(()) };
-        if call.function.name.starts_with("clSetKernelArg") && !call.is_error() {
-            self.set_arg(&call.args(self.process));
+        match call.function.name.as_str() {
+            _ if call.is_error() => {}
+            "clCloneKernel" => self.clone_args(&call.args(self.process)),
+            name if name.starts_with("clSetKernelArg") => self.set_arg(&call.args(self.process)),
+            _ => {}
         }
         for launched in &call.launches {
             let (sizes, args) = match self.process.launches.get(launched.number) {
@@ -118,6 +121,14 @@ impl<'a> Describer<'a> {
         let [kernel, index, value] = ["kernel", "arg_index", "arg_value"].map(|name| fields.get(name));
         if let (Some(&Field::Name(kernel)), Some(&Field::Unsigned(index)), Some(value)) = (kernel, index, value) {
             self.set_args.entry(kernel).or_default().insert(index, value.to_string());
+        }
+    }
+
+    fn clone_args(&mut self, fields: &Fields) {
+        if let [Some(Field::Name(source)), Some(Field::Name(clone))] =
+            ["source_kernel", "returns"].map(|it| fields.get(it))
+        {
+            self.set_args.insert(*clone, self.set_args.get(source).cloned().unwrap_or_default());
         }
     }
 

@@ -40,9 +40,10 @@ fn the_list_of_calls_leads_to_a_launch() {
 #[test]
 fn without_dumps_a_launch_has_the_arguments_that_were_set() {
     let scratch = Scratch::new();
-    let mut run = scratch.run(&["-o", "r"], opencl_program("tests/both/programs/steps.c"));
-    run.args(["ramp a 1.5 64", "add a 2.5 64", "wait"]).succeeds();
-    let mut browser = browse(&scratch, &[], "launch/1/2");
+    scratch.run(&["-o", "r"], opencl_program("tests/report/programs/cloned.c")).succeeds();
+    let mut browser = browse(&scratch, &[], "launch/1/1");
+    browser.sees(".arguments", "0 mem1 1 0x3fc00000 (probably the f32 1.5)");
+    browser.click(".neighbours a");
     browser.sees(".arguments", "0 mem1 1 0x40200000 (probably the f32 2.5)");
 }
 

@@ -6,7 +6,7 @@
  * @property {(key: string) => number[]} numbers Of `1,2.5`. None if the key is absent or holds anything else.
  * @property {(changes: Record<string, string | number | number[] | null>) => void} set Null or "" removes a key.
  * @property {(target: string | number) => void} setTarget
- * @property {(target: string | number, without: string) => void} goTo A step for Back that keeps the state, but for one key.
+ * @property {(target: string | number, without: string) => void} goTo Makes a step for Back, and drops one key.
  */
 
 /** Browsers refuse a page that rewrites its address too often, so a burst of changes is spaced out. */

@@ -39,8 +39,7 @@ function reasons(events, row) {
 async function rowDetails(events, row) {
   const [process, launch, call] = [events.process[row], events.launch[row], callOf(events, row)];
   const dumps = launch ? await dumpsOfLaunch(process, launch) : [];
-  const code = (/** @type {number} */ row) => events.text("detail", row) && h("code", events.text("detail", row));
-  const name = events.text("name", row);
+  const [name, detail] = [events.text("name", row), events.text("detail", row)];
   const when = `at ${duration(events.start[row], 9)} on ${events.text("track", row)} `;
   const made =
     events.launch[row + 1] > 0 && events.kind[row + 1] === KIND.launch && !launch ? events.launch[row + 1] : 0;
@@ -48,9 +47,9 @@ async function rowDetails(events, row) {
     h("h2.title", launch ? link(launchAddress(process, launch), launchTitle(process, launch, name)) : name),
     facts([
       ["Result", events.text("result", row)],
-      ["Arguments", code(row)],
+      ["Arguments", detail && h("code", detail)],
       ["Made", made ? link(launchAddress(process, made), `launch ${made}`) : null],
-      [events.text("name", call), launch ? code(call) : null],
+      ["Call", launch ? h("code", `${events.text("name", call)}(${events.text("detail", call)})`) : null],
       ["When", [when, link(`timeline/${row}`, "in the timeline")]],
       [launch ? "Device time" : "Duration", eventDuration(events, row)],
       [

@@ -91,7 +91,7 @@ function numberField(name, most, onchange) {
 }
 
 /**
- * The fields, and `show`, which sets them. `slice` is the index that stands in while none is chosen.
+ * The fields, and `show`, which sets them.
  * @param {Sampled} sampled
  * @param {(changes: Partial<Choices>) => void} change
  */
@@ -116,7 +116,7 @@ export function choiceFields(sampled, change) {
 
   /**
    * @param {Choices} choices
-   * @param {number[]} slice
+   * @param {number[]} slice The index that stands in while none is chosen.
    */
   function show(choices, slice) {
     [axes, index] = [choices.axes, choices.index ?? slice];

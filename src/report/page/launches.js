@@ -43,7 +43,7 @@ export async function describeLaunch(process, launch) {
 }
 
 /** @param {Form} form */
-export const argumentsText = (form) => form.args.map((it) => `${it.name ?? it.arg}=${it.value}`).join("; ");
+const argumentsText = (form) => form.args.map((it) => `${it.name ?? it.arg}=${it.value}`).join("; ");
 
 /** The rows of `loadEvents`, where a launch's detail has its labels and arguments, and `step` its step or -1. */
 export const loadDescribedEvents = once(async () => {

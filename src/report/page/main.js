@@ -54,6 +54,7 @@ async function route() {
   }
   if (mine !== latestRoute) return;
   main.querySelectorAll(".picture").forEach((picture) => picture.restore());
+  if (document.activeElement === document.body) main.focus({ preventScroll: true });
   restoreScroll();
   main.dataset.view = view.name;
 }

@@ -143,7 +143,7 @@ function timeline(events, tracks, state) {
     context.rect(left, 0, right, bottom);
     context.clip();
     const digits = clamp(Math.ceil(Math.log10((from + span) / span)) + 2, 3, 15);
-    for (const tick of ticks(from, from + span, Math.ceil(width / 130))) {
+    for (const tick of ticks(from, from + span, Math.max(3, Math.ceil(width / 130)))) {
       context.fillStyle = color("line");
       context.fillRect(Math.round(x(tick)), 4, 1, bottom);
       context.fillStyle = color("muted");

@@ -25,8 +25,9 @@ impl Socket {
             short @ ..126 => vec![0x80 | short as u8],
             long => [&[0x80 | 126][..], &long.to_be_bytes()].concat(),
         };
-        // A mask of zeros leaves the text as it is.
-        self.0.get_mut().write_all(&[&[0x81][..], &length, &[0; 4], text.as_bytes()].concat()).unwrap();
+        // Any mask will do but one of zeros, at which Firefox hangs up.
+        let masked: Vec<_> = text.bytes().map(|byte| byte ^ 1).collect();
+        self.0.get_mut().write_all(&[&[0x81][..], &length, &[1; 4], &masked].concat()).unwrap();
     }
 
     pub fn receive(&mut self) -> Vec<u8> {
