@@ -71,3 +71,22 @@ fn a_choice_of_launches_narrows_the_dumps_but_not_the_verdict() {
     browser.press("5");
     browser.sees(".details h2", "launch 3 (step)");
 }
+
+#[test]
+fn the_launch_of_the_verdict_keeps_its_arguments_when_those_around_it_go() {
+    let (scratch, mut noise) = (Scratch::new(), noise());
+    let mut process = Written::new(&scratch.join("r"));
+    for launch in 1..=30_000 {
+        let launched = process.launch(&format!("k{}_{}_{}", noise(), noise(), noise()), queue(1), None);
+        if launch == 15_000 {
+            process.dump(launched, 1, &[&[f32::NAN]]);
+        }
+    }
+    process.exit();
+    let mut browser = browse(&scratch, &["--size", "2MB"], "launch/1/15000");
+    assert!(scratch.join("page.html").metadata().unwrap().len() <= 2_000_000);
+    browser.sees("dl", "Call There was no room for it in this page");
+    browser.sees(".arguments", "mem1, 4 B");
+    browser.press("1");
+    browser.sees("main", "launches without labels and arguments");
+}

@@ -50,9 +50,11 @@ impl Firefox {
         loop {
             let mut message: Value = serde_json::from_slice(&self.socket.receive()).unwrap();
             let params = &message["params"];
+            // Firefox's own style sheet holds a font, for the bullets of lists.
+            let is_own_font = params["request"]["url"].as_str().is_some_and(|url| url.starts_with("data:font/"));
             let is_fault = match message["method"].as_str() {
                 Some("log.entryAdded") => params["level"] == "error",
-                Some("network.beforeRequestSent") => params["navigation"].is_null(),
+                Some("network.beforeRequestSent") => params["navigation"].is_null() && !is_own_font,
                 _ => message["type"] == "error",
             };
             assert!(!is_fault, "{message:#}");
