@@ -130,5 +130,5 @@ export function choiceFields(sampled, change) {
   const labelled = (/** @type {HTMLElement} */ field) =>
     h("label", `${field.ariaLabel ?? field.getAttribute("name")} `, field);
   const fields = [indices.map(labelled), canFold(sampled) && labelled(row), isTensor && sides.map(labelled)];
-  return { fields: h("div.tools.fields", fields, sampled.content.used_lanes > 1 && channel), show };
+  return { fields: h("div.tools", fields, sampled.content.used_lanes > 1 && channel), show };
 }
