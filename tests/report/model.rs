@@ -33,8 +33,7 @@ fn the_model_leads_from_its_modules_to_a_tensor_and_keeps_its_place() {
     let chosen = "forward › layers › 0 › <b> › aten::mul › argument 1, f32, step 1";
     browser.sees(".model .details", chosen);
     browser.sees(".model .details dl", "rms 4 largest value 4 NaNs 0 see launch 4");
-    browser.eval("window.isOld = true; location.reload()");
-    browser.wait("!window.isOld");
+    browser.reload();
     browser.sees(".model .details", chosen);
     browser.tab_to(".tree");
     browser.press("Enter");

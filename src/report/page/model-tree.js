@@ -108,7 +108,7 @@ export function stepsText({ stepsInColumn }, column) {
 
 /**
  * What the heat map can show. `of` gives null for a cell that lacks it.
- * @typedef {{ title: string, of(cell: Cell): number | null, text(value: number): string }} Measure
+ * @typedef {{ title: string, of(cell: Cell): number | null, text(value: number): string | null }} Measure
  * @type {Record<string, Measure>}
  */
 export const MEASURES = {
