@@ -3,7 +3,6 @@
 #[path = "../tests/support/mod.rs"]
 mod support;
 
-use serde_json::json;
 use std::time::Instant;
 use support::browser::Browser;
 use support::model::Model;
@@ -86,15 +85,11 @@ fn main() {
     println!("{:<44}{:>7.1} MB (target: under 30)", "size", page.metadata().unwrap().len() as f64 / 1e6);
 
     let mut browser = Browser::start();
-    browser.call("Performance.enable", json!({}));
     browser.wait("true");
     timed("open, all read and painted (target: under 2)", || {
         browser.open(&page, "");
         browser.wait("document.querySelector('.evidence canvas') !== null");
     });
-    let metrics = browser.call("Performance.getMetrics", json!({}))["metrics"].take();
-    let processor = metrics.as_array().unwrap().iter().find(|metric| metric["name"] == "ProcessTime").unwrap();
-    println!("{:<44}{:>7.2} s", "  the tab's processor time for that", processor["value"].as_f64().unwrap());
     let mut step = |what, keys, selector, text| {
         timed(what, || {
             browser.press(keys);

@@ -1,5 +1,6 @@
 //! Enters OpenCL's memory objects and SVM with their holders.
 
+use super::allocator::{Allocator, Usm, UsmKind};
 use super::devices;
 use super::driver::ask;
 use super::memory::{Form, Memory};
@@ -34,7 +35,12 @@ fn device_of(context: u64) -> u64 {
 
 pub fn enter(call: &Call, memory: &Memory) {
     if holders::is_on() {
-        let kind = if matches!(memory.form, Form::Svm(_)) { Kind::Managed } else { Kind::Allocation };
+        let kind = match memory.form {
+            Form::Svm(Allocator::Usm(Usm { kind: UsmKind::Host, .. })) => return,
+            Form::Svm(Allocator::Usm(Usm { kind: UsmKind::Device, .. })) => Kind::Allocation,
+            Form::Svm(_) => Kind::Managed,
+            _ => Kind::Allocation,
+        };
         let site = owners::site(call, kind, memory.size);
         holders::hold(&DEVICES, device_of(memory.context), site, memory.size).keep_as(memory.name);
     }
