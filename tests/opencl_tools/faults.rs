@@ -59,6 +59,9 @@ fn a_kernel_that_crashes_a_cpu_is_always_named_with_its_arguments() {
         output.says("unfinished: launch 3 (wild)");
         let findings = scratch.gputap(&["findings"]).exits(1);
         findings.prints("argument 0 float* out = mem1 (16 bytes)\n    argument 1 long index = 3\n");
-        assert!(!findings.stdout.contains("tame"), "{findings}");
+        assert!(
+            !findings.stdout.lines().any(|line| line.starts_with("unfinished") && line.contains("tame")),
+            "{findings}"
+        );
     }
 }

@@ -140,7 +140,11 @@ fn under_oclgrind_it_matches_and_a_stray_write_is_found() {
         assert_eq!(assert_identical(&mut under_oclgrind(&captured(case)), buffers)["device"], "Oclgrind Simulator");
     }
     assert_holds(&under_oclgrind(&captured("list")).exits(2).stderr, &["no SVM", "hold SVM pointers"]);
-    assert_holds(&under_oclgrind(&captured("binary")).exits(2).stderr, &["the binary is for", "--source"]);
+    assert_identical(&mut under_oclgrind(&captured("binary")), 2);
+    assert_holds(
+        &under_oclgrind(&captured("binary")).arg("--binary").exits(2).stderr,
+        &["the binary is for", "--source"],
+    );
 
     let scratch = captured("poke");
     let stray = "kernel void poke(global float *data, long index) { data[index + 1] = 1; }";

@@ -29,6 +29,8 @@ pub struct Context {
     /// Ours, and ordered with no other.
     pub fill_stream: OnceLock<Option<u64>>,
     pub cells: super::counter::Cells,
+    /// Besides the legacy stream.
+    pub has_blocking_streams: AtomicBool,
     destroyed: AtomicBool,
     prober: OnceLock<Option<Prober>>,
 }
@@ -54,8 +56,9 @@ impl Context {
         // SAFETY: the pointer is a place for the answer.
         let device = ask(|device| unsafe { cuCtxGetDevice(device) }).unwrap_or(0);
         devices::note(Api::Cuda, device as u64);
-        let (spare_events, clock, fill_stream, cells, destroyed, prober) = Default::default();
-        let context = Self { handle, device, spare_events, clock, fill_stream, cells, destroyed, prober };
+        let (spare_events, clock, fill_stream, cells, has_blocking_streams, destroyed, prober) = Default::default();
+        let context =
+            Self { handle, device, spare_events, clock, fill_stream, cells, has_blocking_streams, destroyed, prober };
         CONTEXTS.by_handle.lock().entry(handle).or_insert_with(|| context.into()).clone()
     }
 

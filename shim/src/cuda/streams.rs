@@ -77,11 +77,12 @@ impl Stream {
             _ if STREAMS.has_legacy.swap(true, Relaxed) => names::next(Kind::Stream),
             _ => Name { kind: Kind::Stream, serial: 0 },
         });
-        let is_blocking = flags & NON_BLOCKING == 0;
+        let (is_blocking, context) = (flags & NON_BLOCKING == 0, Context::of(context));
+        context.has_blocking_streams.fetch_or(is_blocking && handle != LEGACY, Relaxed);
         Some(Self {
             handle,
             name,
-            context: Context::of(context),
+            context,
             is_blocking,
             markers: Default::default(),
             counter: Default::default(),

@@ -98,7 +98,7 @@ pub fn event(call: &mut Call) {
 /// `cuStreamWaitEvent`.
 pub fn event_in_stream(call: &mut Call) {
     if counter::is_on() {
-        Stream::of(call, call.arg("hStream")).inspect(|stream| counter::settle(stream));
+        Stream::of(call, call.arg("hStream")).inspect(|stream| counter::note_wait_for_event(stream));
     }
     streams::wait_for_event(call);
 }

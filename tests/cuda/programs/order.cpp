@@ -1,5 +1,6 @@
 // What `--check order` and `--check usage` find, each with a twin in which they must find nothing.
 #include "scenario.h"
+#include <unistd.h>
 #include <dlfcn.h>
 #include <thread>
 
@@ -254,6 +255,21 @@ ORDERED(orders_that_are_not_modelled) {
         while (!has_run) std::this_thread::yield();
     });
     expect("index", "", "'event': 'undecided', 'pairs': 2");
+}
+
+ORDERED(waits_through_memory) {
+    CUstream from = new_stream(), to = new_stream();
+    CUdeviceptr ones = zeros(), managed;
+    OK(cuMemsetD32_v2(ones, 1, N));
+    OK(cuMemAllocManaged(&managed, BYTES, 1));
+    OK(cuCtxSynchronize());
+    volatile int *flag = (int *)pinned();
+    *flag = 0;
+    hand_over(from, to, [&] {
+        OK(cuMemcpyDtoHAsync_v2((void *)flag, ones, sizeof *flag, from));
+        while (!*flag) usleep(100);
+    });
+    hand_over(nullptr, to, [&] { OK(cuMemcpyDtoH_v2((void *)managed, ones, BYTES)); });
 }
 
 ORDERED(sharing_without_race) {

@@ -62,6 +62,20 @@ BUG(fault_before_dependent, "") {
     if (bug) expect("findings", "'2 launches may have been running', 'launch 4', 'launch 5'", "'kind': 'fault'");
 }
 
+// A late write in the legacy stream would wait for `waiting`, and `setting` for that write.
+BUG(fault_beside_blocking_streams, "") {
+    CUdeviceptr data = floats(), flag = floats();
+    CUstream waiting = new_stream(0), setting = new_stream(0);
+    OK(cuMemsetD32_v2(flag, 0, N));
+    OK(LAUNCH(ramp, nullptr, data, 1.f, N));
+    OK(cuStreamWaitValue32_v2(waiting, flag, 1, 0));
+    OK(LAUNCH(poke, setting, flag, 0ll, 1.f));
+    OK(cuStreamSynchronize(waiting));
+    OK(LAUNCH(poke, waiting, bug ? WILD : data, 0ll, 1.f));
+    finish(bug);
+    if (bug) expect_culprit(3, "poke", "'the only launch that was running'");
+}
+
 BUG(fault_in_graph, "") {
     CUdeviceptr data = floats();
     CUstream stream = new_stream();

@@ -92,9 +92,8 @@ static inline void gpu_query(void) {
     CHECK(clGetPlatformIDs(0, NULL, &(cl_uint){0}));
 }
 
-static inline void gpu_nudge(void) {
-    gpu_query();
-}
+/* `gpu_query` takes room here already. */
+static inline void gpu_nudge(void) {}
 
 static inline void gpu_open(void) {
     shared = cl_open();

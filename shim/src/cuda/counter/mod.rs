@@ -2,7 +2,8 @@
 //! which faults or hangs, with no wait.
 //!
 //! A write behind a launch would keep a dependent one from overlapping it. So it is left until the thread's next command,
-//! where one write stands for the end of this launch and the start of the next.
+//! where one write stands for the end of this launch and the start of the next. That is not safe in a stream that
+//! [`is_entangled`], which gets its write at once or never.
 
 mod cells;
 pub mod collective;
@@ -42,6 +43,8 @@ pub struct Counter {
     is_refused: AtomicBool,
 }
 
+static HAS_WAITED_FOR_HOST: AtomicBool = AtomicBool::new(false);
+
 thread_local!(static LATEST: Cell<Option<Arc<Stream>>> = const { Cell::new(None) });
 
 #[inline]
@@ -73,7 +76,17 @@ pub fn after(stream: &Arc<Stream>, Begun(mark): Begun, launched: Launched, argum
     if counter.open.lock().add(mark, launched, arguments, || counter.read()) {
         report::follow(stream);
     }
-    counter.debt.store(OWED, Release);
+    if !is_entangled(stream) {
+        counter.debt.store(OWED, Release);
+    } else if !report::note_dependent(false) {
+        counter.write(stream, Mark::short_of(launch::next_number()));
+    }
+}
+
+/// The legacy stream and blocking streams wait for each other. A late write in one would wait for all that the others have
+/// been given since, and hold up all that they get next. That can deadlock the program, or break a capture.
+fn is_entangled(stream: &Stream) -> bool {
+    if stream.is_legacy() { stream.context.has_blocking_streams.load(Relaxed) } else { stream.is_blocking }
 }
 
 /// Writes behind the latest launch of this thread. Call it before the thread waits.
@@ -89,7 +102,7 @@ pub fn settle(stream: &Stream) {
     if debt.compare_exchange(OWED, WRITING, Acquire, Acquire).is_ok() {
         // A default stream's handle means another stream in another context.
         let is_reachable = stream.is_live() && current_context() == stream.context.handle && !stream.is_captured();
-        if is_reachable {
+        if is_reachable && !is_entangled(stream) {
             stream.counter.write(stream, Mark::short_of(launch::next_number()));
         }
         let _ = debt.compare_exchange(WRITING, SETTLED, Release, Relaxed);
@@ -105,6 +118,23 @@ pub fn settle(stream: &Stream) {
 /// The stream is about to wait for something that only the host may bring about.
 pub fn note_wait_for_host(stream: &Stream) {
     settle(stream);
+    HAS_WAITED_FOR_HOST.store(true, Relaxed);
+    hold(stream);
+    if is_entangled(stream) {
+        let waits_for_it = |other: &Arc<Stream>| other.is_blocking && Arc::ptr_eq(&other.context, &stream.context);
+        Stream::all().filter(waits_for_it).for_each(|other| hold(&other));
+    }
+}
+
+/// The stream is about to wait for an event, which may lie behind a wait for the host.
+pub fn note_wait_for_event(stream: &Stream) {
+    settle(stream);
+    if HAS_WAITED_FOR_HOST.load(Relaxed) {
+        hold(stream);
+    }
+}
+
+fn hold(stream: &Stream) {
     stream.counter.open.lock().held_until = Mark::reaching(launch::next_number());
 }
 

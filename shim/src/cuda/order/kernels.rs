@@ -1,6 +1,7 @@
 //! Enters a launch.
 
 use super::seat::{GATE, PLAIN, Seat};
+use super::transfers::LARGEST_FLAG;
 use super::{operands, stale, usage};
 use crate::call::Call;
 use crate::cuda::launch::Job;
@@ -10,7 +11,7 @@ use crate::cuda::probe::Region;
 use crate::labels::scope;
 use crate::launch;
 use crate::observe::guards;
-use crate::order::{self, Caller, Deed, Entered, Point, host};
+use crate::order::{self, Caller, Deed, Entered, Operand, Point, host};
 use crate::origin::Origin;
 use crate::track::allocations::Space;
 use gputap_format::element::Number;
@@ -82,9 +83,15 @@ pub fn enter(call: &Call, job: &Job, seat: &Seat) -> (Point, Option<Launch>) {
     let on_host: Vec<_> =
         with_host(Space::Host).filter(|it| it.1.deed != Deed::Reads).map(|it| it.1.bytes.clone()).collect();
     // The host can poll such memory, and answer through it.
-    let signals_host = !on_host.is_empty() || (signals && with_host(Space::Shared).next().is_some());
+    let may_be_flag =
+        |it: &Operand| signals || (it.deed != Deed::Reads && it.bytes.end - it.bytes.start <= LARGEST_FLAG);
+    let signals_host = !on_host.is_empty() || with_host(Space::Shared).any(|it| may_be_flag(it.1));
+    let follows_tables = !is_vendors && caller.has_unseen_writes;
     let entered = seat.enter(if signals && signals_host { GATE } else { PLAIN }, caller, operands);
     on_host.into_iter().for_each(|bytes| host::will_be_written(bytes, entered.point, None));
+    if follows_tables {
+        host::will_be_written_anywhere(entered.point);
+    }
     if signals_host {
         order::doubt();
     }

@@ -96,7 +96,12 @@ pub fn check_launch(job: &Job, party: &Party) {
         let (arg, address) = (pointee.pointer.arg, pointee.pointer.value);
         let is_freed = job.unread.iter().any(|it| it.buffer.arg == arg && it.obstacle == Obstacle::Freed);
         let death = match is_freed {
-            true => allocations::freed_at(address).map(|(allocation, _)| Death::of(&allocation, "")),
+            true => allocations::freed_at(address).map(|(allocation, _)| {
+                let ends_array = address == allocation.base && allocations::at(address - 1).is_some();
+                let doubt = ends_array.then_some("it may only mark the end of the live memory that lies before it");
+                let death = Death::of(&allocation, "");
+                Death { doubt: death.doubt.or(doubt), ..death }
+            }),
             false => torch::lately_freed_at(address).map(|line| Death {
                 what: "a tensor that has been freed".into(),
                 freed_at: line.map(String::from),

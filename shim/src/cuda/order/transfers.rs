@@ -10,6 +10,9 @@ use crate::order::{self, Caller, Deed, Entered, Extent, Operand, Purpose, host};
 use crate::origin::{Origin, Stacks};
 use crate::track::allocations::{self, Allocation, Space};
 
+/// The host may poll so few bytes of pinned or managed memory, to learn that a stream has come that far.
+pub const LARGEST_FLAG: u64 = 256;
+
 /// A call's copies or fills, until the driver has taken them.
 pub struct Copies {
     entered: Entered,
@@ -63,6 +66,11 @@ pub fn enter(call: &Call, seat: &Seat, copies: &[Transfer], is_queued: bool) -> 
             _ => host::will_be_written(bytes.clone(), entered.point, Some(tag)),
         }
     }
+    let is_flag =
+        |copy: &Transfer| copy.bytes <= LARGEST_FLAG && matches!(space(copy.to), Some(Space::Host | Space::Shared));
+    if is_queued && copies.iter().any(is_flag) {
+        order::doubt();
+    }
     entered
 }
 
@@ -82,7 +90,9 @@ impl Copies {
             order::doubt();
         }
         let entered = enter(call, &Seat::in_stream(stream), copies, !is_wait);
-        if is_barrier {
+        // Whether a copy of managed memory waits depends on where its pages are.
+        let is_managed = |copy: &Transfer| [copy.to, copy.from].map(space).contains(&Some(Space::Shared));
+        if is_barrier || (call.named("hStream").is_none() && copies.iter().any(is_managed)) {
             order::doubt();
         }
         Some(Self { entered, is_wait })
