@@ -67,9 +67,9 @@ scenarios! {
         source_changed read_not_awaited read_awaited_late int_for_float freed_in_struct
         block_handed_out_again graph_outlives_tensor overrun_in_block overrun_into_next_tensor;
     [bug, fixed]:
-        fault_among_thousands fault_beside_other_streams fault_before_dependent fault_in_graph null_in_struct
+        fault_among_thousands fault_beside_other_streams fault_before_dependent fault_beside_blocking_streams fault_in_graph null_in_struct
         freed_in_struct_faults index_past_2_31 index_outside_table killed_in_a_long_queue;
-    [alone, beside]: waits_of_the_host orders_that_are_not_modelled sharing_without_race;
+    [alone, beside]: waits_of_the_host orders_that_are_not_modelled sharing_without_race waits_through_memory;
 }
 
 /// So a scenario that fails under gputap is gputap's fault.
