@@ -121,7 +121,8 @@ ORDER(branches_of_graph) {
     CUgraphExec exec = instantiated(trunk);
     for (int round = 0; round < 5; round++) OK(cuGraphLaunch(exec, round % 2 ? trunk : branch));
     OK(cuCtxSynchronize());
-    if (bug) expect("findings", "'no edge'", "'kind': 'order', 'proven': true, 'launch': 2, 'other_launch': 1, 'count': 5");
+    // Which round first proves the write depends on how the branches happen to run.
+    if (bug) expect("findings", "'no edge'", "'kind': 'order', 'proven': true, 'kernel': 'scale', 'other_kernel': 'add', 'count': 5");
 }
 
 ORDER(graph_and_stream) {
