@@ -76,3 +76,12 @@ fn a_binary_is_not_given_to_another_device() {
     replay(&[]).succeeds();
     replay(&["--binary"]).exits(2).says("the binary is for");
 }
+
+#[test]
+fn info_uses_the_loader_that_comes_with_a_named_driver() {
+    let Some(_) = pocl7() else { return };
+    let library = driver_prefix("pocl7").join("lib/libpocl.so.2");
+    let mut info = Scratch::new().gputap(&["info"]);
+    info.current_dir("/").env_remove("OCL_ICD_VENDORS").env("OCL_ICD_FILENAMES", library);
+    assert!(!info.succeeds().prints("PoCL 7.").stdout.contains("PoCL 3."));
+}
