@@ -20,7 +20,7 @@ impl Driver {
             Api::OpenCl => ("libOpenCL.so.1", "the OpenCL loader (on Debian, ocl-icd-libopencl1)"),
             Api::Cuda => ("libcuda.so.1", "NVIDIA's driver"),
         };
-        let file = (api == Api::OpenCl).then(|| vendors::loader_of_named_driver(file)).flatten().unwrap_or(file.into());
+        let file = (api == Api::OpenCl).then(vendors::loader_of_named_driver).flatten().unwrap_or(file.into());
         // SAFETY: a driver is made to be loaded.
         let library = unsafe { Library::open(Some(file), RTLD_LAZY | RTLD_GLOBAL) };
         // Drivers start threads, which would crash if their code went away.

@@ -9,10 +9,10 @@ const SYSTEM_FOLDER: &str = "/etc/OpenCL/vendors";
 
 /// The loader that comes with a driver in `OCL_ICD_FILENAMES`, as in Intel's packages. Their programs use it, and the system's
 /// may ignore that variable.
-pub fn loader_of_named_driver(loader: &str) -> Option<PathBuf> {
+pub fn loader_of_named_driver() -> Option<PathBuf> {
     let named = env::var_os("OCL_ICD_FILENAMES")?;
     let drivers = env::split_paths(&named).filter(|driver| driver.is_absolute());
-    drivers.map(|driver| driver.with_file_name(loader)).find(|path| path.exists())
+    drivers.map(|driver| driver.with_file_name("libOpenCL.so.1")).find(|path| path.exists())
 }
 
 /// One line for each driver that is registered and cannot be loaded, with the dynamic linker's own words.
@@ -42,6 +42,8 @@ fn registered() -> Vec<(String, Result<String, String>)> {
     let folder = PathBuf::from(variable("OPENCL_VENDOR_PATH").unwrap_or(SYSTEM_FOLDER.into()));
     // As in ocl-icd, the variable names a folder, one `.icd` file, or a library.
     let files = match variable("OCL_ICD_VENDORS") {
+        // That loader may have a folder of its own, and drivers that it has left out can clash with those that it has loaded.
+        None if loader_of_named_driver().is_some() => Vec::new(),
         None => icd_files(&folder),
         Some(value) if Path::new(&value).is_dir() => icd_files(value.as_ref()),
         Some(value) if value.ends_with(".icd") => {
