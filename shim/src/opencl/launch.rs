@@ -157,10 +157,15 @@ fn enqueue_unknown(call: &mut Call) {
     }
 }
 
-fn unwatched() {
+/// Notes launches whose memory we did not see. The caller reports the gap.
+pub fn note_unseen() {
     crate::order::miss_command();
     ledger::enter(gputap_ledger::Command::Unseen, &[]);
     coverage::add_unseen_launch();
+}
+
+fn unwatched() {
+    note_unseen();
     gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
         "a launch with a queue, kernel or event that this process does not hold was not dumped or checked".into()
     });

@@ -34,3 +34,8 @@ impl<T: Send + Sync> Table<T> {
 pub fn is_live(kind: gputap_specs::Kind, handle: u64) -> bool {
     crate::track::names::find(kind, handle).is_some_and(|identity| identity.is_live())
 }
+
+/// Whether the program still holds this very object, and not a later one with its handle.
+pub fn is_still(kind: gputap_specs::Kind, handle: u64, name: gputap_format::journal::Name) -> bool {
+    crate::track::names::find(kind, handle).is_some_and(|identity| identity.is_live() && identity.name() == name)
+}

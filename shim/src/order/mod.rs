@@ -19,6 +19,7 @@ pub use command::{Entered, Slot};
 pub use engine::{Vigil, pass, pass_unseen, whole_context};
 pub use gputap_ledger::order::{Deed, Discipline, Extent, Point, Queue, Step, Work};
 pub use looks::Looks;
+pub use pairs::LARGEST_FLAG;
 pub use party::{Caller, Operand, Parameter, Party, Purpose, Remedy, Tag};
 
 use crate::session::settings;

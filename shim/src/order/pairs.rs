@@ -12,6 +12,8 @@ use std::collections::VecDeque;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
 const MOST_WAITING: usize = 1024;
+/// So few bytes may be a flag, through which a kernel or a copy signals to another or to the host.
+pub const LARGEST_FLAG: u64 = 256;
 
 pub struct Pair {
     earlier: Rival<Tag>,
@@ -103,7 +105,6 @@ impl Pair {
 
 /// Whether two kernels may update this memory with atomics, or signal to each other through another.
 fn may_cooperate(one: &Tag, other: &Tag) -> bool {
-    const LARGEST_FLAG: u64 = 256;
     let start = |operand: &Operand| (operand.memory, operand.bytes.start);
     let is_shared = |it: &&Operand| other.party.operands.iter().any(|theirs| start(theirs) == start(it));
     let mut shared = one.party.operands.iter().filter(is_shared).filter(|it| start(it) != start(one.operand()));

@@ -1,7 +1,6 @@
 //! Enters a launch.
 
 use super::seat::{GATE, PLAIN, Seat};
-use super::transfers::LARGEST_FLAG;
 use super::{operands, stale, usage};
 use crate::call::Call;
 use crate::cuda::launch::Job;
@@ -11,7 +10,7 @@ use crate::cuda::probe::Region;
 use crate::labels::scope;
 use crate::launch;
 use crate::observe::guards;
-use crate::order::{self, Caller, Deed, Entered, Operand, Point, host};
+use crate::order::{self, Caller, Deed, Entered, LARGEST_FLAG, Operand, Point, host};
 use crate::origin::Origin;
 use crate::track::allocations::Space;
 use gputap_format::element::Number;

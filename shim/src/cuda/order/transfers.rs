@@ -6,12 +6,9 @@ use crate::cuda::copies::Transfer;
 use crate::cuda::streams::Stream;
 use crate::frameworks::{self, torch};
 use crate::labels::Position;
-use crate::order::{self, Caller, Deed, Entered, Extent, Operand, Purpose, host};
+use crate::order::{self, Caller, Deed, Entered, Extent, LARGEST_FLAG, Operand, Purpose, host};
 use crate::origin::{Origin, Stacks};
 use crate::track::allocations::{self, Allocation, Space};
-
-/// The host may poll so few bytes of pinned or managed memory, to learn that a stream has come that far.
-pub const LARGEST_FLAG: u64 = 256;
 
 /// A call's copies or fills, until the driver has taken them.
 pub struct Copies {
@@ -66,6 +63,7 @@ pub fn enter(call: &Call, seat: &Seat, copies: &[Transfer], is_queued: bool) -> 
             _ => host::will_be_written(bytes.clone(), entered.point, Some(tag)),
         }
     }
+    // The host may poll it, to learn that the stream has come this far.
     let is_flag =
         |copy: &Transfer| copy.bytes <= LARGEST_FLAG && matches!(space(copy.to), Some(Space::Host | Space::Shared));
     if is_queued && copies.iter().any(is_flag) {

@@ -10,10 +10,9 @@ use super::{args, command};
 use crate::call::Call;
 use crate::gaps;
 use crate::launch::watches_memory;
-use crate::observe::coverage;
 use crate::session::{session, settings};
 use crate::system::{Lock, PerProcess, peek_item};
-use crate::track::{ledger, names};
+use crate::track::names;
 use gputap_format::index::Concern;
 use gputap_specs::Kind;
 use node::Node;
@@ -157,9 +156,7 @@ pub fn enqueue(call: &mut Call) {
 fn report_unseen(why: &str) {
     let message = || format!("the kernels of a command buffer were not dumped, checked or timed: {why}");
     if watches_memory() {
-        ledger::enter(gputap_ledger::Command::Unseen, &[]);
-        crate::order::miss_command();
-        coverage::add_unseen_launch();
+        launch::note_unseen();
         gaps::report(Concern::MEMORY, gaps::NO_REMEDY, message);
     } else if settings().time {
         gaps::remark(message);

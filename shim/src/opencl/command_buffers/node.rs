@@ -3,7 +3,7 @@
 use crate::call::Call;
 use crate::opencl::driver::{self, Owned};
 use crate::opencl::kernel::{Kernel, Value};
-use crate::opencl::table::is_live;
+use crate::opencl::table::{is_live, is_still};
 use crate::system::peek_bytes;
 use crate::track::names;
 use gputap_format::index;
@@ -141,7 +141,7 @@ impl Node {
         if self.kernel.is_some() && self.twin.is_none() {
             return Some("the driver cannot clone a kernel".into());
         }
-        let is_gone = |&&(kind, handle, name): &&_| !is_live(kind, handle) || names::name(kind, handle) != name;
+        let is_gone = |&&(kind, handle, name): &&_| !is_still(kind, handle, name);
         self.objects.iter().find(is_gone).map(|(.., name)| format!("it uses {name}, which the program has released"))
     }
 }
