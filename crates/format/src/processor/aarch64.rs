@@ -144,36 +144,8 @@ macro_rules! define_dlsym {
     };
 }
 
-/// Defines `$name`, which shows a call's integer registers and its stack to `$hear`, and then jumps to the function that
-/// this returns, with all arguments as they were. So it can stand in for a variadic function.
-#[macro_export]
-macro_rules! define_listener {
-    ($name:ident, $hear:path) => {
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            ::core::arch::naked_asm!(
-                ".cfi_startproc",
-                "hint #34",
-                "stp x29, x30, [sp, #-224]!",
-                ".cfi_def_cfa_offset 224", ".cfi_offset x29, -224", ".cfi_offset x30, -216",
-                "mov x29, sp",
-                "stp x0, x1, [sp, #16]", "stp x2, x3, [sp, #32]", "stp x4, x5, [sp, #48]", "stp x6, x7, [sp, #64]",
-                "str x8, [sp, #80]",
-                "stp q0, q1, [sp, #96]", "stp q2, q3, [sp, #128]", "stp q4, q5, [sp, #160]", "stp q6, q7, [sp, #192]",
-                "add x0, sp, #16", "add x1, sp, #224",
-                "bl {hear}",
-                "mov x16, x0",
-                "ldp x0, x1, [sp, #16]", "ldp x2, x3, [sp, #32]", "ldp x4, x5, [sp, #48]", "ldp x6, x7, [sp, #64]",
-                "ldr x8, [sp, #80]",
-                "ldp q0, q1, [sp, #96]", "ldp q2, q3, [sp, #128]", "ldp q4, q5, [sp, #160]", "ldp q6, q7, [sp, #192]",
-                "ldp x29, x30, [sp], #224", ".cfi_def_cfa_offset 0", ".cfi_restore x29", ".cfi_restore x30",
-                "br x16",
-                ".cfi_endproc",
-                hear = sym $hear,
-            )
-        }
-    };
-}
+/// C's `va_list`, which a function gets by its address.
+pub type ArgumentList = [u64; 4];
 
 /// The body of a function of `define_object_function`. The place comes in x8, beside the arguments.
 #[doc(hidden)]

@@ -58,15 +58,6 @@ pub struct Caller {
 // The entry code has these offsets in it.
 const _: () = assert!(size_of::<Frame>() == 200 && FIRST_FLOAT_SLOT * 8 == 176);
 
-/// An integer or pointer argument of the call that a function of `define_listener` shows.
-///
-/// # Safety
-/// The call has an argument at this position, and all before it are integers or pointers.
-pub unsafe fn heard_argument(registers: &[u64; REGISTER_SLOTS], stack: *const u64, position: usize) -> u64 {
-    // SAFETY: the caller's promise.
-    registers.get(position).copied().unwrap_or_else(|| unsafe { stack.add(position - REGISTER_SLOTS).read() })
-}
-
 /// A C++ function whose result has a destructor. Its caller passes a place for that result, in a way that depends on the
 /// processor and that no Rust signature can name.
 pub type ObjectFunction = unsafe extern "C" fn();

@@ -133,33 +133,8 @@ macro_rules! define_dlsym {
     };
 }
 
-/// Defines `$name`, which shows a call's integer registers and its stack to `$hear`, and then jumps to the function that
-/// this returns, with all arguments as they were. So it can stand in for a variadic function.
-#[macro_export]
-macro_rules! define_listener {
-    ($name:ident, $hear:path) => {
-        #[unsafe(naked)]
-        unsafe extern "C" fn $name() {
-            ::core::arch::naked_asm!(
-                ".cfi_startproc",
-                "sub rsp, 184", ".cfi_adjust_cfa_offset 184",
-                ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps [rsp + 16 * \\n], xmm\\n", ".endr",
-                "mov [rsp + 128], rdi", "mov [rsp + 136], rsi", "mov [rsp + 144], rdx",
-                "mov [rsp + 152], rcx", "mov [rsp + 160], r8", "mov [rsp + 168], r9", "mov [rsp + 176], rax",
-                "lea rdi, [rsp + 128]", "lea rsi, [rsp + 192]",
-                "call {hear}",
-                "mov r11, rax",
-                "mov rdi, [rsp + 128]", "mov rsi, [rsp + 136]", "mov rdx, [rsp + 144]",
-                "mov rcx, [rsp + 152]", "mov r8, [rsp + 160]", "mov r9, [rsp + 168]", "mov rax, [rsp + 176]",
-                ".irp n, 0, 1, 2, 3, 4, 5, 6, 7", "movaps xmm\\n, [rsp + 16 * \\n]", ".endr",
-                "add rsp, 184", ".cfi_adjust_cfa_offset -184",
-                "jmp r11",
-                ".cfi_endproc",
-                hear = sym $hear,
-            )
-        }
-    };
-}
+/// C's `va_list`, which a function gets by its address.
+pub type ArgumentList = [u64; 3];
 
 /// The body of a function of `define_object_function`. Here the place is a hidden first argument already.
 #[doc(hidden)]
