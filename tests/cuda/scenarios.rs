@@ -47,12 +47,14 @@ scenarios! {
         allocation_outlives_graph whole_graph_waits_for_host graph_in_other_context branch_changed_after_update
         reported_blocks reported_tensors tensors_of_older_pytorch tensors_of_unknown_pytorch tensor_map
         memory_of_another_context mapped_without_access multicast_memory adjoining_reservations pointers_into_nothing
-        pageable_memory external_memory;
+        pageable_memory external_memory textures_and_surfaces texture_of_linear_memory conditional_bodies;
     [plain, checks]: times times_in_graph programs_and_devices capture capture_of_reachable_memory capture_in_graph shared_with_child
-        graph_owns_object pool_extents silent_allocator odd_regions transfers freed_in_another_stream unmapped_beside_waiting_kernel;
+        graph_owns_object pool_extents silent_allocator odd_regions transfers freed_in_another_stream unmapped_beside_waiting_kernel
+        number_like_a_handle;
     [sync, checks]: sync_with_collective sync_with_signalled_kernel sync_behind_wait_for_value branches_wait_for_each_other;
     [dumps, checks]: threads_share_stream;
     [bug, fixed]: nan_over_marks nan_over_equal_nan nan_in_struct nan_behind_table nan_in_padding nan_kept_beside_hashes;
+    [bug, fixed]: nan_in_surface nan_copied_into_array nan_in_conditional_body fault_in_conditional_body;
     [bug, fixed]:
         launch_limits memory_errors handles_and_modules broken_capture stale_handles missing_device_and_fork libraries_and_ptx
         late_fault wild_pointer freed_pointer sync_during_capture captured_fault hang

@@ -23,6 +23,8 @@ cuda_functions! {
 /// The `CUfunction_attribute`s that can be set: dynamic shared memory, its carve-out, and those of clusters.
 const SETTABLE_ATTRIBUTES: [u32; 7] = [8, 9, 11, 12, 13, 14, 15];
 
+const HAS_OBJECT: &str = "it takes a texture or surface object, which a replay cannot make again";
+
 /// Keeps the kernel's module in the run, and adds its variables and all else that it can reach to the job's targets. The caller has entered the
 /// job's context.
 pub fn prepare(job: &mut Job) -> Capture {
@@ -37,6 +39,7 @@ pub fn prepare(job: &mut Job) -> Capture {
     };
     let obstacle = match module {
         _ if invocation.bytes.is_none() => Some("its arguments could not be read"),
+        _ if job.targets.iter().any(Target::is_behind_object) => Some(HAS_OBJECT),
         None => Some("its module was loaded in a way that gputap does not see"),
         Some(_) if capture.program.is_none() => Some("its module could not be kept"),
         Some(module) => {
@@ -54,6 +57,9 @@ pub fn of_guilty(job: &Job) -> Result<Setup, String> {
     let is_needed = |it: &&Unread| it.is_loss() || matches!(it.obstacle, Obstacle::Multicast | Obstacle::Scratch);
     if let Some(Unread { buffer, obstacle }) = job.unread.iter().find(is_needed) {
         return Err(format!("argument {} was not kept: {}", buffer.arg_text(), obstacle.reason()));
+    }
+    if job.targets.iter().any(Target::is_behind_object) {
+        return Err(HAS_OBJECT.into());
     }
     let module =
         job.invocation.function.module.clone().ok_or("its module was loaded in a way that gputap does not see")?;
@@ -84,17 +90,10 @@ fn add_variables(job: &mut Job, module: &Module, capture: &mut Capture) {
         let is_inside = |target: &Target| (address..address + bytes).contains(&target.address);
         job.targets.retain(|target| !is_inside(target) || allocations::at(target.address).is_some());
         capture.globals.insert(symbol.clone(), arg);
-        job.targets.push(Target {
-            address,
-            buffer: Buffer { arg, memory: symbol.clone(), address: Some(address), bytes, ..Buffer::default() },
-            allocation: Allocation::new(module.name, address, bytes, Space::Borrowed, module.context).into(),
-            block: None,
-            tensor: None,
-            is_open_ended: false,
-            is_retyped: false,
-            // The driver copies constant memory, which a kernel of another module may not be able to read.
-            is_within_reach: false,
-        });
+        let buffer = Buffer { arg, memory: symbol.clone(), address: Some(address), bytes, ..Buffer::default() };
+        let allocation = Allocation::new(module.name, address, bytes, Space::Borrowed, module.context).into();
+        // The driver copies constant memory, which a kernel of another module may not be able to read.
+        job.targets.push(Target { is_within_reach: false, ..Target::new(address, buffer, allocation) });
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::driver::{ask, cuCtxFromGreenCtx, cuCtxGetDevice, cuMemHostRegister_v2, cuda_functions};
 use super::prober::Prober;
-use super::{args, driver, fault, functions, in_flight};
+use super::{args, arrays, driver, fault, functions, in_flight, textures};
 use crate::call::Call;
 use crate::gaps;
 use crate::observe::{guards, poison, staging, worker};
@@ -208,6 +208,8 @@ fn end(call: &mut Call, handle: u64, is_gone: impl FnOnce() -> bool) {
         let _ = CONTEXTS.pinning.compare_exchange(handle, 0, Relaxed, Relaxed);
         super::order::streams::note_end_of_context();
         functions::forget_all();
+        arrays::forget_all_of(handle);
+        textures::forget_all_of(handle);
         fault::forget(handle);
     }
 }

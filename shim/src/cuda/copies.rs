@@ -1,6 +1,8 @@
 //! Copies and fills: what they write, and which of them are waits.
 
+use super::arrays::Array;
 use super::codes::INVALID_VALUE;
+use super::copy_3d::{Copy3D, Side};
 use super::crossings::Crossings;
 use super::order::transfers::Copies;
 use super::streams::Stream;
@@ -11,9 +13,11 @@ use crate::launch::watches_memory;
 use crate::observe::claims::{Claim, Intent};
 use crate::observe::{Rectangle, check, coverage, poison, unsettled};
 use crate::system::{peek, peek_item};
-use crate::track::allocations::{self, Space};
+use crate::track::allocations::{self, Allocation, Space};
+use crate::track::ledger;
 use gputap_format::journal::Work;
-use gputap_ledger::Access;
+use gputap_ledger::{Access, Command};
+use std::sync::Arc;
 
 /// A bad count must not cost time or memory.
 const MOST_IN_BATCH: u64 = 1 << 16;
@@ -28,46 +32,8 @@ pub struct Transfer {
     pub is_linear: bool,
     /// For a 2D or 3D copy: the destination's and the source's rows, counted from their addresses.
     pub rows: Option<[Rectangle; 2]>,
-}
-
-/// `CUDA_MEMCPY3D`, which `CUDA_MEMCPY3D_PEER` matches but for a context in place of the reserved word.
-#[repr(C)]
-#[derive(Clone, Copy, Default, bytemuck::AnyBitPattern)]
-pub struct Copy3D {
-    pub from: Side,
-    pub to: Side,
-    pub size: [u64; 3],
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Default, bytemuck::AnyBitPattern)]
-pub struct Side {
-    start: [u64; 3],
-    level: u64,
-    memory_type: u32,
-    host: u64,
-    device: u64,
-    array: u64,
-    reserved: u64,
-    pitch: u64,
-    height: u64,
-}
-
-impl Side {
-    /// From the seven words of a `CUDA_MEMCPY2D`.
-    fn flat([x, y, memory_type, host, device, array, pitch]: [u64; 7]) -> Self {
-        Self { start: [x, y, 0], memory_type: memory_type as u32, host, device, array, pitch, ..Self::default() }
-    }
-
-    fn address(&self) -> u64 {
-        let [x, y, z] = self.start;
-        let offset = z.wrapping_mul(self.height).wrapping_add(y).wrapping_mul(self.pitch).wrapping_add(x);
-        match self.memory_type {
-            1 => self.host.wrapping_add(offset),
-            2 | 4 => self.device.wrapping_add(offset),
-            _ => 0,
-        }
-    }
+    /// The handles of the destination and the source, where they are arrays.
+    arrays: [u64; 2],
 }
 
 impl Copy3D {
@@ -80,7 +46,8 @@ impl Copy3D {
             row_pitch: side.pitch,
             slice_pitch: side.pitch.saturating_mul(side.height),
         });
-        Transfer { to, from, bytes, is_linear: bytes == self.size[0] && to != 0 && from != 0, rows: Some(rows) }
+        let (is_linear, arrays) = (bytes == self.size[0] && to != 0 && from != 0, [self.to.array(), self.from.array()]);
+        Transfer { to, from, bytes, is_linear, rows: Some(rows), arrays }
     }
 }
 
@@ -97,7 +64,7 @@ impl Transfer {
             slice_pitch: pitch.saturating_mul(height),
         };
         let rows = (height > 1).then(|| [rows, Rectangle::line(0, 0)]);
-        Self { to, from: 0, bytes: row.saturating_mul(height), is_linear: height <= 1, rows }
+        Self { to, from: 0, bytes: row.saturating_mul(height), is_linear: height <= 1, rows, arrays: [0; 2] }
     }
 
     /// What a call asks for. Its arguments may be wild.
@@ -118,7 +85,7 @@ impl Transfer {
             let [to, from, sizes] = ["dsts", "srcs", "sizes"].map(|name| call.arg(name) as *const u64);
             let listed = |at| {
                 let (to, from, bytes) = (peek_item(to, at)?, peek_item(from, at)?, peek_item(sizes, at)?);
-                Some(Self { to, from, bytes, is_linear: true, rows: None })
+                Some(Self { to, from, bytes, is_linear: true, rows: None, arrays: [0; 2] })
             };
             return (0..call.arg("count").min(MOST_IN_BATCH)).map_while(listed).collect();
         } else if name.starts_with("cuMemcpy2D") {
@@ -143,6 +110,7 @@ impl Transfer {
                 bytes,
                 is_linear,
                 rows: None,
+                arrays: ["dstArray", "srcArray"].map(|name| call.named(name).unwrap_or(0)),
             })
         };
         one.into_iter().collect()
@@ -154,13 +122,25 @@ impl Transfer {
         [(self.to, lengths[0]), (self.from, lengths[1])]
     }
 
+    /// Those of the destination and the source, where they are arrays.
+    fn mirrors(&self) -> [Option<Arc<Allocation>>; 2] {
+        self.arrays.map(|handle| Array::of(handle)?.mirror().cloned())
+    }
+
+    /// Any write to an array counts as one to all of it.
     fn written(&self) -> Option<Access> {
-        targets::written(self.to, self.spans()[0].1)
+        match self.mirrors() {
+            [Some(mirror), _] => Some(Access::written(mirror.life.0, mirror.base..mirror.end())),
+            _ => targets::written(self.to, self.spans()[0].1),
+        }
     }
 
     /// Notes that `function` writes the destination.
     pub fn note(&self, function: &'static str, stream: &Stream) {
-        targets::note_copy(self.to, self.spans()[0].1, self.is_linear, function, stream);
+        ledger::enter(Command::Transfer { function, is_held: false }, self.written().as_slice());
+        if self.is_linear {
+            targets::note_copy(self.to, self.spans()[0].1, stream);
+        }
     }
 
     /// Tells the chains of bad values where it takes them.
@@ -168,14 +148,23 @@ impl Transfer {
         if !coverage::is_on() {
             return;
         }
-        let [to, from] = self.spans().map(|(address, bytes)| Access::at(address, bytes));
-        let is_on_device = |address| allocations::at(address).is_some_and(|found| found.space != Space::Host);
-        if self.ends_on_host() && is_on_device(self.from) {
+        let (mut spans, mirrors) = (self.spans(), self.mirrors());
+        for (span, mirror) in spans.iter_mut().zip(&mirrors) {
+            *span = mirror.as_ref().map_or(*span, |mirror| (mirror.base, mirror.size));
+        }
+        // Where an array is copied only in part, we do not follow which part.
+        let is_whole = |side: usize| mirrors[side].is_some() && spans[side].1 == self.bytes;
+        let has_no_gaps = spans.iter().all(|span| span.1 == self.bytes);
+        let is_linear = self.is_linear || (has_no_gaps && (is_whole(0) || is_whole(1)));
+        let [to, from] = spans.map(|(address, bytes)| Access::at(address, bytes));
+        let is_from_device =
+            mirrors[1].is_some() || allocations::at(self.from).is_some_and(|found| found.space != Space::Host);
+        if self.ends_on_host() && is_from_device {
             check::read_back(from.clone(), function);
         }
-        match (allocations::at(self.to).is_some(), is_on_device(self.from)) {
-            (true, true) if !self.ends_on_host() => check::copy(from, to, self.is_linear, function),
-            (true, _) if self.is_linear => check::erase(to),
+        match (mirrors[0].is_some() || allocations::at(self.to).is_some(), is_from_device) {
+            (true, true) if !self.ends_on_host() => check::copy(from, to, is_linear, function),
+            (true, _) if is_linear || is_whole(0) => check::erase(to),
             _ => {}
         }
     }

@@ -2,12 +2,14 @@
 
 mod access;
 mod args;
+mod arrays;
 mod asserts;
 mod bounds;
 mod capture;
 mod codes;
 mod contexts;
 mod copies;
+mod copy_3d;
 mod counter;
 mod crossings;
 mod devices;
@@ -45,6 +47,7 @@ mod signature;
 mod streams;
 mod targets;
 mod tensor_maps;
+mod textures;
 mod timing;
 mod unfollowed;
 mod uninit;
@@ -115,6 +118,11 @@ fn hook(row: &Function) -> Option<Hook> {
         "cuStreamAttachMemAsync" => bounds::attach,
         name if copies::is_transfer(name) => copies::transfer,
         name if name.starts_with("cuTensorMapEncode") => tensor_maps::encode,
+        "cuArrayCreate_v2" | "cuArray3DCreate_v2" | "cuMipmappedArrayCreate" => arrays::create,
+        "cuMipmappedArrayGetLevel" => arrays::get_level,
+        "cuArrayDestroy" | "cuMipmappedArrayDestroy" => arrays::destroy,
+        "cuTexObjectCreate" | "cuSurfObjectCreate" => textures::create,
+        "cuTexObjectDestroy" | "cuSurfObjectDestroy" => textures::destroy,
 
         "cuModuleLoad" | "cuModuleLoadData" | "cuModuleLoadDataEx" | "cuModuleLoadFatBinary" => modules::load,
         "cuLibraryLoadData" | "cuLibraryLoadFromFile" => modules::load,
@@ -153,6 +161,7 @@ fn hook(row: &Function) -> Option<Hook> {
         name if name.starts_with("cuGraphExec") && name.contains("NodeSet") => graph::set_node,
         "cuGraphNodeSetEnabled" => graph::enable_node,
         "cuGraphRetainUserObject" => graph::retain_user_object,
+        "cuGraphDestroy" | "cuGraphDestroyNode" => graph::forget_conditions,
         "cuGraphExecDestroy" => graph::destroy,
         "cuGraphLaunch" => graph::launch,
         name if name.starts_with("cuMem") && name.contains("Async") => order::streams::pass,

@@ -81,16 +81,7 @@ fn add(job: &mut Job, address: u64, block: Option<Arc<Block>>, known: Buffer) {
         bytes: end - start,
         ..known
     };
-    job.targets.push(Target {
-        address: start,
-        buffer,
-        allocation,
-        block,
-        tensor: None,
-        is_open_ended: false,
-        is_retyped: false,
-        is_within_reach,
-    });
+    job.targets.push(Target { block, is_within_reach, ..Target::new(start, buffer, allocation) });
 }
 
 /// The words in these targets that are addresses in live allocations, as they are at this point of the stream.

@@ -38,7 +38,10 @@ pub fn interpret(job: &Job, regions: &[Option<Region>], seen: Result<&Seen, &str
                 (scan.written, scan.reading.sight) = (target.buffer.bytes, Sight::After);
             }
         // A module's variables are targets only of a capture.
-        } else if is_output && target.buffer.bytes > 0 && target.allocation.name.kind == Kind::Mem {
+        } else if is_output
+            && target.buffer.bytes > 0
+            && [Kind::Mem, Kind::Array].contains(&target.allocation.name.kind)
+        {
             let reason = seen.err().filter(|_| target.is_within_reach).unwrap_or(Obstacle::NoAccess.reason());
             return Scanned::unread(target.named_buffer(), scan.reading, reason);
         }

@@ -1,5 +1,6 @@
 //! Finds the memory that a launch's parameters point to, how far each buffer goes, and its type.
 
+use super::arrays::Array;
 use super::functions::Param;
 use super::in_flight::{Finder, Hold};
 use super::invocation::Invocation;
@@ -7,7 +8,7 @@ use super::probe::Region;
 use super::signature::Declared;
 use super::streams::Stream;
 use super::unread::{Obstacle, Unread};
-use super::{access, mappings, memory, tensor_maps};
+use super::{access, mappings, memory, tensor_maps, textures};
 use crate::frameworks::pools::{self, Owner};
 use crate::frameworks::tensor::{Meaning, Name, Pointer, Tensor};
 use crate::frameworks::torch::{self, Block};
@@ -19,7 +20,7 @@ use crate::track::ledger::{self, Life};
 use crate::track::names;
 use gputap_format::element::{ElementType, Number};
 use gputap_format::index::{self, Buffer, TypeSource};
-use gputap_ledger::{Access, Command, Memory, Past, Role};
+use gputap_ledger::{Access, Memory, Past, Role};
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -37,9 +38,31 @@ pub struct Target {
     pub is_within_reach: bool,
     /// It was last written as another type.
     pub is_retyped: bool,
+    pub via: Via,
+}
+
+/// How the kernel gets at a target.
+#[derive(Clone)]
+pub enum Via {
+    Pointer,
+    /// A texture of linear memory.
+    Texture,
+    /// A texture or surface of this array. The target is its mirror.
+    Array(Arc<Array>),
 }
 
 impl Target {
+    /// Memory of a known extent that is no framework's.
+    pub fn new(address: u64, buffer: Buffer, allocation: Arc<Allocation>) -> Self {
+        let (block, tensor, is_open_ended, is_retyped) = Default::default();
+        let via = Via::Pointer;
+        Self { address, buffer, allocation, block, tensor, is_open_ended, is_within_reach: true, is_retyped, via }
+    }
+
+    pub fn is_behind_object(&self) -> bool {
+        !matches!(self.via, Via::Pointer)
+    }
+
     pub fn access(&self) -> Access {
         let (Buffer { bytes, element, .. }, read_only) = (&self.buffer, self.buffer.best_role() == index::Role::Read);
         let (memory, role) =
@@ -151,6 +174,8 @@ pub struct Found {
 }
 
 pub fn find(invocation: &Invocation, stream: &Arc<Stream>, known: &Known) -> Found {
+    // This may allocate, which is too slow for the time in which frees wait for us.
+    let behind_objects = textures::find(invocation, stream, known);
     let (hold, found) = Hold::finding(stream, |finder| {
         let mut found = Found { targets: Vec::with_capacity(known.pointees.len().min(128)), ..Found::default() };
         for pointee in &known.pointees {
@@ -161,6 +186,8 @@ pub fn find(invocation: &Invocation, stream: &Arc<Stream>, known: &Known) -> Fou
                 Err(None) => {}
             }
         }
+        found.targets.extend(behind_objects.targets);
+        found.unread.extend(behind_objects.unread);
         narrow(&mut found.targets, invocation);
         found.claim(finder);
         found
@@ -172,7 +199,7 @@ impl Found {
     fn claim(&mut self, finder: &mut Finder) {
         self.targets.retain_mut(|target| {
             let bytes = finder.claim(&target.allocation, target.address..target.address + target.buffer.bytes);
-            if bytes == 0 && target.buffer.bytes > 0 {
+            if (bytes == 0 && target.buffer.bytes > 0) || (target.is_behind_object() && !target.allocation.is_live()) {
                 self.unread.push(Unread { buffer: target.named_buffer(), obstacle: Obstacle::Leaving });
                 return false;
             }
@@ -284,7 +311,7 @@ fn target(
         ..word.buffer()
     };
     let mut target =
-        Target { address, buffer, allocation, block, tensor, is_open_ended, is_within_reach, is_retyped: false };
+        Target { block, tensor, is_open_ended, is_within_reach, ..Target::new(address, buffer, allocation) };
     target.is_retyped = target.block.is_none() && ledger::read().writes.past(&target.access()) == Past::New;
     Ok(target)
 }
@@ -315,11 +342,10 @@ pub fn written(address: u64, bytes: u64) -> Option<Access> {
     Some(Access::written(life(&allocation, block.as_deref()).0, address..address.saturating_add(bytes)))
 }
 
-/// Notes that `function` writes within `span` bytes from `address` on, and all of them if `is_linear`.
-pub fn note_copy(address: u64, span: u64, is_linear: bool, function: &'static str, stream: &Stream) {
-    ledger::enter(Command::Transfer { function, is_held: false }, written(address, span).as_slice());
+/// A copy or fill writes all of these bytes, which shows how far an array in a framework's pool goes.
+pub fn note_copy(address: u64, bytes: u64, stream: &Stream) {
     let is_pooled = || allocations::at(address).is_some_and(|allocation| pools::owner(&allocation) == Owner::Framework);
-    if is_linear && span > 0 && is_pooled() && torch::block_at(address).is_none() {
-        pools::copied(address, span, stream.name);
+    if bytes > 0 && is_pooled() && torch::block_at(address).is_none() {
+        pools::copied(address, bytes, stream.name);
     }
 }

@@ -38,7 +38,7 @@ pub fn fill(allocation: &Allocation, stream: Option<&Stream>) {
 
 /// Reports `const` arguments that nothing has written. The caller is inside [`OwnCalls`].
 pub fn check_inputs(job: &Job, origin: &Origin) {
-    for target in job.targets.iter().filter(|target| target.buffer.read_only) {
+    for target in job.targets.iter().filter(|target| target.buffer.read_only && !target.is_behind_object()) {
         let allocation = &target.allocation;
         // This launch is the last write by now if it has the memory as an output too.
         let is_fresh = allocation.space == Space::Device && allocation.life.last_write() == LastWrite::Nothing;

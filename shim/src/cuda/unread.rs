@@ -32,6 +32,9 @@ pub enum Obstacle {
     NoTensor,
     /// An operator works in it, and keeps no values there.
     Scratch,
+    /// An array that is compressed, planar or sparse.
+    OpaqueArray,
+    NoMirror,
     Freed,
     Nothing,
 }
@@ -77,6 +80,8 @@ impl Obstacle {
             Self::Pageable => "it is pageable host memory, whose extent is not known",
             Self::NoTensor => "it points into PyTorch's pool, but into no live tensor",
             Self::Scratch => "it is scratch memory",
+            Self::OpaqueArray => "it is an array that is compressed, planar or sparse",
+            Self::NoMirror => "it is an array, and there is no room for a copy of it",
             Self::Freed => "it points into memory that was freed",
             Self::Nothing => "it points into no live allocation",
         }
@@ -88,6 +93,7 @@ impl Unread {
     pub fn is_loss(&self) -> bool {
         match self.obstacle {
             Obstacle::NoAccess | Obstacle::Leaving | Obstacle::FreedByGraph | Obstacle::Unseen => true,
+            Obstacle::OpaqueArray | Obstacle::NoMirror => true,
             // Libraries pass the address of a scalar on the host along with its value.
             Obstacle::Pageable => !self.buffer.read_only,
             Obstacle::Multicast | Obstacle::NoTensor | Obstacle::Scratch | Obstacle::Freed | Obstacle::Nothing => false,

@@ -5,7 +5,7 @@ use super::look::{self, Look, Marked};
 use super::marker::{InStream, Marker};
 use super::order::kernels;
 use super::order::proofs::Proof;
-use super::targets::Target;
+use super::targets::{Target, Via};
 use super::{bounds, capture, empty_tensors, fault, neighbours, peers, uninit, unread};
 use crate::labels::{Position, scope};
 use crate::launch::{self, Plan, progress};
@@ -31,16 +31,29 @@ pub struct Watched {
     windows: Vec<neighbours::Watched>,
     /// Right behind the launch, under `GPUTAP_SYNC`.
     end: Option<Result<Arc<Marker>, String>>,
+    /// The mirrors of its arrays are up to date at this point of the stream.
+    is_mirrored: bool,
 }
 
 impl Watched {
     pub fn new(mut job: Job) -> Self {
         let (ordered, (capture, marked, proof, windows, end)) = (job.ordered.take(), Default::default());
-        Self { job: Arc::new(job), capture, marked, ordered, proof, windows, end }
+        Self { job: Arc::new(job), capture, marked, ordered, proof, windows, end, is_mirrored: false }
     }
 
     pub fn accesses(&self) -> Vec<Access> {
         self.job.accesses()
+    }
+
+    fn refresh_mirrors(&mut self) {
+        if std::mem::replace(&mut self.is_mirrored, true) {
+            return;
+        }
+        for target in &self.job.targets {
+            if let Via::Array(array) = &target.via {
+                array.refresh(&self.job.stream);
+            }
+        }
     }
 
     fn job_mut(&mut self) -> &mut Job {
@@ -107,6 +120,9 @@ impl pipeline::Queue for Watched {
     }
 
     fn mark(&mut self, plan: Plan) {
+        if plan.scan {
+            self.refresh_mirrors();
+        }
         let job = &self.job;
         let is_listed = plan.dump_after || plan.hash;
         if plan.scan || (is_listed && job.targets.iter().any(|target| target.is_open_ended)) {
@@ -120,6 +136,7 @@ impl pipeline::Queue for Watched {
     }
 
     fn accepted(&mut self, number: u64) {
+        self.is_mirrored = false;
         let job = self.job_mut();
         (job.number, job.time_ns) = (number, system::now_ns());
         let job = &*self.job;
@@ -169,6 +186,7 @@ impl pipeline::Queue for Watched {
     }
 
     fn look(&mut self, wish: Wish) -> Look {
+        self.refresh_mirrors();
         Look::new(self.job.clone(), wish, std::mem::take(&mut self.marked))
     }
 

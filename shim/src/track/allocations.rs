@@ -85,7 +85,7 @@ impl Allocation {
         self.freed_as.load(Relaxed) == 0
     }
 
-    fn end_life(&self) {
+    pub fn end_life(&self) {
         self.freed_as.store(FREES.fetch_add(1, Relaxed) + 1, Relaxed);
     }
 

@@ -18,6 +18,7 @@ typedef struct Function *CUfunction, *CUkernel;
 typedef struct Graph *CUgraph, *CUgraphExec;
 typedef struct Node *CUgraphNode;
 typedef struct Pool *CUmemoryPool;
+typedef struct Array *CUarray;
 typedef struct UserObject *CUuserObject;
 typedef void (*CUhostFn)(void *);
 
@@ -41,6 +42,8 @@ enum { STREAM_NON_BLOCKING = 1, EVENT_NO_TIMING = 2, LOOKUP_PER_THREAD = 2 };
 enum { CAPTURE_GLOBAL, CAPTURE_THREAD_LOCAL, CAPTURE_RELAXED };
 enum { MEMORY_HOST = 1, MEMORY_DEVICE, MEMORY_ARRAY, MEMORY_UNIFIED };
 enum { NODE_KERNEL, NODE_MEMCPY, NODE_MEMSET, NODE_HOST, NODE_GRAPH, NODE_EMPTY, NODE_ALLOC = 10, NODE_FREE };
+enum { NODE_CONDITIONAL = 13, CONDITION_IF = 0, CONDITION_HAS_DEFAULT = 1 };
+enum { FORMAT_FLOAT = 0x20, ARRAY_FOR_SURFACES = 2, RESOURCE_ARRAY = 0, RESOURCE_LINEAR = 2 };
 enum { FUNCTION_MAX_THREADS = 0, FUNCTION_MAX_DYNAMIC_SHARED = 8 };
 
 typedef struct { unsigned x, y, z; } Dim3;
@@ -73,6 +76,13 @@ typedef struct {
     size_t pitch, height;
 } Side3D;
 typedef struct { Side3D from, to; size_t width, height, depth; } Copy3D;
+typedef struct { size_t width, height, depth; int format; unsigned channels, flags; } ArrayDescription;
+// `memory` is an array or an address. Only the latter has the three fields behind it.
+typedef struct { int type; uint64_t memory; int format; unsigned channels; size_t bytes; uint64_t zeros[14]; } Resource;
+// All zeros ask for the nearest element, by coordinates that are not normalised.
+typedef struct { unsigned zeros[26]; } Sampling;
+typedef struct { uint64_t handle; int type; unsigned count; CUgraph *bodies; CUcontext context; } ConditionalParams;
+typedef struct { int type, reserved[3]; ConditionalParams conditional; uint64_t zeros[26]; } NodeParams;
 typedef struct { char bytes[64]; } IpcHandle;
 typedef struct { int result; CUgraphNode node, from_node; } UpdateResult;
 typedef struct { uint64_t flags; CUstream upload; CUgraphNode failed_node; int result; } InstantiateParams;

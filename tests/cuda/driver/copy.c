@@ -2,6 +2,10 @@
 #include "state.h"
 
 static char *row(const Side3D *side, size_t y, size_t z) {
+    if (side->type == MEMORY_ARRAY) {
+        CUarray array = side->array;
+        return (char *)(array->data + ((side->z + z) * array->height + side->y + y) * array->width) + side->x;
+    }
     char *base = side->type == MEMORY_HOST ? side->host : (char *)side->device;
     return base + ((side->z + z) * side->height + side->y + y) * side->pitch + side->x;
 }
@@ -30,6 +34,7 @@ static bool within_allocation(CUdeviceptr start, CUdeviceptr end) {
 }
 
 static CUresult check_side(const Copy3D *copy, const Side3D *side, bool *pageable) {
+    if (side->type == MEMORY_ARRAY) return is(ARRAY, side->array) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
     CUdeviceptr start = (CUdeviceptr)row(side, 0, 0);
     REQUIRE(start, INVALID_VALUE);
     if (side->type != MEMORY_DEVICE && !allocation_at(start)) *pageable = true;
@@ -51,7 +56,8 @@ static CUresult copy_3d(Copy3D copy, CUstream stream, bool wait) {
 }
 
 static Side3D deepen(Side2D side) {
-    return (Side3D){side.x, side.y, .type = side.type, .host = side.host, .device = side.device, .pitch = side.pitch};
+    return (Side3D){side.x, side.y, .type = side.type, .host = side.host, .device = side.device,
+                    .array = side.array, .pitch = side.pitch};
 }
 
 static CUresult copy_2d(const Copy2D *copy, CUstream stream, bool wait) {

@@ -128,6 +128,22 @@ CUresult cuGraphAddEmptyNode(AFTER) {
     ADD((Work){NODE_EMPTY});
 }
 
+// No kernel can set a condition here, so its handle is just its default value.
+CUresult cuGraphConditionalHandleCreate(uint64_t *handle, CUgraph graph, CUcontext c, unsigned value, unsigned flags) {
+    *handle = value;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGraphAddNode(AFTER, NodeParams *params) {
+    WITH(GRAPH, graph);
+    ConditionalParams *given = &params->conditional;
+    REQUIRE(params->type == NODE_CONDITIONAL && given->type == CONDITION_IF && given->count == 2, NOT_SUPPORTED);
+    Work work = {NODE_CONDITIONAL, .condition.holds = given->handle};
+    for (int at = 0; at < 2; at++) work.condition.bodies[at] = create(GRAPH, sizeof(struct Graph));
+    given->bodies = (*node = add_node(graph, work, after, count))->work.condition.bodies;
+    return CUDA_SUCCESS;
+}
+
 CUresult cuGraphAddDependencies(CUgraph graph, const CUgraphNode *from, const CUgraphNode *to, size_t count) {
     WITH(GRAPH, graph);
     for (size_t at = 0; at < count; at++) add_edge(from[at], to[at]);
@@ -298,6 +314,7 @@ static CUresult submit_node(CUgraphNode node, CUstream stream) {
     if (node->disabled) return CUDA_SUCCESS;
     Work work = node->work;
     if (work.type == NODE_KERNEL) TRY(kernel_work(&work, &node->work.kernel));
+    if (work.type == NODE_CONDITIONAL) return submit_graph(work.condition.bodies[!work.condition.holds], stream);
     return work.type == NODE_GRAPH ? submit_graph(work.child, stream) : submit(stream, work);
 }
 

@@ -19,5 +19,11 @@ extern "C"
 // Call it from a constructor in any file of this folder.
 void add_host_kernel(HostKernel kernel);
 
+#ifdef __cplusplus
+extern "C"
+#endif
+// An element of the memory behind a texture or surface object.
+float *texel(uint64_t object, size_t x, size_t y);
+
 // The only module variable. All modules share it.
 extern float bias;

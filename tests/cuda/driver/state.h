@@ -28,7 +28,8 @@ void unlock_at_return(int *unused);
 
 // Objects are never freed, so that a stale handle is refused and work in flight stays valid.
 typedef enum {
-    DESTROYED, CONTEXT, GREEN, STREAM, EVENT, MODULE, FUNCTION, KERNEL, GRAPH, EXEC, NODE, POOL, PHYSICAL, MULTICAST
+    DESTROYED, CONTEXT, GREEN, STREAM, EVENT, MODULE, FUNCTION, KERNEL, GRAPH, EXEC, NODE, POOL, PHYSICAL, MULTICAST,
+    ARRAY
 } Kind;
 void *create(Kind kind, size_t size);
 bool is(Kind kind, const void *handle);
@@ -65,6 +66,7 @@ typedef struct Allocation {
     // For another process's memory: its file, and how often it is open.
     int file, opens;
 } Allocation;
+struct Array { Kind kind; float *data; size_t width, height; };
 struct Pool { Kind kind; unsigned readers; };
 bool may_access(CUcontext context, const Allocation *memory);
 unsigned granted(unsigned readers, const AccessDescription *access, size_t count);
@@ -96,6 +98,7 @@ typedef struct {
         MemsetParams fill;
         HostParams host;
         CUgraph child;
+        struct { CUgraph bodies[2]; bool holds; } condition;
         struct { CUdeviceptr address; size_t size; } memory;
         double *stamp;
         struct { volatile unsigned *address; unsigned value; } wait;

@@ -16,6 +16,13 @@ static const Dim3 threadIdx{0, 0, 0}, blockIdx{0, 0, 0}, blockDim{1, 1, 1}, grid
 #define __global__
 #define __device__
 #define __launch_bounds__(threads)
+using cudaTextureObject_t = unsigned long long;
+using cudaSurfaceObject_t = unsigned long long;
+template <class T> static T tex1Dfetch(cudaTextureObject_t texture, int x) { return *texel(texture, x, 0); }
+template <class T> static T tex2D(cudaTextureObject_t texture, float x, float y) { return *texel(texture, x, y); }
+static void surf2Dwrite(float value, cudaSurfaceObject_t surface, int byte, int y) {
+    *texel(surface, byte / sizeof value, y) = value;
+}
 #include "../programs/kernels.cu"
 
 template <class... Params, size_t... at>
@@ -39,5 +46,6 @@ __attribute__((constructor)) static void add_test_kernels() {
     add_kernels<ramp, scale, add, scale_pair, poke, untyped, divide, typed, delay, slow_poke, await_host>(0);
     add_kernels<add_bias, add_to_listed, beside, with_map>(0);
     add_kernels<ncclDevKernel_Await, fill_cells, poke_double, poke_listed, look_up>(0);
+    add_kernels<sample, fetch, paint, count_up>(0);
     add_kernels<narrow>(128);
 }

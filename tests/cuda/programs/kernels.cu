@@ -120,3 +120,17 @@ __global__ void poke_listed(float **list, int index, float value) {
 __global__ void look_up(const float *table, const int *indices, float *out, int count) {
     FOR_EACH(i, count) out[i] = table[indices[i]];
 }
+
+__global__ void sample(cudaTextureObject_t in, float *out, int width, int count) {
+    FOR_EACH(i, count) out[i] = 2 * tex2D<float>(in, i % width + .5f, i / width + .5f);
+}
+__global__ void fetch(cudaTextureObject_t in, float *out, int count) {
+    FOR_EACH(i, count) out[i] = 2 * tex1Dfetch<float>(in, i);
+}
+// Element 617 gets `odd` added.
+__global__ void paint(cudaSurfaceObject_t out, float odd, int width, int count) {
+    FOR_EACH(i, count) surf2Dwrite(i + (i == 617 ? odd : 0.f), out, i % width * sizeof(float), i / width);
+}
+__global__ void count_up(float *out, size_t first, int count) {
+    FOR_EACH(i, count) out[i] = first + i;
+}

@@ -23,7 +23,7 @@ pub struct Anchored {
     parameter: Option<Parameter>,
     address: u64,
     anchor: Anchor,
-    /// It stands in a struct, and nothing says that it is a pointer.
+    /// Nothing shows that it is followed, as where it stands in a struct and is not known to be a pointer.
     is_guess: bool,
 }
 
@@ -48,6 +48,10 @@ pub fn all_of(works: &[&Work]) -> Vec<Anchored> {
         _ => None,
     });
     let own: Vec<_> = own.collect();
+    // The node may be in a body that never runs.
+    if works.iter().any(|work| matches!(work, Work::Conditional { .. })) {
+        all.iter_mut().for_each(|anchored| anchored.is_guess = true);
+    }
     all.retain(|anchored| !own.iter().any(|range| range.contains(&anchored.address)));
     all
 }

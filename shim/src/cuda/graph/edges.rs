@@ -40,6 +40,7 @@ impl<'a> Edges<'a> {
             None => seat.pass(PLAIN),
         };
         let point = match (step.work, job) {
+            _ if step.is_conditional => seat.pass_unseen(),
             (_, Some(job)) => job.enter_in_order(call, &seat),
             (Work::Copy(copy), _) => accept(transfers::enter(call, &seat, &[copy.transfer()], true)),
             (Work::Fill(fill), _) => accept(transfers::enter(call, &seat, &[fill.transfer()], true)),
@@ -52,8 +53,8 @@ impl<'a> Edges<'a> {
                 point
             }
             (Work::Host(_) | Work::Unrepeatable(_), _) => streams::enter_gate(&seat, true),
-            (Work::Conditional | Work::Kernel { .. }, _) => seat.pass_unseen(),
-            (Work::Nothing | Work::Child(_), _) => seat.pass(PLAIN),
+            (Work::Kernel { .. }, _) => seat.pass_unseen(),
+            (Work::Nothing | Work::Child(_) | Work::Conditional { .. }, _) => seat.pass(PLAIN),
         };
         self.points.push(point);
     }

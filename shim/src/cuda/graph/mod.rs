@@ -5,6 +5,7 @@ mod anchors;
 mod attributes;
 mod branches;
 mod captured;
+mod conditions;
 mod edges;
 mod node;
 mod unroll;
@@ -25,11 +26,11 @@ use crate::gaps;
 use crate::guard::guarded;
 use crate::labels::{Position, scope, steps};
 use crate::launch::{self, Plan, watches_memory};
-use crate::observe::coverage;
 use crate::session::settings;
 use crate::system::{Lock, PerProcess, peek};
 use crate::track::names;
 use branches::Branches;
+pub use conditions::forget as forget_conditions;
 use edges::Edges;
 use gputap_format::index::{Concern, Kernel};
 use gputap_format::journal::Name;
@@ -97,14 +98,21 @@ pub fn note_captured(call: &mut Call, invocation: &Invocation, stream: &Stream, 
     }
 }
 
-/// The calls that can add a kernel to a graph.
+/// The calls that can add a kernel or a conditional node to a graph.
 pub fn add_node(call: &mut Call) {
-    if !settings().needs_labels() || !call.forward() {
+    if !call.forward() {
         return;
     }
-    let (is_any_kind, given) = (call.row().base.starts_with("cuGraphAddNode"), call.arg("nodeParams"));
+    let given = call.arg("nodeParams");
     // A `CUgraphNodeParams` has the type, and then a union.
-    let params = if is_any_kind { (peek(given) == Some(kind::KERNEL)).then_some(given + 16) } else { Some(given) };
+    let (kind, params) = match call.row().base.starts_with("cuGraphAddNode") {
+        true => (peek(given), given + 16),
+        false => (Some(kind::KERNEL), given),
+    };
+    if kind == Some(kind::CONDITIONAL) {
+        conditions::note(call, params);
+    }
+    let params = (kind == Some(kind::KERNEL) && settings().needs_labels()).then_some(params);
     if let Some(invocation) = params.and_then(node::invocation_at) {
         captured::note(call, &invocation, peek(call.arg("phGraphNode")));
     }
@@ -359,10 +367,9 @@ fn unrolled(call: &mut Call, nodes: &[Node], stream: &Arc<Stream>, replay: &Repl
 
 /// Says what a look at a whole graph's end cannot show.
 fn report_unseen(works: &[&Work], name: Name) {
-    if works.iter().any(|work| matches!(work, Work::Conditional)) {
-        coverage::add_unseen_launch();
-        gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
-            format!("the kernels in the conditional nodes of {name} are not dumped or checked")
+    if works.iter().any(|work| matches!(work, Work::Conditional { is_loop: true, .. })) {
+        gaps::report(&[Concern::Values], gaps::NO_REMEDY, || {
+            format!("{name} has a loop, of which only what the last round leaves is checked")
         });
     }
     if HAS_DEVICE_GRAPHS.load(Relaxed) {
@@ -391,6 +398,13 @@ fn whole(call: &mut Call, nodes: &[Node], works: &[&Work], stream: &Arc<Stream>,
     if !call.forward() {
         return Vec::new();
     }
+    if works.iter().any(|work| matches!(work, Work::Conditional { .. })) {
+        gaps::remark(|| {
+            format!(
+                "each kernel in a conditional node of {name} counts as one launch, though it may run never or often"
+            )
+        });
+    }
     let opens_later = || replay.positions(works).any(|(_, position)| scope::is_open(position.step));
     if watches_memory() && (scope::is_open(steps::current()) || opens_later()) {
         report_unseen(works, name);
@@ -407,8 +421,9 @@ fn whole(call: &mut Call, nodes: &[Node], works: &[&Work], stream: &Arc<Stream>,
         edges.iter_mut().for_each(|edges| edges.enter(call, step, job.as_mut()));
         match *step.work {
             Work::Free(base) => memory::freed_by_graph(call, base),
-            _ if watches_memory() => unroll::note_writes(step.work, call.row().name, stream),
-            _ => {}
+            _ if !watches_memory() => {}
+            _ if step.is_conditional => unroll::note_possible_writes(step.work, call.row().name, stream),
+            _ => unroll::note_writes(step.work, call.row().name, stream),
         }
         let mut job = job?;
         let is_freed = |base| last_frees.get(&base).is_some_and(|&free| free > at);

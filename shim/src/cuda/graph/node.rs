@@ -1,16 +1,19 @@
 //! A graph's nodes as we keep them: enough to name the kernels, and to run each node by itself.
 
 use super::attributes;
-use super::captured;
+use super::{captured, conditions};
 use crate::call::Call;
 use crate::cuda::contexts::Context;
-use crate::cuda::copies::{Copy3D, Transfer};
+use crate::cuda::copies::Transfer;
+use crate::cuda::copy_3d::Copy3D;
 use crate::cuda::driver::{NOT_SUPPORTED, Shape, ask, cuda_functions};
 use crate::cuda::functions::Function;
 use crate::cuda::invocation::Invocation;
 use crate::cuda::modules;
 use crate::frameworks::Known;
+use crate::gaps;
 use crate::system::peek;
+use gputap_format::index::Concern;
 use std::collections::{BTreeSet, HashMap};
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -110,8 +113,11 @@ pub enum Work {
     },
     Free(u64),
     Nothing,
-    /// The driver does not show what its bodies hold.
-    Conditional,
+    /// Only the device knows which of its bodies runs, and how often.
+    Conditional {
+        is_loop: bool,
+        bodies: Vec<Vec<Node>>,
+    },
     /// It runs only as part of its graph, which has such a node.
     Unrepeatable(String),
 }
@@ -162,8 +168,12 @@ pub unsafe fn read_graph(graph: u64) -> Option<Vec<Node>> {
         (count == 0 || edges(from.as_mut_ptr(), to.as_mut_ptr(), data.as_mut_ptr(), &mut count) == 0).then_some(())?;
         let mut nodes = in_order(&handles, from.into_iter().zip(to))?;
         for node in &mut nodes {
-            node.work =
-                read_node(node.handle).unwrap_or_else(|| Work::Unrepeatable("a node that cannot be read".into()));
+            node.work = read_node(node.handle).unwrap_or_else(|| {
+                gaps::report(Concern::MEMORY, gaps::NO_REMEDY, || {
+                    "a graph has a node that cannot be read, so any kernels in that are not counted".into()
+                });
+                Work::Unrepeatable("a node that cannot be read".into())
+            });
         }
         Some(nodes)
     }
@@ -221,7 +231,11 @@ unsafe fn read_node(node: u64) -> Option<Work> {
                 Work::Allocate { address, bytes, device }
             }
             kind::FREE => Work::Free(ask(|address| cuGraphMemFreeNodeGetParams(node, address))?),
-            kind::CONDITIONAL => Work::Conditional,
+            kind::CONDITIONAL => {
+                let condition = conditions::of(node)?;
+                let bodies = condition.bodies.iter().map(|&body| read_graph(body)).collect::<Option<_>>()?;
+                Work::Conditional { is_loop: condition.is_loop, bodies }
+            }
             other => {
                 let name = gputap_specs::constant_name("CUgraphNodeType", other.into());
                 Work::Unrepeatable(format!("a node of type {}", name.map_or_else(|| other.to_string(), String::from)))
@@ -255,6 +269,23 @@ pub fn invocation_at(address: u64) -> Option<Invocation> {
 }
 
 impl Work {
+    /// The graphs inside it.
+    fn inner(&self) -> &[Vec<Node>] {
+        match self {
+            Work::Child(nodes) => std::slice::from_ref(nodes),
+            Work::Conditional { bodies, .. } => bodies,
+            _ => &[],
+        }
+    }
+
+    fn inner_mut(&mut self) -> &mut [Vec<Node>] {
+        match self {
+            Work::Child(nodes) => std::slice::from_mut(nodes),
+            Work::Conditional { bodies, .. } => bodies,
+            _ => &mut [],
+        }
+    }
+
     /// The node after the driver has accepted new parameters of this kind at `address`. A child or an event is given by its
     /// handle instead.
     pub fn updated(&self, call: &Call, kind: u32, address: u64) -> Option<Self> {
@@ -282,7 +313,7 @@ pub fn keeping_handles(old: &[Node], mut new: Vec<Node>) -> Vec<Node> {
     let has_branches = new.iter().any(|node| !node.is_in_line);
     for (new, old) in new.iter_mut().zip(old) {
         (new.handle, new.is_enabled, new.is_doubtful) = (old.handle, old.is_enabled, has_branches);
-        if let (Work::Child(inner), Work::Child(old_inner)) = (&mut new.work, &old.work) {
+        for (inner, old_inner) in new.work.inner_mut().iter_mut().zip(old.work.inner()) {
             *inner = keeping_handles(old_inner, std::mem::take(inner));
         }
     }
@@ -295,23 +326,15 @@ pub fn keeping_handles(old: &[Node], mut new: Vec<Node>) -> Vec<Node> {
 pub fn find(nodes: &mut [Node], handle: u64) -> Option<&mut Node> {
     nodes.iter_mut().find_map(|node| match node.handle == handle {
         true => Some(node),
-        false => {
-            if let Work::Child(inner) = &mut node.work {
-                find(inner, handle)
-            } else {
-                None
-            }
-        }
+        false => node.work.inner_mut().iter_mut().find_map(|inner| find(inner, handle)),
     })
 }
 
-/// The work that a launch does, with child graphs opened.
+/// The work that a launch may do, with child graphs and the bodies of conditional nodes opened.
 pub fn flatten<'a>(nodes: &'a [Node], out: &mut Vec<&'a Work>) {
     for node in nodes.iter().filter(|node| node.is_enabled) {
-        match &node.work {
-            Work::Child(inner) => flatten(inner, out),
-            work => out.push(work),
-        }
+        node.work.inner().iter().for_each(|inner| flatten(inner, out));
+        out.push(&node.work);
     }
 }
 
@@ -319,6 +342,8 @@ pub fn flatten<'a>(nodes: &'a [Node], out: &mut Vec<&'a Work>) {
 pub struct Step<'a> {
     pub work: &'a Work,
     pub after: Vec<usize>,
+    /// It is in the body of a conditional node, and so may not run.
+    pub is_conditional: bool,
 }
 
 /// Like [`flatten`], with the order. A node that is disabled still passes that on, and so does the end of a child graph.
@@ -330,17 +355,13 @@ pub fn steps<'a>(nodes: &'a [Node], start: &[usize], out: &mut Vec<Step<'a>>) {
         if after.is_empty() {
             after.extend(start);
         }
-        let work = match &node.work {
-            _ if !node.is_enabled => &Work::Nothing,
-            Work::Child(inner) => {
-                let first = out.len();
-                steps(inner, &after, out);
-                after.extend(first..out.len());
-                &Work::Nothing
-            }
-            work => work,
-        };
+        let (work, first) = (if node.is_enabled { &node.work } else { &Work::Nothing }, out.len());
+        work.inner().iter().for_each(|inner| steps(inner, &after, out));
+        after.extend(first..out.len());
+        if matches!(work, Work::Conditional { .. }) {
+            out[first..].iter_mut().for_each(|step| step.is_conditional = true);
+        }
         positions.push(out.len());
-        out.push(Step { work, after });
+        out.push(Step { work, after, is_conditional: false });
     }
 }

@@ -2,7 +2,7 @@
 
 use super::attributes;
 use super::node::{Fill, Work};
-use crate::cuda::copies::Copy3D;
+use crate::cuda::copy_3d::cuMemcpy3DAsync_v2;
 use crate::cuda::driver::{self, LaunchConfig, cuFuncSetAttribute, cuMemsetD8Async, cuMemsetD32Async, cuda_functions};
 use crate::cuda::invocation::Invocation;
 use crate::cuda::streams::Stream;
@@ -12,7 +12,6 @@ use crate::track::allocations::{self, Space};
 use gputap_ledger::Access;
 
 cuda_functions! {
-    fn cuMemcpy3DAsync_v2(copy: *const Copy3D, stream: u64);
     fn cuMemsetD16Async(address: u64, value: u16, count: u64, stream: u64);
     fn cuMemsetD2D8Async(address: u64, pitch: u64, value: u8, width: u64, height: u64, stream: u64);
     fn cuMemsetD2D16Async(address: u64, pitch: u64, value: u16, width: u64, height: u64, stream: u64);
@@ -23,7 +22,7 @@ cuda_functions! {
 pub fn obstacle(work: &Work, stream: &Stream) -> Option<String> {
     let is_foreign = |context| ![0, stream.context.handle].contains(&context);
     let reason = match work {
-        Work::Conditional => "a conditional node",
+        Work::Conditional { .. } => "a conditional node",
         Work::Fill(fill) if allocations::at(fill.address).is_some_and(|found| is_foreign(found.context)) => {
             "a fill of another context's memory"
         }
@@ -47,6 +46,15 @@ pub fn obstacle(work: &Work, stream: &Stream) -> Option<String> {
         _ => return None,
     };
     Some(reason.into())
+}
+
+/// For work that may not have run. It ends no chain of bad values, and carries none.
+pub fn note_possible_writes(work: &Work, function: &'static str, stream: &Stream) {
+    match work {
+        Work::Copy(copy) => copy.transfer().note(function, stream),
+        Work::Fill(fill) => fill.transfer().note(function, stream),
+        _ => {}
+    }
 }
 
 pub fn note_writes(work: &Work, function: &'static str, stream: &Stream) {
@@ -92,7 +100,7 @@ pub fn enqueue(work: &Work, stream: u64) -> i32 {
             | Work::Nothing
             | Work::Allocate { .. }
             | Work::Free(_)
-            | Work::Conditional
+            | Work::Conditional { .. }
             | Work::Unrepeatable(_) => 0,
         }
     }

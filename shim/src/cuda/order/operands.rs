@@ -11,10 +11,11 @@ use gputap_format::index::Role;
 /// Operators that take only some elements of their arguments have one of these in their names.
 const SELECTIVE: [&str; 9] = ["index", "scatter", "gather", "put", "take", "embedding", "masked", "slice", "nll_loss"];
 
-/// Without the pointers that may be left over from another launch, or whose extents are guesses.
+/// Without the pointers that may be left over from another launch, or whose extents are guesses. A texture's handle may be
+/// a mere number.
 pub fn is_certain(target: &Target, is_vendors: bool) -> bool {
     let is_in_struct = target.buffer.arg_offset.is_some();
-    target.tensor.is_some() || !(target.is_open_ended || (is_vendors && is_in_struct))
+    target.tensor.is_some() || !(target.is_open_ended || target.is_behind_object() || (is_vendors && is_in_struct))
 }
 
 /// One for each of `targets`.
