@@ -20,3 +20,8 @@ def test_a_retried_allocation_and_cufft_at_exit_are_no_errors(tap):
     rows = run.json("findings", "--all")
     assert any(row["result"] == "CUDA_ERROR_OUT_OF_MEMORY" for row in rows), columns(rows, "message", "site")
     assert all(row["expected"] for row in rows), columns(rows, "message", "site")
+
+
+def test_expandable_segments_have_no_error(tap):
+    env = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
+    tap.run("--fail-on error", *python("memory_stories.py", "train", "", needs="torch"), env=env)

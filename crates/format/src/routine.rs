@@ -13,6 +13,8 @@ const CUDA_ERROR_NOT_FOUND: i32 = 500;
 pub(crate) const CUDA_ERROR_NOT_READY: i32 = 600;
 const CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED: i32 = 704;
 const CUDA_ERROR_CONTEXT_IS_DESTROYED: i32 = 709;
+const CUDA_ERROR_NOT_PERMITTED: i32 = 800;
+const CUDA_ERROR_NOT_SUPPORTED: i32 = 801;
 
 pub struct Routine {
     api: Api,
@@ -134,6 +136,13 @@ static TABLE: &[Routine] = &[
         results: &[CUDA_ERROR_OUT_OF_MEMORY],
         condition: Condition::Retried,
         reason: RETRIED,
+    },
+    Routine {
+        api: Api::Cuda,
+        functions: &["cuMemCreate"],
+        results: &[CUDA_ERROR_NOT_PERMITTED, CUDA_ERROR_NOT_SUPPORTED],
+        condition: Condition::Retried,
+        reason: "PyTorch and NCCL first ask for memory that other hosts can map, and then for plain memory, which they got",
     },
     Routine {
         api: Api::OpenCl,
