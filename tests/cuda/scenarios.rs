@@ -71,7 +71,8 @@ scenarios! {
     [bug, fixed]:
         fault_among_thousands fault_beside_other_streams fault_before_dependent fault_beside_blocking_streams fault_in_graph null_in_struct
         freed_in_struct_faults index_past_2_31 index_outside_table killed_in_a_long_queue;
-    [alone, beside]: waits_of_the_host orders_that_are_not_modelled sharing_without_race waits_through_memory;
+    [alone, beside]: waits_of_the_host orders_that_are_not_modelled sharing_without_race waits_through_memory
+        synchronous_memory source_written_through_table end_pointer_before_freed_memory;
 }
 
 /// So a scenario that fails under gputap is gputap's fault.

@@ -138,6 +138,7 @@ pub fn create_green(_: &mut Call) {
 }
 
 pub fn create(call: &mut Call) {
+    super::order::transfers::note_synchronous_memory(call);
     if call.forward()
         && let Some(device) = call.named("dev")
     {

@@ -140,6 +140,9 @@ fn hook(row: &Function) -> Option<Hook> {
         "cuStreamWaitEvent" => waits::event_in_stream,
         "cuStreamDestroy" | "cuStreamDestroy_v2" => streams::destroy,
         "cuEventElapsedTime" | "cuEventElapsedTime_v2" => order::events::measure,
+        "cuPointerSetAttribute" | "cuCtxSetFlags" | "cuDevicePrimaryCtxSetFlags" | "cuDevicePrimaryCtxSetFlags_v2" => {
+            order::transfers::note_synchronous_memory
+        }
         "cuIpcGetEventHandle" => order::events::share,
         "cuCtxRecordEvent" | "cuGreenCtxRecordEvent" => order::events::record_context,
         "cuCtxWaitEvent" | "cuGreenCtxWaitEvent" | "cuSignalExternalSemaphoresAsync" => order::streams::signal,

@@ -315,6 +315,9 @@ CUresult cuPointerGetAttribute(void *value, int attribute, CUdeviceptr address) 
 }
 
 // This form answers with zeros for an unknown address.
+// The one attribute that can be set makes copies wait, which they always do here.
+CUresult cuPointerSetAttribute(const void *value, int attribute, CUdeviceptr address) { return CUDA_SUCCESS; }
+
 CUresult cuPointerGetAttributes(unsigned count, int *attributes, void **values, CUdeviceptr address) {
     LOCKED;
     for (unsigned at = 0; at < count; at++)

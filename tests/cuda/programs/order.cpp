@@ -273,6 +273,41 @@ ORDERED(waits_through_memory) {
     hand_over(nullptr, to, [&] { OK(cuMemcpyDtoH_v2((void *)managed, ones, BYTES)); });
 }
 
+ORDERED(synchronous_memory) {
+    enum { SYNC_MEMOPS = 6 };
+    CUdeviceptr data = zeros(), copy = zeros();
+    unsigned yes = 1;
+    OK(cuPointerSetAttribute(&yes, SYNC_MEMOPS, copy));
+    OK(cuMemcpy(copy, data, BYTES));
+    OK(LAUNCH(add, new_stream(), copy, 1.f, N));
+    OK(cuCtxSynchronize());
+}
+
+// It is a kernel, and not the host, that changes the upload's source after the call.
+ORDERED(source_written_through_table) {
+    CUstream stream = new_stream();
+    CUfunction poke_listed;
+    CUdeviceptr table = zeros(), data = zeros();
+    float *source = pinned();
+    OK(cuModuleGetFunction(&poke_listed, module, "_Z11poke_listedPPfif"));
+    OK(cuMemcpyHtoD_v2(table, &source, sizeof source));
+    OK(cuCtxSynchronize());
+    OK(LAUNCH(delay, stream, 50));
+    OK(LAUNCH(poke_listed, stream, table, 3, 7.f));
+    OK(cuMemcpyHtoDAsync_v2(data, source, BYTES, stream));
+    OK(cuCtxSynchronize());
+}
+
+// The end of one array is also the start of another, which is gone.
+ORDERED(end_pointer_before_freed_memory) {
+    CUdeviceptr start = reserved(2 * piece_bytes()), end = start + piece_bytes();
+    map_piece(start), map_piece(end);
+    OK(cuMemUnmap(end, piece_bytes()));
+    OK(LAUNCH(beside, nullptr, start, end, 1.f, 0));
+    OK(cuCtxSynchronize());
+    expect("findings", "'only mark the end'", "'kind': 'order', 'proven': false");
+}
+
 ORDERED(sharing_without_race) {
     CUstream one = new_stream(), other = new_stream();
     CUdeviceptr table = zeros(), outs[] = {zeros(), zeros()}, halves = zeros();

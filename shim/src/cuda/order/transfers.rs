@@ -9,12 +9,24 @@ use crate::labels::Position;
 use crate::order::{self, Caller, Deed, Entered, Extent, LARGEST_FLAG, Operand, Purpose, host};
 use crate::origin::{Origin, Stacks};
 use crate::track::allocations::{self, Allocation, Space};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A call's copies or fills, until the driver has taken them.
 pub struct Copies {
     entered: Entered,
     /// The call returns only when they are done.
     is_wait: bool,
+}
+
+static HAS_SYNCHRONOUS_MEMORY: AtomicBool = AtomicBool::new(false);
+
+/// The calls that can set `SYNC_MEMOPS`, for some memory or a whole context. A copy or fill without `Async` then waits for
+/// the device even where it has no side on the host.
+pub fn note_synchronous_memory(call: &mut Call) {
+    const OF_POINTER: u64 = 6;
+    const OF_CONTEXT: u64 = 0x80;
+    let has_flag = call.named("flags").is_some_and(|flags| flags & OF_CONTEXT != 0);
+    HAS_SYNCHRONOUS_MEMORY.fetch_or(has_flag || call.named("attribute") == Some(OF_POINTER), Relaxed);
 }
 
 fn space(address: u64) -> Option<Space> {
@@ -90,7 +102,8 @@ impl Copies {
         let entered = enter(call, &Seat::in_stream(stream), copies, !is_wait);
         // Whether a copy of managed memory waits depends on where its pages are.
         let is_managed = |copy: &Transfer| [copy.to, copy.from].map(space).contains(&Some(Space::Shared));
-        if is_barrier || (call.named("hStream").is_none() && copies.iter().any(is_managed)) {
+        let may_wait = HAS_SYNCHRONOUS_MEMORY.load(Relaxed) || copies.iter().any(is_managed);
+        if is_barrier || (call.named("hStream").is_none() && may_wait) {
             order::doubt();
         }
         Some(Self { entered, is_wait })
