@@ -48,20 +48,25 @@ def call(bench: Bench) -> None:
     places = [(Path(folder), "nvidia/*/lib/libcupti.so*") for folder in site.getsitepackages()]
     places += [(TOOLKIT, "lib64/libcupti.so*"), (TOOLKIT, "extras/CUPTI/lib64/libcupti.so*")]
     cupti = next((path for folder, pattern in places for path in folder.glob(pattern)), None)
-    bare = bench.run([*program, "call"])
-    bench.show("cuCtxGetDevice and a launch, bare", f"{bare.value('ns'):.1f} ns, {bare.value('ns a launch'):.0f} ns")
-
-    def added(title: str, result: Result) -> float:
-        to_call, to_launch = (result.value(name) - bare.value(name) for name in ("ns", "ns a launch"))
-        bench.show(title, f"{to_call:+.1f} ns, {to_launch:+.0f} ns")
-        return to_call
-
-    added("journal", bench.run([*program, "call"], bench.preloaded(dir="calls")))
-    ours = added("errors only", bench.run([*program, "call"], bench.preloaded()))
     if cupti is None:
         raise RuntimeError("there is no libcupti to compare with")
-    share = ours / added("an empty CUPTI callback", bench.run([*program, "call", cupti]))
-    bench.show("errors only against CUPTI, for the call", f"{share:.2f}", "under 0.2", share < 0.2)
+    peer, names = "an empty CUPTI callback", ("ns", "ns a launch")
+    results: dict[str, list[Result]] = {title: [] for title in ("bare", "journal", "errors only", peer)}
+    for _ in range(bench.options.rounds):
+        results["bare"].append(bench.run([*program, "call"]))
+        results["journal"].append(bench.run([*program, "call"], bench.preloaded(dir="calls")))
+        results["errors only"].append(bench.run([*program, "call"], bench.preloaded()))
+        results[peer].append(bench.run([*program, "call", cupti]))
+    bare = [median(result.value(name) for result in results["bare"]) for name in names]
+    bench.show("cuCtxGetDevice and a launch, bare", f"{bare[0]:.1f} ns, {bare[1]:.0f} ns")
+    added: dict[str, list[float]] = {}
+    for title in list(results)[1:]:
+        to_call, to_launch = ([it.value(name) - base for it in results[title]] for name, base in zip(names, bare))
+        added[title] = [median(to_call), median(to_launch)]
+        spread = f"{min(to_launch):+.0f} to {max(to_launch):+.0f}"
+        bench.show(title, f"{median(to_call):+.1f} ns, {median(to_launch):+.0f} ns ({spread})")
+    for what, ours, theirs, most in zip(("call", "launch"), added["errors only"], added[peer], (0.2, 1)):
+        bench.show(f"errors only against CUPTI, a {what}", f"{ours / theirs:.2f}", f"under {most}", ours / theirs < most)
 
 
 def scan(bench: Bench) -> None:

@@ -2,7 +2,6 @@
 
 use super::copies::Transfer;
 use super::launch::Job;
-use super::peers;
 use super::targets::Target;
 use crate::call::Call;
 use crate::frameworks::torch::unwritten::{self, Stretch};
@@ -60,7 +59,7 @@ fn is_read(job: &Job, target: &Target) -> bool {
 pub fn note_writes(job: &Job) {
     let is_operators = job.known.operator_call.is_some();
     let is_seen = job.hold.is_some() && job.invocation.bytes.is_some() && job.graph.is_none();
-    if !is_seen || peers::always_waits(job.invocation.function.kernel) || (!is_operators && job.may_follow_tables()) {
+    if !is_seen || job.invocation.function.always_waits || (!is_operators && job.may_follow_tables()) {
         return unwritten::remove_all();
     }
     // An operator's own writes are taken from its arguments, when it ends.

@@ -8,7 +8,7 @@ use crate::frameworks::python::Parameter;
 use crate::gaps;
 use crate::launch::{self, kernels};
 use crate::session::{session, settings};
-use crate::system::{HandleMap, Lock, PerProcess, peek, peek_text};
+use crate::system::{BriefLock, HandleMap, PerProcess, peek, peek_text};
 use crate::track::names;
 use gputap_format::index::Concern;
 use gputap_format::index::Kernel;
@@ -19,12 +19,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 const LONGEST_SYMBOL: usize = 1 << 16;
+/// NCCL starts a collective's network work only once the launch call has returned, and NVSHMEM's kernels wait for their
+/// peers alike. XLA's autotuner keeps the device in a delay kernel until it has queued the work that it times.
+const WAITING_KERNELS: [&str; 3] = ["nccl", "nvshmem", "DelayKernel"];
 
 pub struct Function {
     pub handle: u64,
     /// It is a `CUkernel`, which launches take in place of a `CUfunction`.
     pub is_kernel: bool,
     pub kernel: &'static Kernel,
+    /// It may not end until a peer or the program goes on.
+    pub always_waits: bool,
     /// `None` where no setting can look at memory, or the driver does not tell.
     pub params: Option<Vec<Param>>,
     /// Those of `params`.
@@ -36,7 +41,7 @@ pub struct Function {
     /// What Triton calls its parameters, once it has been launched with a counter.
     pub named: OnceLock<Vec<Parameter>>,
     /// The number and shape of its last launch that the driver accepted.
-    pub last_good: Lock<Option<(u64, Shape)>>,
+    pub last_good: BriefLock<Option<(u64, Shape)>>,
 }
 
 pub struct Param {
@@ -53,7 +58,7 @@ struct Known {
     function: Option<(u64, Arc<Function>)>,
 }
 
-static KNOWN: PerProcess<HandleMap<Lock<Known>>> = PerProcess::new();
+static KNOWN: PerProcess<HandleMap<BriefLock<Known>>> = PerProcess::new();
 static UNLOADS: AtomicU64 = AtomicU64::new(0);
 static IS_OLD_DRIVER: AtomicBool = AtomicBool::new(false);
 
@@ -85,10 +90,11 @@ pub fn get_by_name(call: &mut Call) {
         && let (Some(handle), Some(symbol)) = (peek(call.first()), peek_text(call.arg("name"), LONGEST_SYMBOL))
     {
         let asked = Some((String::from_utf8_lossy(&symbol).into(), call.row().base == "cuLibraryGetKernel"));
-        let mut known = KNOWN.get_or_default(handle).lock();
-        if known.asked != asked {
-            *known = Known { asked, function: None };
-        }
+        KNOWN.get_or_default(handle).with(|known| {
+            if known.asked != asked {
+                *known = Known { asked, function: None };
+            }
+        });
     }
 }
 
@@ -105,19 +111,15 @@ impl Function {
     pub fn of(handle: u64) -> Arc<Self> {
         Self::cached(handle).or_else(|| Self::look_up(handle)).unwrap_or_else(|| {
             let kernel = kernels::named(&names::name(Kind::Kernel, handle).to_string());
-            Self {
-                handle,
-                is_kernel: false,
-                kernel,
-                params: None,
-                sizes: Vec::new(),
-                hints: Vec::new(),
-                module: None,
-                named: OnceLock::new(),
-                last_good: Lock::default(),
-            }
-            .remember()
+            Self::bare(handle, kernel).remember()
         })
+    }
+
+    fn bare(handle: u64, kernel: &'static Kernel) -> Self {
+        let (is_kernel, params, sizes, hints, module, named, last_good) = Default::default();
+        let plain_name = kernel.name.split('<').next().unwrap_or_default();
+        let always_waits = WAITING_KERNELS.iter().any(|part| plain_name.contains(part));
+        Self { handle, is_kernel, kernel, always_waits, params, sizes, hints, module, named, last_good }
     }
 
     /// Its `CUfunction` in the thread's context.
@@ -138,19 +140,21 @@ impl Function {
     }
 
     fn cached(handle: u64) -> Option<Arc<Self>> {
-        let known = KNOWN.get(handle)?.lock();
-        known.function.as_ref().filter(|(unloads, _)| *unloads == UNLOADS.load(Relaxed)).map(|known| known.1.clone())
+        let (unloads, function) = KNOWN.get(handle)?.with(|known| known.function.clone())?;
+        (unloads == UNLOADS.load(Relaxed)).then_some(function)
     }
 
     fn remember(self) -> Arc<Self> {
         let function = Arc::new(self);
-        KNOWN.get_or_default(function.handle).lock().function = Some((UNLOADS.load(Relaxed), function.clone()));
+        KNOWN
+            .get_or_default(function.handle)
+            .with(|known| known.function = Some((UNLOADS.load(Relaxed), function.clone())));
         function
     }
 
     #[cold]
     fn look_up(handle: u64) -> Option<Arc<Self>> {
-        let asked = KNOWN.get(handle).and_then(|known| known.lock().asked.clone());
+        let asked = KNOWN.get(handle).and_then(|known| known.with(|known| known.asked.clone()));
         let likely_kernel = asked.as_ref().is_some_and(|asked| asked.1);
         let mut is_answered = false;
         let from_driver = [likely_kernel, !likely_kernel].into_iter().find_map(|is_kernel| {
@@ -177,17 +181,7 @@ impl Function {
         let hints = if params.is_some() { signature::hints(&kernel.demangled) } else { Vec::new() };
         let sizes = params.iter().flatten().map(|param| param.place.len()).collect();
         let module = if settings().keeps_evidence() { modules::of_kernel(handle) } else { modules::known(handle) };
-        let function = Self {
-            handle,
-            is_kernel,
-            kernel,
-            params,
-            sizes,
-            hints,
-            module,
-            named: OnceLock::new(),
-            last_good: Lock::default(),
-        };
+        let function = Self { is_kernel, params, sizes, hints, module, ..Self::bare(handle, kernel) };
         Some(if is_final { function.remember() } else { Arc::new(function) })
     }
 }

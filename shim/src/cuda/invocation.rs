@@ -3,7 +3,8 @@
 use super::driver::{Attribute, Shape};
 use super::functions::{Function, Param};
 use crate::frameworks::python::Parameter;
-use crate::system::{peek, peek_bytes};
+use crate::system::{peek, peek_bytes, peek_pieces};
+use smallvec::{SmallVec, smallvec};
 use std::sync::Arc;
 
 /// A bad count must not cost memory.
@@ -79,11 +80,10 @@ fn read_params(list: &[Param], params: u64, extra: u64) -> Option<Vec<u8>> {
             .for_each(|pair| _ = bytes.get_mut(pair[0].place.end..pair[1].place.start).map(|gap| gap.fill(0)));
         return Some(bytes);
     }
-    let mut addresses = vec![[0; 8]; list.len()];
+    let mut addresses: SmallVec<[[u8; 8]; 32]> = smallvec![[0; 8]; list.len()];
     peek_bytes(params, addresses.as_flattened_mut()).then_some(())?;
-    let read =
-        |(param, address): (&Param, [u8; 8])| peek_bytes(u64::from_ne_bytes(address), &mut bytes[param.place.clone()]);
-    list.iter().zip(addresses).all(read).then_some(bytes)
+    let pieces = list.iter().zip(addresses).map(|(param, address)| (u64::from_ne_bytes(address), param.place.clone()));
+    peek_pieces(pieces, &mut bytes).then_some(bytes)
 }
 
 /// The buffer and its size, from the list of keys and values in `extra`.

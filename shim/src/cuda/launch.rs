@@ -12,7 +12,7 @@ use super::targets::{self, Found, Target};
 use super::timing::Timer;
 use super::unread::Unread;
 use super::watch::Watched;
-use super::{args, empty_tensors, graph, peers};
+use super::{args, empty_tensors, graph};
 use crate::call::Call;
 use crate::changes;
 use crate::frameworks::{self, Known, Launching};
@@ -113,11 +113,13 @@ pub fn kernel(call: &mut Call) {
             true => Vec::new(),
             false => frameworks::lines::triton_parameters(call, &function.sizes),
         });
-        let kernel = function.kernel;
+        let is_collective = function.always_waits;
         let what = What::Kernel { function, shape: request.config.shape, position };
         let arguments = counter::Arguments { params: request.params, extra: request.extra };
         counter::after(&stream, begun, counter::Launched { first: number, last: number, what }, arguments);
-        counter::collective::note_launch(&stream, kernel, number);
+        if is_collective {
+            counter::collective::note_launch(&stream, number);
+        }
     }
 }
 
@@ -260,7 +262,7 @@ impl Job {
         if !watches_memory() {
             return launch(call, &[]);
         }
-        if !is_followed(position.step) && !peers::always_waits(invocation.function.kernel) {
+        if !is_followed(position.step) && !invocation.function.always_waits {
             let _claim = Claim::take(stream.lane(), self.accesses(), Intent::Enqueue);
             check::unseen_launch(|| vec![Access::ANYTHING]);
             empty_tensors::note_writes(&self);
@@ -398,7 +400,7 @@ fn accept(
     if let Some(timer) = timer {
         timer.stop(Work::Kernel { kernel: kernel.id, launch: number });
     }
-    *function.last_good.lock() = Some((number, shape));
+    function.last_good.with(|last| *last = Some((number, shape)));
     number
 }
 

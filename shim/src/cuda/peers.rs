@@ -11,13 +11,9 @@ use crate::observe::unsettled;
 use crate::observe::waits::{self, Patience};
 use crate::system::PerProcess;
 use crate::track::allocations::Space;
-use gputap_format::index::{Kernel, Role};
+use gputap_format::index::Role;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-/// NCCL starts a collective's network work only once the launch call has returned, and NVSHMEM's kernels wait for their
-/// peers alike. XLA's autotuner keeps the device in a delay kernel until it has queued the work that it times.
-const WAITING_KERNELS: [&str; 3] = ["nccl", "nvshmem", "DelayKernel"];
 
 static HAS_WAITED_FOR_HOST: PerProcess<AtomicBool> = PerProcess::new();
 
@@ -30,11 +26,6 @@ pub fn note_wait_for_host() {
     HAS_WAITED_FOR_HOST.store(true, Relaxed);
 }
 
-pub fn always_waits(kernel: &Kernel) -> bool {
-    let plain_name = kernel.name.split('<').next().unwrap_or_default();
-    WAITING_KERNELS.iter().any(|part| plain_name.contains(part))
-}
-
 /// Right after a launch, inside [`OwnCalls`].
 pub fn note_launch(job: &Job) {
     let kernel = job.invocation.function.kernel;
@@ -43,7 +34,7 @@ pub fn note_launch(job: &Job) {
     {
         unsettled::add(target.allocation.base, target.allocation.end() - target.allocation.base);
     }
-    if always_waits(kernel) {
+    if job.invocation.function.always_waits {
         obstruct(&job.stream, Patience::NONE);
     } else if job.targets.iter().any(|target| target.allocation.space == Space::Host) {
         obstruct(&job.stream, Patience::with(kernel, waits::SIGNALLED));

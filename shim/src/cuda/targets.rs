@@ -141,8 +141,8 @@ impl<'a> Word<'a> {
 
 /// The aligned words of the parameters whose values lie where a process can have memory.
 pub fn pointers(invocation: &Invocation) -> Vec<Pointer> {
-    // Room for every word: a table of tensors has hundreds, and growing costs more than the search.
-    let mut pointers = Vec::with_capacity(invocation.bytes.as_ref().map_or(0, |bytes| bytes.len() / 8));
+    // Most launches have few, however large their structs are, and small pieces of memory are far cheaper to get.
+    let mut pointers = Vec::with_capacity(24);
     for (arg, (param, bytes)) in (0..).zip(invocation.args()) {
         if bytes.len() < 8 || param.declared.as_ref().is_some_and(|declared| declared.is_float) {
             continue;
@@ -212,7 +212,7 @@ impl Found {
 /// Ends each open-ended target at the next one, and applies the user's rules.
 fn narrow(targets: &mut [Target], invocation: &Invocation) {
     let has_open_ends = targets.iter().any(|target| target.is_open_ended);
-    let mut starts: Vec<_> = targets.iter().filter(|_| has_open_ends).map(|target| target.address).collect();
+    let mut starts: Vec<_> = targets.iter().take_while(|_| has_open_ends).map(|target| target.address).collect();
     starts.sort_unstable();
     for target in targets {
         if let Some(next) = starts.get(starts.partition_point(|&start| start <= target.address))

@@ -113,7 +113,8 @@ impl pipeline::Queue for Watched {
 
     /// After a fault in the launch, the driver would no longer tell that the copies were done.
     fn secure_inputs(&mut self, is_wanted: bool) {
-        let longest = if is_wanted && !peers::always_waits(self.kernel()) { waits::FAULT } else { waits::SHORTCUT };
+        let longest =
+            if is_wanted && !self.job.invocation.function.always_waits { waits::FAULT } else { waits::SHORTCUT };
         if let Ok(marker) = Marker::record(&self.job.stream) {
             Arc::new(marker).wait(Patience::with(self.kernel(), longest));
         }

@@ -11,7 +11,7 @@ mod unwinding;
 pub use brief_lock::BriefLock;
 pub use clock::{Clock, coarse_now_ns, now_ns};
 pub use handle_map::HandleMap;
-pub use peek::{live_stack, peek, peek_bytes, peek_item, peek_list, peek_text};
+pub use peek::{live_stack, peek, peek_bytes, peek_item, peek_list, peek_pieces, peek_text};
 pub use per_process::{Lock, PerProcess, forget_parent, forks};
 pub use signals::{HeldCancellation, spawn_unsignalled, unsignalled, without_cancellation, without_write_signals};
 pub use unwinding::Unwinding;

@@ -2,14 +2,14 @@
 
 use bytemuck::AnyBitPattern;
 use gputap_format::processor::SMALLEST_PAGE as PAGE;
+use smallvec::SmallVec;
 use std::cell::OnceCell;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
 /// Fills `bytes` from `address`, or returns false where that would fault.
 pub fn peek_bytes(address: u64, bytes: &mut [u8]) -> bool {
-    let live = live_stack();
-    if address >= live.start && address.checked_add(bytes.len() as u64).is_some_and(|end| end <= live.end) {
+    if is_on_stack(address, bytes.len()) {
         // SAFETY: the frames of our callers are mapped.
         unsafe { bytes.as_mut_ptr().copy_from(address as *const u8, bytes.len()) };
         return true;
@@ -22,6 +22,31 @@ pub fn peek_bytes(address: u64, bytes: &mut [u8]) -> bool {
         return peek_through_pipe(address, bytes);
     }
     count == bytes.len() as isize
+}
+
+/// Fills each place in `bytes` from its address, with one system call at most where all goes well.
+pub fn peek_pieces(pieces: impl Iterator<Item = (u64, Range<usize>)>, bytes: &mut [u8]) -> bool {
+    type Few<T> = SmallVec<[T; 16]>;
+    let (near, far): (Few<(u64, Range<usize>)>, Few<_>) =
+        pieces.partition(|(address, place)| is_on_stack(*address, place.len()));
+    let (start, room) = (bytes.as_mut_ptr(), bytes.len());
+    let vectors = |(address, place): &(u64, Range<usize>)| {
+        assert!(place.end <= room);
+        let at = |iov_base| libc::iovec { iov_base, iov_len: place.len() };
+        (at(start.wrapping_add(place.start).cast()), at(*address as _))
+    };
+    let (local, remote): (Few<_>, Few<_>) = far.iter().map(vectors).unzip();
+    let (count, wanted): (_, isize) = (far.len() as _, far.iter().map(|(_, place)| place.len() as isize).sum());
+    // SAFETY: each of `local` lies in our own slice, and the kernel checks `remote`.
+    let read_far =
+        || unsafe { libc::process_vm_readv(libc::getpid(), local.as_ptr(), count, remote.as_ptr(), count, 0) };
+    let left = if far.is_empty() || read_far() == wanted { &[][..] } else { &far };
+    near.iter().chain(left).all(|(address, place)| peek_bytes(*address, &mut bytes[place.clone()]))
+}
+
+fn is_on_stack(address: u64, length: usize) -> bool {
+    let live = live_stack();
+    address >= live.start && address.checked_add(length as u64).is_some_and(|end| end <= live.end)
 }
 
 /// For the kernels of some boards, emulators and sandboxes, which have no `process_vm_readv`. It makes the system calls
@@ -107,6 +132,16 @@ pub fn peek_text(address: u64, most: usize) -> Option<Vec<u8>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn pieces_come_from_the_stack_and_the_heap_unless_one_is_wild() {
+        let (near, far, mut bytes) = ([1u8, 2], [vec![3u8, 4, 5], vec![6]], [0; 7]);
+        let mut pieces = [(far[0].as_ptr() as u64, 0..3), (near.as_ptr() as u64, 3..5), (far[1].as_ptr() as u64, 6..7)];
+        assert!(peek_pieces(pieces.iter().cloned(), &mut bytes));
+        assert_eq!(bytes, [3, 4, 5, 1, 2, 0, 6]);
+        pieces[2].0 = 8;
+        assert!(!peek_pieces(pieces.into_iter(), &mut bytes));
+    }
 
     #[test]
     fn a_pipe_reads_more_than_it_holds_and_stops_at_a_closed_page() {

@@ -1,21 +1,15 @@
 //! Lets the record of NCCL's calls know when their kernels have finished.
 
 use super::settle;
-use crate::cuda::peers;
 use crate::cuda::streams::Stream;
 use crate::nccl;
-use gputap_format::index::Kernel;
 use std::sync::Arc;
 
-/// After a launch that the counter knows of.
-#[inline]
-pub fn note_launch(stream: &Arc<Stream>, kernel: &Kernel, number: u64) {
-    if nccl::is_launching() && peers::always_waits(kernel) {
-        follow(stream, number);
+/// After the launch of a kernel that waits for its peers, once the counter knows of it.
+pub fn note_launch(stream: &Arc<Stream>, number: u64) {
+    if !nccl::is_launching() {
+        return;
     }
-}
-
-fn follow(stream: &Arc<Stream>, number: u64) {
     // The thread may give no further command for long, and the collective would pass for a stuck one meanwhile.
     settle(stream);
     let followed = Arc::downgrade(stream);

@@ -41,7 +41,7 @@ pub fn reasons(call: &Call) -> Vec<String> {
     if call.code == codes::COOPERATIVE_LAUNCH_TOO_LARGE {
         reasons.extend(residency(shape, device, &function));
     }
-    if let Some((number, good)) = function.last_good.lock().filter(|_| !reasons.is_empty()) {
+    if let Some((number, good)) = function.last_good.with(|last| *last).filter(|_| !reasons.is_empty()) {
         reasons.push(format!("the last good launch of {}, launch {number}, had {}", function.kernel.name, good));
     }
     reasons

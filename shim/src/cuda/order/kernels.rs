@@ -5,7 +5,6 @@ use super::{operands, stale, usage};
 use crate::call::Call;
 use crate::cuda::launch::Job;
 use crate::cuda::neighbours::{self, Window};
-use crate::cuda::peers;
 use crate::cuda::probe::Region;
 use crate::labels::scope;
 use crate::launch;
@@ -46,7 +45,7 @@ pub fn is_vendors(job: &Job, origin: &Origin) -> bool {
     let is_from_vendor = || origin.library().is_some_and(|name| VENDORS.iter().any(|start| name.starts_with(start)));
     let is_triton = !job.known.parameters().is_empty();
     job.known.operator_call.is_some()
-        || peers::always_waits(kernel)
+        || job.invocation.function.always_waits
         || ["cutlass", "xmma", "nvjet", "cublas", "cudnn"].iter().any(|part| kernel.name.contains(part))
         || (!is_triton && job.graph.is_none() && is_from_vendor())
 }
@@ -75,7 +74,7 @@ pub fn enter(call: &Call, job: &Job, seat: &Seat) -> (Point, Option<Launch>) {
         kernel: Some(kernel),
         operator_call: job.known.operator_call,
         may_signal: signals.then_some(true),
-        has_unseen_writes: peers::always_waits(kernel) || (!is_vendors && job.may_follow_tables()),
+        has_unseen_writes: job.invocation.function.always_waits || (!is_vendors && job.may_follow_tables()),
         ..seat.caller(call.row().name, origin)
     };
     let with_host = |space| targets.iter().zip(&operands).filter(move |(target, _)| target.allocation.space == space);

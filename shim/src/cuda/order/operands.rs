@@ -2,7 +2,6 @@
 
 use super::seat;
 use crate::cuda::launch::Job;
-use crate::cuda::peers;
 use crate::cuda::targets::Target;
 use crate::order::{self, Deed, Extent, Operand, Purpose, Work};
 use crate::track::allocations::Space;
@@ -23,7 +22,10 @@ pub fn of(job: &Job, targets: &[&Target], is_vendors: bool) -> Vec<Operand> {
     let integers = integers(job);
     let threads = job.invocation.shape.threads().into_iter().fold(1, u64::saturating_mul);
     let work = Work { threads, has_offset: false, integers: &integers };
-    let mut operands: Vec<_> = targets.iter().map(|target| operand(job, target, &work, is_vendors)).collect();
+    let is_selective = job.known.operator().is_some_and(|name| SELECTIVE.iter().any(|part| name.contains(part)));
+    let describe =
+        |target: &&Target| operand(job, target, extent_by_operator(job, target, is_selective), &work, is_vendors);
+    let mut operands: Vec<_> = targets.iter().map(describe).collect();
     if order::checks_usage() && !is_vendors && !job.may_follow_tables() {
         for (at, target) in targets.iter().enumerate().filter(|(_, it)| it.allocation.space == Space::Device) {
             let is_alias = |other: &&Target| {
@@ -54,7 +56,7 @@ fn integers(job: &Job) -> Vec<u64> {
     integers
 }
 
-fn operand(job: &Job, target: &Target, work: &Work, is_vendors: bool) -> Operand {
+fn operand(job: &Job, target: &Target, by_operator: Option<Extent>, work: &Work, is_vendors: bool) -> Operand {
     let Target { address, buffer, allocation, .. } = target;
     let deed = match buffer.best_role() {
         Role::Read => Deed::Reads,
@@ -62,10 +64,10 @@ fn operand(job: &Job, target: &Target, work: &Work, is_vendors: bool) -> Operand
         Role::Unknown => Deed::MayWrite,
     };
     // Where a program divides an allocation itself, one array ends at the next.
-    let later_starts = job.targets.iter().filter(|_| target.tensor.is_none()).map(|it| it.address);
+    let later_starts = job.targets.iter().take_while(|_| target.tensor.is_none()).map(|it| it.address);
     let end = later_starts.filter(|start| start > address).fold(address + buffer.bytes, u64::min);
     let elements = (end - address) / buffer.element.map_or(4, |element| element.size() as u64);
-    let extent = match extent_by_operator(job, target) {
+    let extent = match by_operator {
         Some(extent) => extent,
         None if is_vendors || buffer.inexact => work.part(),
         None if target.tensor.as_ref().is_some_and(|(tensor, _)| !tensor.is_dense()) => work.part(),
@@ -83,12 +85,11 @@ fn operand(job: &Job, target: &Target, work: &Work, is_vendors: bool) -> Operand
 }
 
 /// A framework's operators and collectives take all of their tensors.
-fn extent_by_operator(job: &Job, target: &Target) -> Option<Extent> {
-    let is_operators = job.known.operator_call.is_some() || peers::always_waits(job.invocation.function.kernel);
+fn extent_by_operator(job: &Job, target: &Target, is_selective: bool) -> Option<Extent> {
+    let is_operators = job.known.operator_call.is_some() || job.invocation.function.always_waits;
     let Some(tensor) = target.whole_tensor().filter(|_| is_operators) else {
         return is_operators.then_some(Extent::SOME);
     };
-    let is_selective = job.known.operator().is_some_and(|name| SELECTIVE.iter().any(|part| name.contains(part)));
     Some(match () {
         () if is_selective && target.buffer.role != Role::Written => Extent::SOME,
         () if tensor.is_dense() => Extent::Whole,
