@@ -50,11 +50,12 @@ scenarios! {
         pageable_memory external_memory textures_and_surfaces texture_of_linear_memory conditional_bodies;
     [plain, checks]: times times_in_graph programs_and_devices capture capture_of_reachable_memory capture_in_graph shared_with_child
         graph_owns_object pool_extents silent_allocator odd_regions transfers freed_in_another_stream unmapped_beside_waiting_kernel
-        number_like_a_handle;
+        number_like_a_handle body_that_does_not_run;
     [sync, checks]: sync_with_collective sync_with_signalled_kernel sync_behind_wait_for_value branches_wait_for_each_other;
     [dumps, checks]: threads_share_stream;
     [bug, fixed]: nan_over_marks nan_over_equal_nan nan_in_struct nan_behind_table nan_in_padding nan_kept_beside_hashes;
-    [bug, fixed]: nan_in_surface nan_copied_into_array nan_in_conditional_body fault_in_conditional_body;
+    [bug, fixed]: nan_in_surface nan_copied_into_array nan_in_conditional_body fault_in_conditional_body
+        overrun_in_conditional_body nan_in_rows_that_are_read nan_beside_number_like_a_handle;
     [bug, fixed]:
         launch_limits memory_errors handles_and_modules broken_capture stale_handles missing_device_and_fork libraries_and_ptx
         late_fault wild_pointer freed_pointer sync_during_capture captured_fault hang

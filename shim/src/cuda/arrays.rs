@@ -7,6 +7,8 @@ use super::in_flight;
 use super::streams::Stream;
 use crate::call::Call;
 use crate::gaps;
+use crate::observe::{Rectangle, coverage};
+use crate::session::settings;
 use crate::system::{Lock, PerProcess, peek};
 use crate::track::allocations::{Allocation, Space};
 use crate::track::names;
@@ -15,6 +17,7 @@ use gputap_format::index::Concern;
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -24,8 +27,9 @@ cuda_functions! {
     fn cuMipmappedArrayGetLevel(level: *mut u64, mipmap: u64, number: u32);
 }
 
-/// For all mirrors together.
+/// All mirrors together get at most this, and one part in [`SHARE`] of what the device has free.
 const MOST_MIRRORED: u64 = 1 << 30;
+const SHARE: u64 = 4;
 
 /// `CUDA_ARRAY3D_DESCRIPTOR`.
 #[repr(C)]
@@ -66,6 +70,11 @@ pub fn element(format: u32, channels: u32) -> Option<ElementType> {
     Some(ElementType { number, lanes: Lanes::Packed(lanes as u8) })
 }
 
+/// Whether any setting looks at what arrays hold. Under the others they get no mirrors.
+pub fn are_looked_at() -> bool {
+    settings().lists_buffers() || coverage::is_on()
+}
+
 impl Array {
     pub fn of(handle: u64) -> Option<Arc<Self>> {
         ARRAYS.existing()?.lock().get(&handle).cloned()
@@ -96,9 +105,11 @@ impl Array {
 
     fn allocate(&self) -> Option<Arc<Allocation>> {
         let bytes = self.sides().into_iter().product::<u64>() * self.element()?.size() as u64;
-        let with_it = |mirrored| Some(mirrored + bytes).filter(|&total| total <= MOST_MIRRORED);
-        MIRRORED.fetch_update(Relaxed, Relaxed, with_it).ok()?;
         let _own = OwnCalls::enter(self.context);
+        // SAFETY: the pointers are places for the answers.
+        let free = ask(|free| unsafe { driver::cuMemGetInfo_v2(free, &mut 0) })?;
+        let with_it = |mirrored| Some(mirrored + bytes).filter(|&total| total <= MOST_MIRRORED.min(free / SHARE));
+        MIRRORED.fetch_update(Relaxed, Relaxed, with_it).ok()?;
         // SAFETY: the pointer is a place for the answer.
         let Some(address) = ask(|address| unsafe { cuMemAlloc_v2(address, bytes) }) else {
             MIRRORED.fetch_sub(bytes, Relaxed);
@@ -113,6 +124,14 @@ impl Array {
         let _own = OwnCalls::enter(self.context);
         // SAFETY: the memory is ours, and nothing of ours reads it any more.
         unsafe { cuMemFree_v2(mirror.base) };
+    }
+
+    /// The mirror's addresses from the first byte of a copy to its last. `origin` and `region` have bytes, rows and slices.
+    pub fn span(&self, origin: [u64; 3], region: [u64; 3]) -> Option<Range<u64>> {
+        let (mirror, [_, height, depth]) = (self.mirror()?, self.sides());
+        let slice_pitch = mirror.size / depth;
+        let span = Rectangle { origin, region, row_pitch: slice_pitch / height, slice_pitch }.span()?;
+        Some(mirror.base + span.start.min(mirror.size)..mirror.base + span.end.min(mirror.size))
     }
 
     /// Has the stream bring the mirror up to date.

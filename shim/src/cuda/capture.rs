@@ -23,7 +23,7 @@ cuda_functions! {
 /// The `CUfunction_attribute`s that can be set: dynamic shared memory, its carve-out, and those of clusters.
 const SETTABLE_ATTRIBUTES: [u32; 7] = [8, 9, 11, 12, 13, 14, 15];
 
-const HAS_OBJECT: &str = "it takes a texture or surface object, which a replay cannot make again";
+const HAS_OBJECT: &str = "its arguments hold what seems to be a texture or surface, which a replay cannot make again";
 
 /// Keeps the kernel's module in the run, and adds its variables and all else that it can reach to the job's targets. The caller has entered the
 /// job's context.
@@ -39,7 +39,7 @@ pub fn prepare(job: &mut Job) -> Capture {
     };
     let obstacle = match module {
         _ if invocation.bytes.is_none() => Some("its arguments could not be read"),
-        _ if job.targets.iter().any(Target::is_behind_object) => Some(HAS_OBJECT),
+        _ if job.has_objects => Some(HAS_OBJECT),
         None => Some("its module was loaded in a way that gputap does not see"),
         Some(_) if capture.program.is_none() => Some("its module could not be kept"),
         Some(module) => {
@@ -58,7 +58,7 @@ pub fn of_guilty(job: &Job) -> Result<Setup, String> {
     if let Some(Unread { buffer, obstacle }) = job.unread.iter().find(is_needed) {
         return Err(format!("argument {} was not kept: {}", buffer.arg_text(), obstacle.reason()));
     }
-    if job.targets.iter().any(Target::is_behind_object) {
+    if job.has_objects {
         return Err(HAS_OBJECT.into());
     }
     let module =

@@ -1,6 +1,6 @@
 //! Copies and fills: what they write, and which of them are waits.
 
-use super::arrays::Array;
+use super::arrays::{self, Array};
 use super::codes::INVALID_VALUE;
 use super::copy_3d::{Copy3D, Side};
 use super::crossings::Crossings;
@@ -13,11 +13,10 @@ use crate::launch::watches_memory;
 use crate::observe::claims::{Claim, Intent};
 use crate::observe::{Rectangle, check, coverage, poison, unsettled};
 use crate::system::{peek, peek_item};
-use crate::track::allocations::{self, Allocation, Space};
+use crate::track::allocations::{self, Space};
 use crate::track::ledger;
 use gputap_format::journal::Work;
 use gputap_ledger::{Access, Command};
-use std::sync::Arc;
 
 /// A bad count must not cost time or memory.
 const MOST_IN_BATCH: u64 = 1 << 16;
@@ -32,8 +31,8 @@ pub struct Transfer {
     pub is_linear: bool,
     /// For a 2D or 3D copy: the destination's and the source's rows, counted from their addresses.
     pub rows: Option<[Rectangle; 2]>,
-    /// The handles of the destination and the source, where they are arrays.
-    arrays: [u64; 2],
+    /// For the destination and the source, where they are arrays: the handle, and the start in it.
+    arrays: [Option<(u64, [u64; 3])>; 2],
 }
 
 impl Copy3D {
@@ -64,7 +63,7 @@ impl Transfer {
             slice_pitch: pitch.saturating_mul(height),
         };
         let rows = (height > 1).then(|| [rows, Rectangle::line(0, 0)]);
-        Self { to, from: 0, bytes: row.saturating_mul(height), is_linear: height <= 1, rows, arrays: [0; 2] }
+        Self { to, from: 0, bytes: row.saturating_mul(height), is_linear: height <= 1, rows, arrays: [None; 2] }
     }
 
     /// What a call asks for. Its arguments may be wild.
@@ -85,7 +84,7 @@ impl Transfer {
             let [to, from, sizes] = ["dsts", "srcs", "sizes"].map(|name| call.arg(name) as *const u64);
             let listed = |at| {
                 let (to, from, bytes) = (peek_item(to, at)?, peek_item(from, at)?, peek_item(sizes, at)?);
-                Some(Self { to, from, bytes, is_linear: true, rows: None, arrays: [0; 2] })
+                Some(Self { to, from, bytes, is_linear: true, rows: None, arrays: [None; 2] })
             };
             return (0..call.arg("count").min(MOST_IN_BATCH)).map_while(listed).collect();
         } else if name.starts_with("cuMemcpy2D") {
@@ -110,7 +109,8 @@ impl Transfer {
                 bytes,
                 is_linear,
                 rows: None,
-                arrays: ["dstArray", "srcArray"].map(|name| call.named(name).unwrap_or(0)),
+                arrays: [("dstArray", "dstOffset"), ("srcArray", "srcOffset")]
+                    .map(|(array, offset)| Some((call.named(array)?, [call.named(offset)?, 0, 0]))),
             })
         };
         one.into_iter().collect()
@@ -122,17 +122,18 @@ impl Transfer {
         [(self.to, lengths[0]), (self.from, lengths[1])]
     }
 
-    /// Those of the destination and the source, where they are arrays.
-    fn mirrors(&self) -> [Option<Arc<Allocation>>; 2] {
-        self.arrays.map(|handle| Array::of(handle)?.mirror().cloned())
+    /// The same in the mirrors, for the sides that are arrays.
+    fn mirrored(&self) -> [Option<Access>; 2] {
+        self.arrays.map(|side| {
+            let (handle, start) = side.filter(|_| arrays::are_looked_at())?;
+            let (array, region) = (Array::of(handle)?, self.rows.map_or([self.bytes, 1, 1], |rows| rows[0].region));
+            Some(Access::written(array.mirror()?.life.0, array.span(start, region)?))
+        })
     }
 
-    /// Any write to an array counts as one to all of it.
     fn written(&self) -> Option<Access> {
-        match self.mirrors() {
-            [Some(mirror), _] => Some(Access::written(mirror.life.0, mirror.base..mirror.end())),
-            _ => targets::written(self.to, self.spans()[0].1),
-        }
+        let [in_array, _] = self.mirrored();
+        in_array.or_else(|| targets::written(self.to, self.spans()[0].1))
     }
 
     /// Notes that `function` writes the destination.
@@ -148,14 +149,12 @@ impl Transfer {
         if !coverage::is_on() {
             return;
         }
-        let (mut spans, mirrors) = (self.spans(), self.mirrors());
+        let (mut spans, mirrors) = (self.spans(), self.mirrored());
         for (span, mirror) in spans.iter_mut().zip(&mirrors) {
-            *span = mirror.as_ref().map_or(*span, |mirror| (mirror.base, mirror.size));
+            *span = mirror.as_ref().map_or(*span, |Access { bytes, .. }| (bytes.start, bytes.end - bytes.start));
         }
-        // Where an array is copied only in part, we do not follow which part.
-        let is_whole = |side: usize| mirrors[side].is_some() && spans[side].1 == self.bytes;
-        let has_no_gaps = spans.iter().all(|span| span.1 == self.bytes);
-        let is_linear = self.is_linear || (has_no_gaps && (is_whole(0) || is_whole(1)));
+        let has_no_gaps = spans.map(|(_, length)| length == self.bytes);
+        let is_linear = self.is_linear || (has_no_gaps == [true; 2] && mirrors.iter().any(Option::is_some));
         let [to, from] = spans.map(|(address, bytes)| Access::at(address, bytes));
         let is_from_device =
             mirrors[1].is_some() || allocations::at(self.from).is_some_and(|found| found.space != Space::Host);
@@ -164,7 +163,7 @@ impl Transfer {
         }
         match (mirrors[0].is_some() || allocations::at(self.to).is_some(), is_from_device) {
             (true, true) if !self.ends_on_host() => check::copy(from, to, is_linear, function),
-            (true, _) if is_linear || is_whole(0) => check::erase(to),
+            (true, _) if is_linear || (mirrors[0].is_some() && has_no_gaps[0]) => check::erase(to),
             _ => {}
         }
     }

@@ -49,9 +49,9 @@ impl Side {
         }
     }
 
-    /// 0 unless it is one.
-    pub fn array(&self) -> u64 {
-        if self.memory_type == ARRAY { self.array } else { 0 }
+    /// The array's handle and the start in it, if it is one.
+    pub fn array(&self) -> Option<(u64, [u64; 3])> {
+        (self.memory_type == ARRAY).then_some((self.array, self.start))
     }
 }
 

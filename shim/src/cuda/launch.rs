@@ -186,10 +186,14 @@ pub struct Job {
     pub unread: Vec<Unread>,
     /// Keeps the targets from being freed under our reads.
     pub hold: Option<Hold>,
+    /// A parameter holds the handle of a texture or surface.
+    pub has_objects: bool,
     /// Its place in the order, until [`Watched`] takes that.
     pub ordered: Option<kernels::Launch>,
     /// We can look only once its whole graph has run.
     pub is_after_graph: bool,
+    /// It is in the body of a conditional node, and so may not run.
+    pub is_conditional: bool,
     /// These are 0 until the driver has taken it.
     pub number: u64,
     pub time_ns: u64,
@@ -227,7 +231,7 @@ impl Job {
         if invocation.function.params.is_none() && is_followed(position.step) {
             functions::report_old_driver();
         }
-        let Found { targets, unread, hold } =
+        let Found { targets, unread, hold, has_objects } =
             if is_followed(position.step) { targets::find(&invocation, &stream, &known) } else { Found::default() };
         Self {
             invocation,
@@ -238,8 +242,10 @@ impl Job {
             targets,
             unread,
             hold,
+            has_objects,
             ordered: None,
             is_after_graph: false,
+            is_conditional: false,
             number: 0,
             time_ns: 0,
         }
@@ -362,6 +368,7 @@ impl Job {
             name: self.declaration(target.buffer.arg as usize).1.map(String::from),
             memory,
             is_in_scope: scope::includes(self.number, kernel, self.position),
+            is_after_graph: self.is_after_graph,
         }
     }
 }

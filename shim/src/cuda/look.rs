@@ -109,6 +109,11 @@ impl Look {
         self.listed().1.or(self.whole.as_ref())
     }
 
+    /// No reason may rest on an input that the kernel perhaps does not have.
+    fn is_evidence(&self, operand: usize) -> bool {
+        !self.job.targets[operand].may_be_mere_number()
+    }
+
     /// Copies the target, if it still has the hash that it had after the launch.
     fn read(&self, operand: usize, stream: u64) -> Option<Vec<u8>> {
         let (target, view) = (&self.job.targets[operand], self.whole.as_ref()?.view(operand)?);
@@ -186,7 +191,9 @@ impl Buffers for Look {
     }
 
     fn kept(&self) -> Vec<Piece> {
-        self.whole.as_ref().map(|seen| seen.kept(self.job.targets.len())).unwrap_or_default()
+        let mut pieces = self.whole.as_ref().map(|seen| seen.kept(self.job.targets.len())).unwrap_or_default();
+        pieces.retain(|piece| self.is_evidence(piece.operand));
+        pieces
     }
 
     fn intact(&self, wanted: &[usize], mut room: u64) -> Vec<Piece> {
@@ -201,7 +208,7 @@ impl Buffers for Look {
             room -= bytes.len() as u64;
             Some(Piece { operand, start: 0, bytes })
         };
-        let pieces = wanted.iter().filter_map(read).collect();
+        let pieces = wanted.iter().filter(|&&operand| self.is_evidence(operand)).filter_map(read).collect();
         // SAFETY: the stream is ours and idle.
         unsafe { cuStreamDestroy_v2(stream) };
         pieces

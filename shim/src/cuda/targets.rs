@@ -63,6 +63,11 @@ impl Target {
         !matches!(self.via, Via::Pointer)
     }
 
+    /// An `int` and its padding can look like a handle.
+    pub fn may_be_mere_number(&self) -> bool {
+        self.is_behind_object() && self.buffer.arg_offset.is_some()
+    }
+
     pub fn access(&self) -> Access {
         let (Buffer { bytes, element, .. }, read_only) = (&self.buffer, self.buffer.best_role() == index::Role::Read);
         let (memory, role) =
@@ -171,11 +176,14 @@ pub struct Found {
     pub unread: Vec<Unread>,
     /// Keeps the targets from being freed under our reads.
     pub hold: Option<Hold>,
+    /// A parameter holds the handle of a texture or surface.
+    pub has_objects: bool,
 }
 
 pub fn find(invocation: &Invocation, stream: &Arc<Stream>, known: &Known) -> Found {
     // This may allocate, which is too slow for the time in which frees wait for us.
     let behind_objects = textures::find(invocation, stream, known);
+    let has_objects = behind_objects.has_objects;
     let (hold, found) = Hold::finding(stream, |finder| {
         let mut found = Found { targets: Vec::with_capacity(known.pointees.len().min(128)), ..Found::default() };
         for pointee in &known.pointees {
@@ -192,7 +200,7 @@ pub fn find(invocation: &Invocation, stream: &Arc<Stream>, known: &Known) -> Fou
         found.claim(finder);
         found
     });
-    Found { hold: Some(hold), ..found }
+    Found { hold: Some(hold), has_objects, ..found }
 }
 
 impl Found {

@@ -88,13 +88,17 @@ fn may_hold_handles(param: &Param, known: &Known) -> bool {
 /// The memory behind each object among the parameters. It is not claimed yet.
 pub fn find(invocation: &Invocation, stream: &Stream, known: &Known) -> Found {
     let mut found = Found::default();
-    let Some(objects) = OBJECTS.existing().filter(|objects| !objects.lock().is_empty()) else { return found };
+    let Some(objects) = OBJECTS.existing().filter(|objects| arrays::are_looked_at() && !objects.lock().is_empty())
+    else {
+        return found;
+    };
     for (arg, (param, bytes)) in (0..).zip(invocation.args()).filter(|(_, it)| may_hold_handles(it.0, known)) {
         let first = param.place.start.next_multiple_of(8) - param.place.start;
         let (words, _) = bytes.get(first..).unwrap_or_default().as_chunks();
         for (offset, word) in (first as u32..).step_by(8).zip(words) {
             let key = (stream.context.handle, u64::from_ne_bytes(*word));
             let Some(object) = objects.lock().get(&key).copied() else { continue };
+            found.has_objects = true;
             let arg_offset = (bytes.len() != 8).then_some(offset);
             let buffer = Buffer { arg, arg_offset, read_only: !object.is_surface, ..Buffer::default() };
             match target(object.resource, buffer.clone(), stream) {
@@ -110,7 +114,7 @@ pub fn find(invocation: &Invocation, stream: &Stream, known: &Known) -> Found {
 fn target(resource: Resource, mut buffer: Buffer, stream: &Stream) -> Result<Target, (String, Obstacle)> {
     let (address, allocation, via) = match resource {
         Resource::Array(handle) => {
-            let array = Array::of(handle).ok_or(("an array".into(), Obstacle::Unseen))?;
+            let array = Array::of(handle).ok_or(("an array".into(), Obstacle::UnknownArray))?;
             let element = array.element().ok_or((array.name.to_string(), Obstacle::OpaqueArray))?;
             let mirror = array.mirror().ok_or((array.name.to_string(), Obstacle::NoMirror))?.clone();
             let [width, height, depth] = array.sides();

@@ -35,6 +35,7 @@ pub enum Obstacle {
     /// An array that is compressed, planar or sparse.
     OpaqueArray,
     NoMirror,
+    UnknownArray,
     Freed,
     Nothing,
 }
@@ -82,6 +83,7 @@ impl Obstacle {
             Self::Scratch => "it is scratch memory",
             Self::OpaqueArray => "it is an array that is compressed, planar or sparse",
             Self::NoMirror => "it is an array, and there is no room for a copy of it",
+            Self::UnknownArray => "it is an array of another API, or one that was destroyed",
             Self::Freed => "it points into memory that was freed",
             Self::Nothing => "it points into no live allocation",
         }
@@ -93,7 +95,7 @@ impl Unread {
     pub fn is_loss(&self) -> bool {
         match self.obstacle {
             Obstacle::NoAccess | Obstacle::Leaving | Obstacle::FreedByGraph | Obstacle::Unseen => true,
-            Obstacle::OpaqueArray | Obstacle::NoMirror => true,
+            Obstacle::OpaqueArray | Obstacle::NoMirror | Obstacle::UnknownArray => true,
             // Libraries pass the address of a scalar on the host along with its value.
             Obstacle::Pageable => !self.buffer.read_only,
             Obstacle::Multicast | Obstacle::NoTensor | Obstacle::Scratch | Obstacle::Freed | Obstacle::Nothing => false,

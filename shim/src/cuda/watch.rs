@@ -173,7 +173,7 @@ impl pipeline::Queue for Watched {
             bounds::check(&self.job, origin);
             neighbours::check(&self.job, origin, std::mem::take(&mut self.windows));
         }
-        if poison::is_on() {
+        if poison::is_on() && !self.job.is_conditional {
             uninit::check_inputs(&self.job, origin);
             empty_tensors::check_inputs(&self.job, origin);
         }

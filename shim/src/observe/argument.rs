@@ -16,6 +16,8 @@ pub struct Argument {
     pub name: Option<String>,
     pub memory: Name,
     pub is_in_scope: bool,
+    /// It is looked at only once its whole graph has run.
+    pub is_after_graph: bool,
 }
 
 impl Argument {

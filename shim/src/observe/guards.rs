@@ -85,6 +85,10 @@ impl Guards {
             if first < 8 - SIZE as i64 || last >= self.back() as i64 - 8 {
                 reasons.push(format!("the guard has only {SIZE} bytes, so other memory may be damaged too"));
             }
+            if argument.is_after_graph {
+                let doubt = "it was looked at after its whole graph, so a later node with that memory may be to blame";
+                reasons.push(doubt.into());
+            }
             let finding = Finding { offset: Some(first), ..argument.finding(FindingKind::Bounds, &deed, reasons) };
             findings::raise(argument.key(side), finding);
         }

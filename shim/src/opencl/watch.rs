@@ -90,6 +90,7 @@ impl<'a> Watched<'a> {
     pub fn argument(&self, operand: usize, origin: &Origin) -> Argument {
         let operand = &self.arguments.operands[operand];
         Argument {
+            is_after_graph: false,
             launch: self.number,
             kernel: self.kernel.names,
             origin: origin.clone(),

@@ -8,7 +8,7 @@ use crate::system::{Lock, PerProcess};
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 
 /// How many freed allocations are remembered, to explain a pointer into one.
@@ -40,6 +40,8 @@ pub struct Allocation {
     pub guards: OnceLock<Arc<Guards>>,
     /// The call that has freed it, where a check may come to name that.
     pub freed_by: OnceLock<(&'static str, Origin)>,
+    /// The program has set CUDA's `SYNC_MEMOPS` for it.
+    pub is_synchronous: AtomicBool,
     /// Which of the process's [`frees`] has freed it, from 1. It is 0 while it lives.
     freed_as: AtomicU64,
 }
@@ -77,6 +79,7 @@ impl Allocation {
             life: Life::begin(matches!(space, Space::Device | Space::Mapped)),
             guards: OnceLock::new(),
             freed_by: OnceLock::new(),
+            is_synchronous: false.into(),
             freed_as: 0.into(),
         }
     }

@@ -88,3 +88,30 @@ BUG(nan_copied_into_array, "--check nan") {
     OK(cuCtxSynchronize());
     if (bug) expect("findings", "", "'kind': 'nan', 'launch': 1, 'kernel': 'poke', 'element': 123");
 }
+
+// The NaN is in row 15, and the twin reads back only the rows before that.
+BUG(nan_in_rows_that_are_read, "--check nan") {
+    constexpr size_t ROW = WIDTH * sizeof(float);
+    Picture picture;
+    float rows[N];
+    OK(LAUNCH(PAINT, nullptr, picture.surface, NAN, WIDTH, N));
+    Copy2D copy{{0, bug ? 11u : 10u, MEMORY_ARRAY, nullptr, 0, picture.array}, {0, 0, MEMORY_HOST, rows, 0, nullptr, ROW}, ROW, 5};
+    OK(cuMemcpy2D_v2(&copy));
+    OK(LAUNCH(PAINT, nullptr, picture.surface, 0.f, WIDTH, N));
+    OK(LAUNCH(ramp, nullptr, floats(), 0.f, N));
+    OK(cuCtxSynchronize());
+    expect("findings", "", "'kind': 'nan', 'launch': 1, 'fate': '%s'", bug ? "lasted" : "absorbed");
+}
+
+// The struct's count of 1 equals the texture's handle, and the array's zeros would explain a NaN.
+BUG(nan_beside_number_like_a_handle, "--check nan") {
+    Picture picture;
+    OK(LAUNCH(PAINT, nullptr, picture.surface, 0.f, WIDTH, N));
+    Pair pair;
+    memset(&pair, 0, sizeof pair);
+    pair.count = picture.texture, pair.in = uploaded_ramp(1), pair.factor = bug ? NAN : 2.f, pair.out = floats();
+    OK(LAUNCH(scale_pair, nullptr, pair));
+    OK(cuCtxSynchronize());
+    if (bug) expect("findings", "", "'kind': 'nan', 'launch': 2");
+    expect_not_on_stderr("array1");
+}

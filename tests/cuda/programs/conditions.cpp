@@ -52,6 +52,15 @@ BUG(nan_in_conditional_body, "--check nan") {
     if (bug) expect("findings", "'after its whole graph'", "'kind': 'nan', 'launch': 2, 'kernel': 'poke', 'element': 617");
 }
 
+BUG(overrun_in_conditional_body, "--check bounds") {
+    CUdeviceptr data = floats();
+    Choice choice(data, true);
+    Choice::add_kernel(choice.bodies[0], poke, Arguments(data, bug ? 1000ll : 999ll, 1.f));
+    choice.launch();
+    OK(cuCtxSynchronize());
+    if (bug) expect("findings", "'a later node with that memory may be to blame'", "'kind': 'bounds', 'offset': 4000");
+}
+
 // The graph's one plain kernel is not the only suspect.
 BUG(fault_in_conditional_body, "") {
     CUdeviceptr data = floats();
@@ -60,4 +69,15 @@ BUG(fault_in_conditional_body, "") {
     choice.launch();
     ASSERT(cuCtxSynchronize() == (bug ? CUDA_ERROR_ILLEGAL_ADDRESS : CUDA_SUCCESS));
     if (bug) expect("findings", "'2 launches may have been running', 'poke', '0xdead0000'", "'kind': 'fault'");
+}
+
+// Only the body that does not run would read unwritten memory.
+WITH(body_that_does_not_run, "--check uninit") {
+    CUdeviceptr data = floats();
+    Choice choice(data, false);
+    Choice::add_kernel(choice.bodies[0], scale, Arguments(floats(), data, 2.f, N));
+    choice.launch();
+    assert_ramp(data, 0, 1);
+    if (has_checks) expect_on_stderr("several of its kernels write the same memory");
+    expect("index", "'order', 'uninit', 'do not judge them'", "'event': 'gap'");
 }

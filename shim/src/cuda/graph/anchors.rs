@@ -1,6 +1,6 @@
 //! Remembers which memory a graph's pointers led to, and reports a launch of the graph after that has been freed.
 
-use super::node::Work;
+use super::node::{self, Work};
 use crate::call::Call;
 use crate::cuda::invocation::Invocation;
 use crate::cuda::order::stale::{Anchor, Death};
@@ -23,7 +23,7 @@ pub struct Anchored {
     parameter: Option<Parameter>,
     address: u64,
     anchor: Anchor,
-    /// Nothing shows that it is followed, as where it stands in a struct and is not known to be a pointer.
+    /// Its node may not run, or it stands in a struct and nothing says that it is a pointer.
     is_guess: bool,
 }
 
@@ -40,6 +40,12 @@ pub fn all_of(works: &[&Work]) -> Vec<Anchored> {
             }
             Work::Copy(copy) => all.extend(copy.transfer().spans().into_iter().filter_map(|span| plain(span.0))),
             Work::Fill(fill) => all.extend(plain(fill.address)),
+            // Its bodies come right before it.
+            Work::Conditional { bodies, .. } => {
+                let mut inner = Vec::new();
+                bodies.iter().for_each(|body| node::flatten(body, &mut inner));
+                all.iter_mut().rev().take_while(|it| it.work >= at - inner.len()).for_each(|it| it.is_guess = true);
+            }
             _ => {}
         }
     }
@@ -48,10 +54,6 @@ pub fn all_of(works: &[&Work]) -> Vec<Anchored> {
         _ => None,
     });
     let own: Vec<_> = own.collect();
-    // The node may be in a body that never runs.
-    if works.iter().any(|work| matches!(work, Work::Conditional { .. })) {
-        all.iter_mut().for_each(|anchored| anchored.is_guess = true);
-    }
     all.retain(|anchored| !own.iter().any(|range| range.contains(&anchored.address)));
     all
 }

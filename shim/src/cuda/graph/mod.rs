@@ -26,6 +26,7 @@ use crate::gaps;
 use crate::guard::guarded;
 use crate::labels::{Position, scope, steps};
 use crate::launch::{self, Plan, watches_memory};
+use crate::observe::poison;
 use crate::session::settings;
 use crate::system::{Lock, PerProcess, peek};
 use crate::track::names;
@@ -365,11 +366,22 @@ fn unrolled(call: &mut Call, nodes: &[Node], stream: &Arc<Stream>, replay: &Repl
     numbers
 }
 
+fn has_conditions(works: &[&Work]) -> bool {
+    works.iter().any(|work| matches!(work, Work::Conditional { .. }))
+}
+
 /// Says what a look at a whole graph's end cannot show.
 fn report_unseen(works: &[&Work], name: Name) {
     if works.iter().any(|work| matches!(work, Work::Conditional { is_loop: true, .. })) {
         gaps::report(&[Concern::Values], gaps::NO_REMEDY, || {
             format!("{name} has a loop, of which only what the last round leaves is checked")
+        });
+    }
+    if has_conditions(works) && (crate::order::is_on() || poison::is_on()) {
+        gaps::report(&[Concern::Order, Concern::Uninit], gaps::NO_REMEDY, || {
+            format!(
+                "only the device knows which conditional nodes of {name} run, so order and uninit do not judge them"
+            )
         });
     }
     if HAS_DEVICE_GRAPHS.load(Relaxed) {
@@ -398,7 +410,7 @@ fn whole(call: &mut Call, nodes: &[Node], works: &[&Work], stream: &Arc<Stream>,
     if !call.forward() {
         return Vec::new();
     }
-    if works.iter().any(|work| matches!(work, Work::Conditional { .. })) {
+    if has_conditions(works) {
         gaps::remark(|| {
             format!(
                 "each kernel in a conditional node of {name} counts as one launch, though it may run never or often"
@@ -426,6 +438,7 @@ fn whole(call: &mut Call, nodes: &[Node], works: &[&Work], stream: &Arc<Stream>,
             _ => unroll::note_writes(step.work, call.row().name, stream),
         }
         let mut job = job?;
+        job.is_conditional = step.is_conditional;
         let is_freed = |base| last_frees.get(&base).is_some_and(|&free| free > at);
         for target in job.targets.extract_if(.., |target| is_freed(target.allocation.base)) {
             job.unread.push(Unread { buffer: target.named_buffer(), obstacle: Obstacle::FreedByGraph });

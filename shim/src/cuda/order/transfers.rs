@@ -8,6 +8,7 @@ use crate::frameworks::{self, torch};
 use crate::labels::Position;
 use crate::order::{self, Caller, Deed, Entered, Extent, LARGEST_FLAG, Operand, Purpose, host};
 use crate::origin::{Origin, Stacks};
+use crate::system::peek;
 use crate::track::allocations::{self, Allocation, Space};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -18,15 +19,26 @@ pub struct Copies {
     is_wait: bool,
 }
 
-static HAS_SYNCHRONOUS_MEMORY: AtomicBool = AtomicBool::new(false);
+static HAS_SYNCHRONOUS_CONTEXT: AtomicBool = AtomicBool::new(false);
 
-/// The calls that can set `SYNC_MEMOPS`, for some memory or a whole context. A copy or fill without `Async` then waits for
+/// The calls that can set `SYNC_MEMOPS`, for an allocation or a whole context. A copy or fill without `Async` then waits for
 /// the device even where it has no side on the host.
 pub fn note_synchronous_memory(call: &mut Call) {
-    const OF_POINTER: u64 = 6;
+    const OF_POINTER: u32 = 6;
     const OF_CONTEXT: u64 = 0x80;
-    let has_flag = call.named("flags").is_some_and(|flags| flags & OF_CONTEXT != 0);
-    HAS_SYNCHRONOUS_MEMORY.fetch_or(has_flag || call.named("attribute") == Some(OF_POINTER), Relaxed);
+    HAS_SYNCHRONOUS_CONTEXT.fetch_or(call.named("flags").is_some_and(|flags| flags & OF_CONTEXT != 0), Relaxed);
+    if call.named("attribute").is_some_and(|attribute| attribute as u32 == OF_POINTER)
+        && let Some((allocation, is_set)) = allocations::at(call.arg("ptr")).zip(peek::<u8>(call.arg("value")))
+    {
+        allocation.is_synchronous.store(is_set != 0, Relaxed);
+    }
+}
+
+/// Whether a copy of managed memory waits depends on where its pages are.
+fn may_wait(copy: &Transfer) -> bool {
+    let mut sides = [copy.to, copy.from].into_iter().filter_map(allocations::at);
+    HAS_SYNCHRONOUS_CONTEXT.load(Relaxed)
+        || sides.any(|it| it.space == Space::Shared || it.is_synchronous.load(Relaxed))
 }
 
 fn space(address: u64) -> Option<Space> {
@@ -100,10 +112,7 @@ impl Copies {
             order::doubt();
         }
         let entered = enter(call, &Seat::in_stream(stream), copies, !is_wait);
-        // Whether a copy of managed memory waits depends on where its pages are.
-        let is_managed = |copy: &Transfer| [copy.to, copy.from].map(space).contains(&Some(Space::Shared));
-        let may_wait = HAS_SYNCHRONOUS_MEMORY.load(Relaxed) || copies.iter().any(is_managed);
-        if is_barrier || (call.named("hStream").is_none() && may_wait) {
+        if is_barrier || (call.named("hStream").is_none() && copies.iter().any(may_wait)) {
             order::doubt();
         }
         Some(Self { entered, is_wait })
