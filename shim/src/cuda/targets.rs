@@ -146,8 +146,8 @@ impl<'a> Word<'a> {
 
 /// The aligned words of the parameters whose values lie where a process can have memory.
 pub fn pointers(invocation: &Invocation) -> Vec<Pointer> {
-    // Most launches have few, however large their structs are, and small pieces of memory are far cheaper to get.
-    let mut pointers = Vec::with_capacity(24);
+    // Room for every word: a table of tensors has hundreds, and growing costs more than the search.
+    let mut pointers = Vec::with_capacity(invocation.bytes.as_ref().map_or(0, |bytes| bytes.len() / 8));
     for (arg, (param, bytes)) in (0..).zip(invocation.args()) {
         if bytes.len() < 8 || param.declared.as_ref().is_some_and(|declared| declared.is_float) {
             continue;

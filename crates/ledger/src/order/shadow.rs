@@ -41,12 +41,9 @@ pub struct Rival<T> {
     pub relation: Relation,
 }
 
-/// A pool's memory has hundreds of uses, most of which a search only passes. So all but their bytes lies elsewhere.
-type Stored<T> = (Range<u64>, Box<(Use<T>, Point)>);
-
 struct Uses<T> {
     /// By their first bytes.
-    sorted: Vec<Stored<T>>,
+    sorted: Vec<(Use<T>, Point)>,
     /// None reaches farther from its start.
     longest: u64,
 }
@@ -85,11 +82,10 @@ impl<T: Clone> Shadow<T> {
         }
         let uses = self.memories.entry(new.memory).or_insert_with(|| Uses { sorted: Vec::new(), longest: 0 });
         let (before, mut rivals) = (uses.sorted.len(), Vec::new());
-        let starting_before = |limit: u64| uses.sorted.partition_point(|(old, _)| old.start < limit);
+        let starting_before = |limit: u64| uses.sorted.partition_point(|(old, _)| old.bytes.start < limit);
         let near = starting_before(new.bytes.start.saturating_sub(uses.longest))..starting_before(new.bytes.end);
-        let is_obsolete = |(reached, stored): &mut Stored<T>| {
-            let bytes = reached.start.max(new.bytes.start)..reached.end.min(new.bytes.end);
-            let (old, point) = &**stored;
+        let is_obsolete = |(old, point): &mut (Use<T>, Point)| {
+            let bytes = old.bytes.start.max(new.bytes.start)..old.bytes.end.min(new.bytes.end);
             if bytes.is_empty() || point.serial() == moment.point.serial() {
                 return false;
             }
@@ -107,8 +103,8 @@ impl<T: Clone> Shadow<T> {
         uses.sorted.extract_if(near, is_obsolete).for_each(drop);
 
         uses.longest = uses.longest.max(new.bytes.end - new.bytes.start);
-        let place = uses.sorted.partition_point(|(old, _)| old.start <= new.bytes.start);
-        uses.sorted.insert(place, (new.bytes.clone(), Box::new((new, moment.point))));
+        let place = uses.sorted.partition_point(|(old, _)| old.bytes.start <= new.bytes.start);
+        uses.sorted.insert(place, (new, moment.point));
         if uses.sorted.len() > MOST_OF_ONE {
             uses.forget_done(clocks);
             if uses.sorted.len() > MOST_OF_ONE / 2 {
@@ -149,17 +145,17 @@ impl<T: Clone> Shadow<T> {
 
 impl<T> Uses<T> {
     fn serials(&self) -> impl Iterator<Item = u64> {
-        self.sorted.iter().map(|(_, stored)| stored.1.serial())
+        self.sorted.iter().map(|(_, point)| point.serial())
     }
 
     fn forget_done(&mut self, clocks: &Clocks) {
-        self.sorted.retain(|(_, stored)| clocks.to_host(&stored.1) == Relation::Unordered);
-        self.longest = self.sorted.iter().map(|(old, _)| old.end - old.start).max().unwrap_or(0);
+        self.sorted.retain(|(_, point)| clocks.to_host(point) == Relation::Unordered);
+        self.longest = self.sorted.iter().map(|(old, _)| old.bytes.end - old.bytes.start).max().unwrap_or(0);
     }
 
     /// Returns how many went.
     fn forget_up_to(&mut self, serial: u64) -> u64 {
-        self.sorted.extract_if(.., |(_, stored)| stored.1.serial() <= serial).count() as u64
+        self.sorted.extract_if(.., |(_, point)| point.serial() <= serial).count() as u64
     }
 }
 
