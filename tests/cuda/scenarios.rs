@@ -47,7 +47,8 @@ scenarios! {
         allocation_outlives_graph whole_graph_waits_for_host graph_in_other_context branch_changed_after_update
         reported_blocks reported_tensors tensors_of_older_pytorch tensors_of_unknown_pytorch tensor_map
         memory_of_another_context mapped_without_access multicast_memory adjoining_reservations pointers_into_nothing
-        pageable_memory external_memory textures_and_surfaces texture_of_linear_memory conditional_bodies;
+        pageable_memory external_memory textures_and_surfaces texture_of_linear_memory conditional_bodies
+        body_overwrites_earlier_node;
     [plain, checks]: times times_in_graph programs_and_devices capture capture_of_reachable_memory capture_in_graph shared_with_child
         graph_owns_object pool_extents silent_allocator odd_regions transfers freed_in_another_stream unmapped_beside_waiting_kernel
         number_like_a_handle body_that_does_not_run;

@@ -81,3 +81,14 @@ WITH(body_that_does_not_run, "--check uninit") {
     if (has_checks) expect_on_stderr("several of its kernels write the same memory");
     expect("index", "'order', 'uninit', 'do not judge them'", "'event': 'gap'");
 }
+
+// A dump after the graph cannot show what the first kernel wrote.
+DUMPS(body_overwrites_earlier_node) {
+    CUdeviceptr data = floats();
+    Choice choice(data, true);
+    Choice::add_kernel(choice.bodies[0], ramp, Arguments(data, 5.f, N));
+    choice.launch();
+    assert_ramp(data, 5, 1);
+    expect_on_stderr("several of its kernels write the same memory");
+    expect("index", "'buffers', 'write the same memory'", "'event': 'gap'");
+}

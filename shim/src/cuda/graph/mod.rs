@@ -373,8 +373,8 @@ fn has_conditions(works: &[&Work]) -> bool {
 /// Says what a look at a whole graph's end cannot show.
 fn report_unseen(works: &[&Work], name: Name) {
     if works.iter().any(|work| matches!(work, Work::Conditional { is_loop: true, .. })) {
-        gaps::report(&[Concern::Values], gaps::NO_REMEDY, || {
-            format!("{name} has a loop, of which only what the last round leaves is checked")
+        gaps::report(&[Concern::Values, Concern::Buffers], gaps::NO_REMEDY, || {
+            format!("{name} has a loop, of which only what the last round leaves is seen")
         });
     }
     if has_conditions(works) && (crate::order::is_on() || poison::is_on()) {
@@ -394,10 +394,17 @@ fn report_unseen(works: &[&Work], name: Name) {
 /// A NaN that one node makes may be gone when the graph ends, if a later one writes there too.
 fn report_overwritten(job: &Job, written: &mut HashSet<u64>, name: Name) {
     let outputs: HashSet<_> = job.targets.iter().filter(|it| !it.buffer.read_only).map(|it| it.address).collect();
+    let plan = Plan::next(job.invocation.function.kernel, job.position);
+    let concerns: &[_] = match (plan.scan, plan.dump_after) {
+        (true, true) => &[Concern::Values, Concern::Buffers],
+        (true, false) => &[Concern::Values],
+        (false, true) => &[Concern::Buffers],
+        (false, false) => return,
+    };
     if !outputs.is_disjoint(written) {
-        gaps::report(&[Concern::Values], gaps::NO_REMEDY, || {
+        gaps::report(concerns, gaps::NO_REMEDY, || {
             format!(
-                "{name} runs whole, and several of its kernels write the same memory, so only what the last leaves is checked"
+                "{name} runs whole, and several of its kernels write the same memory, so only what the last leaves is seen"
             )
         });
     }
@@ -443,9 +450,7 @@ fn whole(call: &mut Call, nodes: &[Node], works: &[&Work], stream: &Arc<Stream>,
         for target in job.targets.extract_if(.., |target| is_freed(target.allocation.base)) {
             job.unread.push(Unread { buffer: target.named_buffer(), obstacle: Obstacle::FreedByGraph });
         }
-        if Plan::next(job.invocation.function.kernel, job.position).scan {
-            report_overwritten(&job, &mut written, name);
-        }
+        report_overwritten(&job, &mut written, name);
         Some(job.follow(call, true))
     };
     steps.iter().enumerate().filter_map(follow).collect()
