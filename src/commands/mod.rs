@@ -12,6 +12,7 @@ mod completions;
 pub(crate) mod diff;
 mod dumps;
 mod error;
+mod examples;
 mod export;
 mod findings;
 mod info;
@@ -93,6 +94,8 @@ enum Command {
     Replay(replay::Args),
     #[command(after_help = examples(&["gputap pack gputap-runs/0001-program"]))]
     Pack(pack::Args),
+    #[command(after_help = examples(&["gputap examples", "gputap examples -o ~/gputap-examples"]))]
+    Examples(examples::Args),
     #[command(after_help = examples(&["source <(gputap completions bash)"]))]
     Completions(completions::Args),
     #[command(after_help = examples(&["gputap man -o ~/.local/share/man/man1"]))]
@@ -126,6 +129,7 @@ impl Command {
             Command::Diff(args) => diff::run(args),
             Command::Replay(args) => replay::run(args),
             Command::Pack(args) => pack::run(args),
+            Command::Examples(args) => examples::run(args),
             Command::Completions(args) => completions::run(args),
             Command::Man(args) => man::run(args),
         }

@@ -1,7 +1,7 @@
 //! Runs each `console` block as written, and holds the output to the page. CONTRIBUTING.md has the conventions.
 
 use crate::page::Page;
-use crate::support::{Finish, GPUTAP, ROOT, Scratch};
+use crate::support::{Finish, GPUTAP, Scratch};
 use std::path::Path;
 
 const GAP: &str = "...";
@@ -24,10 +24,13 @@ fn fits(shown: &[&str], lines: &[&str]) -> bool {
     }
 }
 
-/// Runs a page's commands in order, in one folder that has the examples. Returns whether each printed what is shown.
+/// Runs a page's commands in order, in one new folder. Returns whether each printed what is shown.
 fn follow(page: &Page) -> Vec<Result<(), String>> {
     let scratch = Scratch::new();
-    std::os::unix::fs::symlink(Path::new(ROOT).join("examples"), scratch.join("examples")).unwrap();
+    // A walk-through must say all that its reader has to type.
+    if !page.name.starts_with("docs/walkthrough") {
+        scratch.gputap(&["examples"]).succeeds();
+    }
     let path = format!("{}:{}", Path::new(GPUTAP).parent().unwrap().display(), std::env::var("PATH").unwrap());
     let mut results = Vec::new();
     for block in page.blocks().filter(|block| block.kind == "console") {
