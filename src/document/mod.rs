@@ -1,7 +1,9 @@
 //! An answer in words, before it is laid out. The terminal shows it as text, and the report's page as elements.
 
+mod line;
 mod table;
 
+pub use line::Line;
 pub use table::{Align, Layout, Table};
 
 use gputap_format::text::printable;
@@ -19,9 +21,9 @@ pub struct Document(Vec<Block>);
 #[derive(Clone, Serialize)]
 #[serde(rename_all = "snake_case")]
 enum Block {
-    Line(String),
+    Line(Line),
     Section {
-        head: String,
+        head: Line,
         body: Document,
     },
     Table(Table),
@@ -30,23 +32,23 @@ enum Block {
 }
 
 impl Document {
-    pub fn line(&mut self, text: impl Into<String>) {
+    pub fn line(&mut self, text: impl Into<Line>) {
         self.0.push(Block::Line(text.into()));
     }
 
-    pub fn lines(&mut self, lines: impl IntoIterator<Item = impl Into<String>>) {
+    pub fn lines(&mut self, lines: impl IntoIterator<Item = impl Into<Line>>) {
         lines.into_iter().for_each(|line| self.line(line));
     }
 
     /// Returns the place for what stands under the heading.
-    pub fn section(&mut self, head: impl Into<String>) -> &mut Self {
+    pub fn section(&mut self, head: impl Into<Line>) -> &mut Self {
         self.0.push(Block::Section { head: head.into(), body: Self::default() });
         let Some(Block::Section { body, .. }) = self.0.last_mut() else { unreachable!() };
         body
     }
 
     /// A heading with the first few of its lines under it, or nothing if there are none.
-    pub fn list(&mut self, head: impl Into<String>, lines: impl IntoIterator<Item = String>) {
+    pub fn list(&mut self, head: impl Into<Line>, lines: impl IntoIterator<Item = impl Into<Line>>) {
         let mut lines = lines.into_iter().peekable();
         if lines.peek().is_some() {
             let body = self.section(head);
@@ -67,8 +69,22 @@ impl Document {
         self.0.extend(lines.into_iter().map(Block::Coloured));
     }
 
+    /// Says that every launch that it names so far is of this process.
+    pub fn attribute_to(&mut self, process: u32) {
+        for block in &mut self.0 {
+            match block {
+                Block::Line(line) => line.process = Some(process),
+                Block::Section { head, body } => {
+                    head.process = Some(process);
+                    body.attribute_to(process);
+                }
+                Block::Table(_) | Block::Coloured(_) => {}
+            }
+        }
+    }
+
     /// Takes out the first line or heading. What stood under it comes first then.
-    pub fn take_headline(&mut self) -> String {
+    pub fn take_headline(&mut self) -> Line {
         match self.0.first_mut() {
             Some(Block::Line(text)) => {
                 let headline = std::mem::take(text);
@@ -76,11 +92,11 @@ impl Document {
                 headline
             }
             Some(Block::Section { head, body }) => {
-                let (headline, body) = (head.trim_end_matches(':').to_owned(), std::mem::take(body));
+                let (headline, body) = (std::mem::take(head).without_colon(), std::mem::take(body));
                 self.0.splice(..1, body.0);
                 headline
             }
-            _ => String::new(),
+            _ => Line::default(),
         }
     }
 
@@ -88,9 +104,9 @@ impl Document {
     pub fn rewrite(&mut self, change: &impl Fn(&mut String)) {
         for block in &mut self.0 {
             match block {
-                Block::Line(text) => change(text),
+                Block::Line(line) => line.rewrite(change),
                 Block::Section { head, body } => {
-                    change(head);
+                    head.rewrite(change);
                     body.rewrite(change);
                 }
                 Block::Table(table) => table.rows.iter_mut().flatten().for_each(change),
@@ -102,9 +118,9 @@ impl Document {
     fn write(&self, out: &mut fmt::Formatter, indent: usize) -> fmt::Result {
         let margin = " ".repeat(indent);
         self.0.iter().try_for_each(|block| match block {
-            Block::Line(text) => writeln!(out, "{margin}{}", printable(text)),
+            Block::Line(line) => writeln!(out, "{margin}{}", printable(&line.to_string())),
             Block::Section { head, body } => {
-                writeln!(out, "{margin}{}", printable(head))?;
+                writeln!(out, "{margin}{}", printable(&head.to_string()))?;
                 body.write(out, indent + INDENT)
             }
             Block::Table(table) => table.lines().try_for_each(|line| writeln!(out, "{margin}{line}")),
@@ -132,7 +148,7 @@ mod tests {
         let mut table = Table::new([("name", Align::Left), ("count", Align::Right), ("note", Align::Left)]);
         table.rows = vec![vec!["é".into(), "7".into(), "".into()], vec!["a long remark".into()]];
         body.table(table);
-        document.list("Nothing:", []);
+        document.list("Nothing:", [""; 0]);
         document.list("Many:", (1..=12).map(|number| number.to_string()));
         document
     }
@@ -147,10 +163,10 @@ mod tests {
     #[test]
     fn the_page_gets_the_headline_apart_and_the_text_as_it_is() {
         let mut document = example();
-        assert_eq!(document.take_headline(), "It is in k\x1b[2J");
+        assert_eq!(document.take_headline().to_string(), "It is in k\x1b[2J");
         document.rewrite(&|text| *text = text.replace('7', "*"));
         let blocks = json!(document);
-        assert_eq!(blocks[0], json!({"line": "two\nlines"}));
-        assert_eq!([&blocks[1]["table"]["rows"][0][1], &blocks[2]["section"]["body"][6]["line"]], ["*", "*"]);
+        assert_eq!(blocks[0], json!({"line": {"text": "two\nlines"}}));
+        assert_eq!([&blocks[1]["table"]["rows"][0][1], &blocks[2]["section"]["body"][6]["line"]["text"]], ["*", "*"]);
     }
 }

@@ -9,6 +9,8 @@ use unicode_width::UnicodeWidthStr;
 pub enum Align {
     Left,
     Right,
+    /// At the left. Its cells start with a bar of `#`, which the page draws.
+    Bar,
 }
 
 #[derive(Clone, Serialize)]
@@ -18,6 +20,9 @@ pub struct Table {
     aligns: Vec<Align>,
     /// One may have fewer cells than there are columns.
     pub rows: Vec<Vec<String>>,
+    /// The column `launch` has launches of this process.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub process: Option<u32>,
 }
 
 /// The widths of a table's columns, for rows that are too many to keep.
@@ -31,7 +36,7 @@ pub struct Layout {
 impl Table {
     pub fn new<'a>(columns: impl IntoIterator<Item = (&'a str, Align)>) -> Self {
         let (heads, aligns) = columns.into_iter().map(|(head, align)| (head.into(), align)).unzip();
-        Self { heads, aligns, rows: Vec::new() }
+        Self { heads, aligns, rows: Vec::new(), process: None }
     }
 
     /// Names and their values, with no headings.
@@ -81,7 +86,7 @@ impl Layout {
                 cell = shortened(&cell, self.widest).into();
             }
             let padding = " ".repeat(width.saturating_sub(cell.width()));
-            line.extend(if align == Align::Left { [&cell, &*padding, "  "] } else { [&*padding, &cell, "  "] });
+            line.extend(if align == Align::Right { [&*padding, &cell, "  "] } else { [&cell, &*padding, "  "] });
         }
         line.truncate(line.trim_end().len());
         line

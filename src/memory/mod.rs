@@ -6,4 +6,4 @@ mod words;
 
 pub use rows::rows;
 pub use view::{At, Held};
-pub use words::{closing_lines, tell};
+pub use words::{closing_lines, request, tell};

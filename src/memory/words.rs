@@ -77,7 +77,7 @@ fn at_source(site: &Site) -> String {
 }
 
 /// `PyTorch asked for 8 GiB at train.py:41`.
-fn request(Failure { site, wanted_bytes, .. }: &Failure) -> String {
+pub fn request(Failure { site, wanted_bytes, .. }: &Failure) -> String {
     format!("{} asked for {}{}", site.owner, wanted_bytes.map_or("more".into(), size), at_source(site))
 }
 

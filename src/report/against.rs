@@ -1,7 +1,7 @@
 //! What the page shows of a comparison with another run.
 
 use super::catalog::{Catalog, Counterpart, DumpId};
-use super::{LONGEST_NAME, LeftOut, short};
+use super::{LONGEST_NAME, LeftOut, four_digits, short};
 use crate::analysis::diff::{ComparedLaunch, Diff, Verdict};
 use crate::run::Process;
 use serde::Serialize;
@@ -16,6 +16,12 @@ pub fn first_difference(diff: &Diff) -> Option<DumpId> {
     let first = &pair.parting.as_ref()?.first;
     let (process, arg, arg_offset) = (pair.sides[0].number, first.place.arg, first.place.arg_offset);
     Some(DumpId { process, launch: first.launch, arg, arg_offset, when: first.when })
+}
+
+/// The process and launch of A at which the error jumps.
+pub fn jump(diff: &Diff) -> Option<(u32, u64)> {
+    let pair = diff.pairs.first()?;
+    Some((pair.sides[0].number, pair.jump.as_ref()?.seen_at.launch))
 }
 
 pub fn counterparts<'a>(diff: &'a Diff) -> HashMap<DumpId, Counterpart<'a>> {
@@ -63,6 +69,8 @@ pub struct Point {
     max_abs: f64,
     not_finite: u64,
     dump: Option<usize>,
+    /// The largest among the floats that it may have written.
+    distance: Option<f64>,
 }
 
 /// How the difference grows, in the pair of processes that parts first.
@@ -79,7 +87,7 @@ pub fn growth(diff: &Diff, catalog: &Catalog, left_out: &mut LeftOut) -> Vec<Poi
 }
 
 fn point(process: &Process, compared: &ComparedLaunch, catalog: &Catalog) -> Point {
-    let &ComparedLaunch { launch, buffers, differing, arg, arg_offset, when, errors, .. } = compared;
+    let &ComparedLaunch { launch, buffers, differing, arg, arg_offset, when, errors, distance } = compared;
     Point {
         process: process.number,
         launch,
@@ -91,5 +99,6 @@ fn point(process: &Process, compared: &ComparedLaunch, catalog: &Catalog) -> Poi
         max_abs: errors.max_abs,
         not_finite: errors.not_finite,
         dump: catalog.position(DumpId { process: process.number, launch, arg, arg_offset, when }),
+        distance: distance.map(four_digits),
     }
 }

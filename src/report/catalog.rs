@@ -146,6 +146,11 @@ impl<'a> Catalog<'a> {
         }
     }
 
+    /// About what the list will take, without pictures.
+    pub fn list_bytes(&self) -> u64 {
+        self.listed.len() as u64 * ROOM_FOR_A_DUMP / 3
+    }
+
     pub fn position(&self, id: DumpId) -> Option<usize> {
         self.positions.get(&id).copied()
     }

@@ -7,16 +7,19 @@ use crate::findings::Findings;
 use crate::memory::{self, At, Held};
 use crate::run::{Item, Process, Run};
 use gputap_format::index::FindingKind;
+use gputap_format::memory::Account;
 use serde_json::{Value, json};
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
-const MOST_HOLDERS: usize = 12;
+/// For each owner.
+const MOST_HOLDERS: usize = 6;
 const MOST_SHORTAGES: usize = 8;
 
 #[derive(Default)]
 pub struct Causes {
-    /// By process.
-    last_launches: HashMap<u32, u64>,
+    /// By process: its first launch that has not finished, or else its last.
+    launches: HashMap<u32, u64>,
 }
 
 impl Causes {
@@ -24,17 +27,24 @@ impl Causes {
         if let Item::Call(call) = item
             && let Some(launch) = call.launches.iter().map(|launch| launch.number).max()
         {
-            let last = self.last_launches.entry(process.number).or_default();
+            let last = self.launches.entry(process.number).or_default();
             *last = launch.max(*last);
+        }
+    }
+
+    /// To be called after all journals, and before the ranks' like findings are merged.
+    pub fn see_unfinished(&mut self, findings: &Findings) {
+        let unfinished = findings.found.iter().filter(|found| found.finding.kind == FindingKind::Unfinished);
+        for (process, launch) in unfinished.filter_map(|found| found.process.zip(found.finding.launch)) {
+            self.launches.entry(process).and_modify(|first| *first = launch.min(*first));
         }
     }
 
     /// As `causes.js` reads it. Each list takes at most `room`.
     pub fn finish(self, run: &Run, findings: &Findings, hunt: &Hunt, secrets: &Secrets, room: u64) -> Value {
         let has_hang = findings.found.iter().any(|found| found.finding.kind == FindingKind::Collective);
-        let seat = |process: &Process| {
-            Some(json!([process.info.rank?, process.number, self.last_launches.get(&process.number)?]))
-        };
+        let seat =
+            |process: &Process| Some(json!([process.info.rank?, process.number, self.launches.get(&process.number)?]));
         let ranks = run.processes.iter().filter(|_| has_hang).filter_map(seat).collect();
         let shortages = run.processes.iter().flat_map(shortages).take(MOST_SHORTAGES).collect();
         json!({ "chain": chain(hunt), "ranks": within(ranks, secrets, room).0, "shortages": within(shortages, secrets, room).0 })
@@ -60,15 +70,31 @@ fn chain(hunt: &Hunt) -> Value {
     })
 }
 
-/// For each device on which the process ran out of memory, the largest holders and the rest.
+/// One for each device on which the process ran out of memory.
 fn shortages(process: &Process) -> Vec<Value> {
     let Some(Ok(recorded)) = process.memory() else { return Vec::new() };
-    let shortage = |account| {
-        let mut rows = memory::rows(process, &Held::Accounts(vec![account]), Some(At::Failure));
-        let bytes = |row: &Value| row["bytes"].as_u64().unwrap_or(0);
-        rows.sort_by_key(|row| std::cmp::Reverse(bytes(row)));
-        let rest = rows.split_off(rows.len().min(MOST_HOLDERS)).iter().map(bytes).fold(0, u64::saturating_add);
-        Some(json!({ "process": process.number, "device": rows.first()?["device"], "holders": rows, "rest": rest }))
+    let shortage = |account: Account| {
+        let failure = account.failure.as_ref()?;
+        let mut shortage = json!({
+            "process": process.number, "device": account.device.index, "request": memory::request(failure),
+            "function": failure.function, "result": failure.result, "after_launch": failure.held.moment.launches,
+        });
+        shortage["owners"] = owners(memory::rows(process, &Held::Accounts(vec![account]), Some(At::Failure))).into();
+        Some(shortage)
     };
     recorded.accounts.into_iter().filter_map(shortage).collect()
+}
+
+/// The largest first, each with all its bytes and its largest holders. `rows` are those of `gputap memory --json`.
+fn owners(mut rows: Vec<Value>) -> Vec<Value> {
+    let bytes = |row: &Value| row["bytes"].as_u64().unwrap_or(0);
+    let owner = |row: &Value| (row["owner"].as_str().map(String::from), row["pid"].as_u64());
+    rows.sort_by_cached_key(|row| (owner(row), Reverse(bytes(row))));
+    let total = |rows: &[Value]| {
+        let bytes = rows.iter().map(bytes).fold(0, u64::saturating_add);
+        json!({ "bytes": bytes, "holders": rows[..rows.len().min(MOST_HOLDERS)] })
+    };
+    let mut owners: Vec<_> = rows.chunk_by(|a, b| owner(a) == owner(b)).map(total).collect();
+    owners.sort_by_key(|owner| Reverse(bytes(owner)));
+    owners
 }

@@ -1,8 +1,7 @@
 //! Each launch's labels and arguments. They are apart from the calls, so that a launch has them when its call is left out.
 
-use super::blobs::{Blob, Blobs};
-use super::events::MOST_COMPRESSION;
-use super::{LONGEST_NAME, LeftOut, Secrets, short, within};
+use super::sheets::Sheets;
+use super::{LONGEST_NAME, Secrets, short, within};
 use crate::analysis::value_text;
 use crate::run::{Call, Item, Launch, Process};
 use anyhow::Result;
@@ -11,7 +10,7 @@ use gputap_format::journal::{Fields, Launched, Name, Value as Field};
 use gputap_format::text::size;
 use serde::Serialize;
 use serde_json::{Value, json};
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
 const LAUNCHES_IN_A_SHEET: usize = 8192;
 /// Launches that all differ close a sheet sooner.
@@ -37,50 +36,9 @@ struct Form {
     args: Vec<Argument>,
 }
 
-#[derive(Serialize)]
-struct Sheet {
-    process: u32,
-    first: u64,
-    last: u64,
-    #[serde(skip)]
-    count: usize,
-    #[serde(skip)]
-    blob: Blob,
-    #[serde(skip)]
-    cost: u64,
-}
-
-#[derive(Default)]
-pub struct Launches(Vec<Sheet>);
-
-impl Launches {
-    /// Keeps the sheets with a launch in `focus`, then those nearest to the run's ends. Returns what each one covers.
-    pub fn finish(self, focus: &HashSet<(u32, u64)>, room: u64, blobs: &mut Blobs, left_out: &mut LeftOut) -> Value {
-        let count = self.0.len();
-        let mut sheets: Vec<_> = self.0.into_iter().enumerate().collect();
-        sheets.sort_by_cached_key(|(at, sheet)| {
-            let holds =
-                |&(process, launch): &_| sheet.process == process && (sheet.first..=sheet.last).contains(&launch);
-            (!focus.iter().any(holds), (count - 1 - at).min(*at))
-        });
-        let (mut kept, mut cost, mut lost) = (Vec::new(), 0, 0);
-        for (_, sheet) in sheets {
-            if cost + sheet.cost > room {
-                lost += sheet.count;
-                continue;
-            }
-            cost += sheet.cost;
-            kept.push(json!(sheet));
-            blobs.add(format!("launches{}", kept.len() - 1), sheet.blob);
-        }
-        left_out.count("arguments", lost, "launch", "without labels and arguments; a larger --size brings them in");
-        kept.into()
-    }
-}
-
 /// Describes the launches of one process as its journal is read.
 pub struct Describer<'a> {
-    launches: &'a mut Launches,
+    launches: &'a mut Sheets,
     process: &'a Process,
     secrets: &'a Secrets,
     /// What `clSetKernelArg` last gave each kernel, for the launches that the index lacks.
@@ -92,7 +50,7 @@ pub struct Describer<'a> {
 }
 
 impl<'a> Describer<'a> {
-    pub fn new(launches: &'a mut Launches, process: &'a Process, secrets: &'a Secrets) -> Self {
+    pub fn new(launches: &'a mut Sheets, process: &'a Process, secrets: &'a Secrets) -> Self {
         let (set_args, forms, described, rows) = Default::default();
         Self { launches, process, secrets, set_args, forms, described, rows }
     }
@@ -164,15 +122,9 @@ impl<'a> Describer<'a> {
     /// To be called once more at the journal's end.
     pub fn close_sheet(&mut self) -> Result<()> {
         self.rows.sort_unstable();
-        let (Some(&(first, ..)), Some(&(last, ..))) = (self.rows.first(), self.rows.last()) else { return Ok(()) };
         let (numbers, steps, forms): (Vec<_>, Vec<_>, Vec<_>) = self.rows.drain(..).collect();
-        let gaps: Vec<_> = numbers.iter().scan(0, |before, &it| Some(it - std::mem::replace(before, it))).collect();
-        let json = serde_json::to_vec(&(gaps, steps, forms, std::mem::take(&mut self.described)))?;
         self.forms.clear();
-        let blob = Blob::of_bytes(&json)?;
-        let cost = blob.bytes().max(json.len() as u64 / MOST_COMPRESSION);
-        self.launches.0.push(Sheet { process: self.process.number, first, last, count: numbers.len(), blob, cost });
-        Ok(())
+        self.launches.add(self.process.number, &numbers, (steps, forms, std::mem::take(&mut self.described)))
     }
 }
 

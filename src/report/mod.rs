@@ -6,6 +6,7 @@ mod catalog;
 mod causes;
 mod contents;
 mod events;
+mod figures;
 mod launches;
 mod model;
 mod overview;
@@ -13,16 +14,17 @@ mod page;
 mod sample;
 mod script;
 mod secrets;
+mod sheets;
 
 pub use secrets::Secrets;
 
 use crate::analysis::diff::Diff;
 use crate::analysis::nan::Hunt;
-use crate::analysis::{Scope, Typing};
+use crate::analysis::{Scope, Typing, values};
 use crate::data::picture::{COLOR_MAP, INF_COLOR, NAN_COLOR};
 use crate::document::Document;
 use crate::findings::{self, Findings, Scan};
-use crate::run::Run;
+use crate::run::{Has, Process, Run};
 use crate::timing::{Loops, Row, Table, Tally};
 use crate::verdict::Verdict;
 use anyhow::Result;
@@ -30,14 +32,16 @@ use blobs::{Blob, Blobs};
 use catalog::{Catalog, DumpId};
 use causes::Causes;
 use events::{Events, Lister};
+use figures::Figures;
 use gputap_format::index::{Concern, FindingKind, Gap, When};
 use gputap_format::text::{counted, printable};
-use launches::{Describer, Launches};
+use launches::Describer;
 use model::Model;
 use overview::{Overview, within};
 use serde::Serialize;
 use serde_json::{Value, json};
-use std::collections::BTreeMap;
+use sheets::Sheets;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io::Write;
 
 /// The most bytes of a name in a list.
@@ -89,15 +93,19 @@ impl Report<'_> {
         let (rows, sheets) = events.finish(&mut blobs, &mut left_out)?;
 
         let diff = self.against.as_ref().map(|(_, diff)| &diff.result);
-        model.read_values(self.run, self.typing)?;
+        let figures = self.read_values(&mut model, diff)?;
         diff.inspect(|diff| model.compare(diff));
         let has_model = model.finish(self.secrets, &mut blobs, &mut left_out)?;
         let (first_nan, first_difference) = (self.first_nan(&findings), diff.and_then(against::first_difference));
         let blamed = findings.found.iter().filter_map(|found| found.process.zip(found.finding.launch));
         let focus = [first_nan, first_difference].into_iter().flatten().map(|id| (id.process, id.launch)).chain(blamed);
-        let focus = focus.collect();
-        let launches = launches.finish(&focus, self.most_bytes / 8, &mut blobs, &mut left_out);
-        let catalog = Catalog::choose(self.run, self.scope, focus, self.most_bytes, &mut left_out);
+        let focus: HashSet<_> = focus.chain(diff.and_then(against::jump)).collect();
+        let (launches, lost) = launches.finish("launches", &focus, self.most_bytes / 8, &mut blobs);
+        left_out.count("arguments", lost, "launch", "without labels and arguments; a larger --size brings them in");
+        let catalog = Catalog::choose(self.run, self.scope, focus.clone(), self.most_bytes, &mut left_out);
+        let spare = self.most_bytes.saturating_sub(blobs.bytes() + catalog.list_bytes());
+        let (figures, lost) = figures.finish("figures", &focus, spare / 2, &mut blobs);
+        left_out.count("figures", lost, "launch", "without the figures of --values; gputap values has them");
         let position = |id: Option<DumpId>| catalog.position(id?);
 
         let list_room = self.most_bytes / 50;
@@ -124,7 +132,8 @@ impl Report<'_> {
             "verdict": Verdict::of(is_found, &missed), "missed": self.gap_lines(&missed),
             "runs": runs, "nan": nan, "against": against, "dumps": catalog.dumps, "rows": rows, "sheets": sheets,
             "timed": times.iter().any(|row| row.kind.is_on_device() && row.timed > 0),
-            "stats": longest_times(&times, &mut left_out), "races": races, "launches": launches, "has_model": has_model,
+            "stats": longest_times(&times, &mut left_out), "races": races, "launches": launches, "figures": figures,
+            "has_model": has_model,
             "causes": causes.finish(self.run, &findings, &self.nan.result, self.secrets, list_room),
             "colors": { "map": &COLOR_MAP[..], "nan": NAN_COLOR, "inf": INF_COLOR },
         });
@@ -140,6 +149,26 @@ impl Report<'_> {
         summary["left_out"] = json!(left_out);
         page::write(out, &summary, &blobs)?;
         Ok((page::bytes(&summary, &blobs), left_out))
+    }
+
+    /// Gives the model the figures of its tensors, and returns those that `--values` has recorded.
+    fn read_values(&self, model: &mut Model, diff: Option<&Diff>) -> Result<Sheets> {
+        let mut figures = Figures::new(diff);
+        let has_values =
+            |it: &Process| it.launches.any_has(Has::Figures) || (model.covers(it) && it.launches.any_has(Has::Dump));
+        if self.run.processes.iter().any(has_values) {
+            let processes: HashMap<_, _> = self.run.processes.iter().map(|it| (it.number, it)).collect();
+            let (scope, typing) = (Scope::default(), self.typing.clone());
+            values::read(self.run, &values::Options { scope, arg: None, tensor: None, typing }, |row| {
+                let process = processes[&row.process];
+                model.add_tensor(process, &row);
+                if process.launches.has(row.launch, Has::Figures) {
+                    figures.add(&row, |name| self.secrets.mask(name))?;
+                }
+                Ok(())
+            })?;
+        }
+        figures.into_sheets()
     }
 
     /// What keeps the page from saying that all is well.
@@ -197,7 +226,7 @@ struct Journals {
     findings: Findings,
     times: Vec<Row>,
     events: Events,
-    launches: Launches,
+    launches: Sheets,
     races: Vec<Value>,
     model: Model,
     causes: Causes,
@@ -206,7 +235,7 @@ struct Journals {
 fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<Journals> {
     let (mut findings, mut table, mut events) = (Findings::default(), Table::default(), Events::new(room));
     let (loops, whole_run, mut races) = (Loops::default(), Scope::default(), Vec::new());
-    let mut launches = Launches::default();
+    let mut launches = Sheets::default();
     let (mut model, mut causes) = (Model::new(run, room), Causes::default());
     for process in &run.processes {
         let mut describer = Describer::new(&mut launches, process, secrets);
@@ -227,6 +256,7 @@ fn read_journals(run: &Run, secrets: &Secrets, room: u64) -> Result<Journals> {
         tally.finish();
         races.extend(lister.finish());
     }
+    causes.see_unfinished(&findings);
     findings.add_ending(run);
     Ok(Journals { findings, times: table.into_rows(), events, launches, races, model, causes })
 }
@@ -236,6 +266,11 @@ fn longest_times(rows: &[Row], left_out: &mut LeftOut) -> Vec<Value> {
     let kept: Vec<_> = kept.map(|row| json!(Row { name: short(&row.name, LONGEST_NAME), ..row.clone() })).collect();
     left_out.count("times", rows.len() - kept.len(), "row", "with the least time; gputap stats has them");
     kept
+}
+
+/// As many as the page shows.
+fn four_digits(value: f64) -> f64 {
+    format!("{value:.3e}").parse().unwrap_or(value)
 }
 
 /// Cuts a text to about `most` bytes, and says whether it had to.

@@ -1,11 +1,10 @@
 //! The model's tree against the steps: phases, modules, operators and tensors, with what each did in each step.
 
 use super::blobs::{Blob, Blobs};
-use super::{LONGEST_NAME, LeftOut, Secrets, short};
+use super::{LONGEST_NAME, LeftOut, Secrets, four_digits, short};
 use crate::analysis::diff::Diff;
-use crate::analysis::values::{self, Row};
-use crate::analysis::{Scope, Typing};
-use crate::run::{Has, Item, LaunchLabels, Process, Run};
+use crate::analysis::values::Row;
+use crate::run::{Item, LaunchLabels, Process, Run};
 use anyhow::Result;
 use gputap_format::index::Phase;
 use gputap_format::journal::{Note, Work};
@@ -13,6 +12,7 @@ use serde_json::{Value, json};
 use std::collections::{HashMap, HashSet};
 
 const MOST_NODES: usize = 20_000;
+const MOST_TURNS: u32 = 8;
 /// More would slow the page down, whatever its size.
 const MOST_CELLS: u64 = 400_000;
 /// What a cell takes in the page, at most.
@@ -37,6 +37,8 @@ struct Node {
     parent: Option<usize>,
     name: String,
     process: u32,
+    /// Neither an operator nor a tensor: a process, a phase or a module.
+    is_module: bool,
     /// By column. The page adds up those of a node's descendants.
     cells: Vec<Cell>,
 }
@@ -52,6 +54,9 @@ pub struct Model {
     /// Figures whose node did not fit.
     unplaced: usize,
     jump: Value,
+    /// The latest backward node with its step, and how often it has written each of its tensors' places since it began.
+    running: Option<(usize, Option<u64>)>,
+    turns: HashMap<String, u32>,
 }
 
 impl Cell {
@@ -80,6 +85,8 @@ impl Model {
             most_cells: (room / CELL_BYTES).min(MOST_CELLS),
             unplaced: 0,
             jump: Value::Null,
+            running: None,
+            turns: HashMap::new(),
         }
     }
 
@@ -92,21 +99,8 @@ impl Model {
         }
     }
 
-    pub fn read_values(&mut self, run: &Run, typing: &Typing) -> Result<()> {
-        let has_values = |it: &Process| it.launches.any_has(Has::Figures) || it.launches.any_has(Has::Dump);
-        if !run.processes.iter().any(|process| self.models.contains(&process.number) && has_values(process)) {
-            return Ok(());
-        }
-        let processes: HashMap<_, _> = run.processes.iter().map(|process| (process.number, process)).collect();
-        let options = values::Options { scope: Scope::default(), arg: None, tensor: None, typing: typing.clone() };
-        let take = |row: Row| {
-            // A guess must not colour the whole model.
-            if row.element.number.is_float() && !row.guessed && row.exact && self.models.contains(&row.process) {
-                self.add_tensor(processes[&row.process], &row);
-            }
-            Ok(())
-        };
-        values::read(run, &options, take).map(drop)
+    pub fn covers(&self, process: &Process) -> bool {
+        self.models.contains(&process.number)
     }
 
     /// Takes the errors of the pair of processes that parts first.
@@ -127,7 +121,11 @@ impl Model {
         }
     }
 
-    fn add_tensor(&mut self, process: &Process, row: &Row) {
+    pub fn add_tensor(&mut self, process: &Process, row: &Row) {
+        // A guess must not colour the whole model.
+        if !row.element.number.is_float() || row.guessed || !row.exact || !self.covers(process) {
+            return;
+        }
         let figures = row.figures;
         let cell = Cell {
             launch: row.launch,
@@ -138,15 +136,36 @@ impl Model {
             inf: figures.inf,
             ..Cell::default()
         };
-        // Without its shape, which may change from step to step.
-        let name = row.place.tensor.clone().unwrap_or_else(|| format!("argument {}", row.place.arg_text()));
-        let operator = self.operator(process, &row.labels, row.kernel);
-        let node = operator.and_then(|operator| self.node(Some(operator), format!("{name}, {}", row.element), process));
+        let node = self.operator(process, &row.labels, row.kernel).and_then(|operator| {
+            let name = self.tensor_name(operator, row);
+            self.node(Some(operator), name, process, false)
+        });
         self.add(node, row.labels.step, cell);
     }
 
+    /// It has no shape, since that may change from step to step.
+    fn tensor_name(&mut self, operator: usize, row: &Row) -> String {
+        let Row { place, element, labels, .. } = row;
+        if let Some(tensor) = &place.tensor {
+            return format!("{tensor}, {element}");
+        }
+        let name = format!("argument {}, {element}", place.arg_text());
+        // A backward node runs several operators, whose results have nothing in common but their place.
+        let Some(inner) = &labels.place().inner_operator else { return name };
+        if self.running.replace((operator, labels.step)) != Some((operator, labels.step)) {
+            self.turns.clear();
+        }
+        let turn = self.turns.entry(format!("{inner} {name}")).or_default();
+        *turn += 1;
+        match *turn {
+            1 => format!("{inner}: {name}"),
+            2..MOST_TURNS => format!("{inner} ({turn}): {name}"),
+            _ => format!("{inner} ({MOST_TURNS} and later): {name}"),
+        }
+    }
+
     fn add_to_operator(&mut self, process: &Process, kernel: u32, cell: Cell) -> Option<usize> {
-        let labels = process.labels_of(self.models.contains(&process.number).then(|| process.tag_of(cell.launch))??);
+        let labels = process.labels_of(self.covers(process).then(|| process.tag_of(cell.launch))??);
         let node = self.operator(process, &labels, process.kernel_name(kernel));
         self.add(node, labels.step, cell);
         node
@@ -160,18 +179,19 @@ impl Model {
         let modules = place.module.iter().flat_map(|path| path.split(['.', '/'])).filter(|part| !part.is_empty());
         let line = labels.short_source().map(|line| format!(" at {line}")).unwrap_or_default();
         let operator = short(place.operator.as_deref().unwrap_or(kernel), LONGEST_NAME) + &line;
-        let mut path = top.into_iter().chain([phase]).chain(modules.map(String::from)).chain([operator]);
-        path.try_fold(None, |parent, name| self.node(parent, name, process).map(Some))?
+        let mut path = top.into_iter().chain([phase]).chain(modules.map(String::from));
+        let module = path.try_fold(None, |parent, name| self.node(parent, name, process, true).map(Some))?;
+        self.node(module, operator, process, false)
     }
 
-    fn node(&mut self, parent: Option<usize>, name: String, process: &Process) -> Option<usize> {
+    fn node(&mut self, parent: Option<usize>, name: String, process: &Process, is_module: bool) -> Option<usize> {
         let key = (parent, name);
         if let Some(&known) = self.by_name.get(&key) {
             return Some(known);
         }
         // Even with one column, each node has a cell.
         let number = Some(self.nodes.len()).filter(|&number| number < MOST_NODES.min(self.most_cells as usize / 8))?;
-        self.nodes.push(Node { parent, name: key.1.clone(), process: process.number, cells: Vec::new() });
+        self.nodes.push(Node { parent, name: key.1.clone(), process: process.number, is_module, cells: Vec::new() });
         self.by_name.insert(key, number);
         Some(number)
     }
@@ -211,7 +231,7 @@ impl Model {
             "figure",
             "of the model's later parts; --process or gputap values has them",
         );
-        let node = |Node { parent, name, process, cells }: &Node| {
+        let node = |Node { parent, name, process, is_module, cells }: &Node| {
             let mut name = name.clone();
             secrets.mask(&mut name);
             // Differences and short numbers compress well.
@@ -219,9 +239,9 @@ impl Model {
             let rise = |last: &mut u64, now: u64| Some(now.wrapping_sub(std::mem::replace(last, now)) as i64);
             let rises = |of| counts(of).into_iter().scan(0, rise).collect::<Vec<_>>();
             let floats =
-                |of: fn(&Cell) -> Option<f64>| cells.iter().map(|cell| of(cell).map(rounded)).collect::<Vec<_>>();
+                |of: fn(&Cell) -> Option<f64>| cells.iter().map(|cell| of(cell).map(four_digits)).collect::<Vec<_>>();
             (
-                (*parent, short(&name, 2 * LONGEST_NAME), *process),
+                (*parent, short(&name, 2 * LONGEST_NAME), *process, *is_module),
                 [rises(|cell| cell.column), rises(|cell| cell.launch)],
                 [counts(|it| it.finite as u64), counts(|it| it.nan), counts(|it| it.inf), counts(|it| it.time_ns)],
                 [floats(|cell| Some(cell.rms)), floats(|cell| Some(cell.peak)), floats(|cell| cell.error)],
@@ -235,11 +255,6 @@ impl Model {
 
 fn is_model(process: &Process) -> bool {
     process.counts_steps || process.places.values().any(|place| place.module.is_some() || place.operator.is_some())
-}
-
-/// To the four digits that the page shows.
-fn rounded(value: f64) -> f64 {
-    format!("{value:.3e}").parse().unwrap_or(value)
 }
 
 #[cfg(test)]

@@ -6,9 +6,11 @@ use crate::findings::{Findings, Found, Totals, signal_text};
 use crate::run::Run;
 use crate::timing::Clock;
 use gputap_format::index::{Device, FindingKind, When};
+use gputap_format::python::folded_stack;
 use gputap_format::text::shell_word;
 use serde::Serialize;
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
 
 /// A build log has its first errors well within this.
 const LONGEST_TEXT: usize = 20_000;
@@ -27,6 +29,8 @@ pub struct Overview {
     devices: Vec<Value>,
     process_count: usize,
     processes: Vec<Value>,
+    /// By process.
+    ranks: BTreeMap<u32, u32>,
 }
 
 impl Overview {
@@ -81,6 +85,7 @@ impl Overview {
             devices: list("device", "info", devices.iter().map(|device| json!(device)).collect()),
             process_count: run.processes.len(),
             processes: list("process", "log", processes.collect()),
+            ranks: run.processes.iter().filter_map(|it| Some((it.number, it.info.rank?))).collect(),
             name,
         }
     }
@@ -110,10 +115,16 @@ fn ending(run: &Run) -> String {
 
 fn finding(run: &Run, found: &Found, catalog: Option<&Catalog>) -> Value {
     let (mut value, finding) = (json!(found), &found.finding);
+    if !finding.python.is_empty() {
+        value["python"] = folded_stack(&finding.python).into();
+    }
     let Some(process) = run.processes.iter().find(|process| Some(process.number) == found.process) else {
         return value;
     };
-    value["at_ns"] = Clock::new(run, process).at(finding.time_ns).into();
+    // Times on the page's clock, inside the calls of the finding and of its other party.
+    let clock = Clock::new(run, process);
+    value["at_ns"] = clock.at(finding.call_ns.unwrap_or(finding.time_ns)).into();
+    value["other_at_ns"] = finding.other_call_ns.map(|ns| clock.at(ns)).into();
     if let (Some(catalog), Some(launch), Some(arg)) = (catalog, finding.launch, finding.arg) {
         let id = |when| DumpId { process: process.number, launch, arg, arg_offset: finding.arg_offset, when };
         value["dump"] = [When::After, When::Before].into_iter().find_map(|when| catalog.position(id(when))).into();

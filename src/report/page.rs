@@ -38,7 +38,7 @@ const END: &str = "<div id=\"end\" hidden></div>\n";
 static SCRIPT: LazyLock<String> = LazyLock::new(|| {
     let parts = [
         scripts!("dom.js", "words.js", "data.js", "address.js", "scroll.js"),
-        scripts!("rows.js", "launches.js", "search.js", "list.js", "plots.js", "links.js"),
+        scripts!("rows.js", "sheets.js", "launches.js", "figures.js", "search.js", "list.js", "plots.js", "links.js"),
         scripts!("paint.js", "plane.js", "pane.js", "choices.js", "picture.js"),
         scripts!("verdict.js", "devices.js", "timeline.js", "calls.js", "launch.js", "dumps.js", "difference.js"),
         scripts!("model-tree.js", "heat.js", "model.js", "causes.js", "main.js"),

@@ -45,7 +45,7 @@ fn the_timeline_spans_ranks_and_works_by_keyboard_and_mouse() {
     browser.point(".timeline", [500.0, 50.0]);
     browser.sees(".readout", "step1 launch 1 · at 4.1 µs · 5.9 µs");
     browser.press("Enter");
-    browser.sees(".launch-view", "process 2, launch 1 (step1)");
+    browser.sees(".launch-view", "process 2 (rank 1), launch 1 (step1)");
     browser.sees(".launch-view", "Queue process 2 (rank 1) · queue1");
 }
 

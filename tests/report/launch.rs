@@ -3,7 +3,7 @@
 use crate::support::model::Model;
 use crate::support::written::{Written, queue, write_signal};
 use crate::support::{Finish, Scratch, compile, opencl_program, stand_in_driver};
-use crate::{browse, dumped, pond, ramp};
+use crate::{browse, dumped, fits_a_phone, is_in_sight, pond, ramp};
 
 #[test]
 fn a_finding_leads_to_its_launch_with_arguments_dumps_and_bar() {
@@ -86,6 +86,18 @@ fn a_launch_of_a_model_has_its_labels_and_tensors_on_each_rank() {
 }
 
 #[test]
+fn a_launch_has_the_figures_that_values_recorded() {
+    let scratch = Scratch::new();
+    scratch.run(&["-o", "r", "--values"], opencl_program("examples/heat.c")).succeeds();
+    let mut browser = browse(&scratch, &[], "launch/1/1");
+    // One hot cell of 256 leaves 3, -5 and 3, whose mean square is 43 / 256.
+    browser.sees(".values tbody", "argument 1 \"next\" f32 256 -5 3 0.003906 0.4098 253 0 0");
+    browser.click(".neighbours a");
+    browser.sees(".values tbody", "f32 256 -30 43");
+    fits_a_phone(&mut browser);
+}
+
+#[test]
 fn a_skipped_dump_says_why_in_its_launch_and_in_the_list() {
     let scratch = dumped(2, &[ramp(4)], |buffer| (buffer.parts, buffer.skipped) = (vec![], Some("too large".into())));
     let mut browser = browse(&scratch, &[], "launch/1/1");
@@ -104,6 +116,7 @@ fn a_failed_call_has_its_reason_and_line_and_so_has_its_repeat() {
         browser.wait(&format!("document.querySelector('.chosen').innerText.includes('It repeats') === {is_repeat}"));
         browser.sees(".chosen .finding", "twice.c:7");
         browser.sees(".chosen .finding pre", "size");
+        assert!(is_in_sight(&mut browser, ".chosen .finding dd"));
     }
 }
 
@@ -119,7 +132,7 @@ fn an_unfinished_call_is_found_and_its_finding_leads_to_it_and_not_to_another_th
     write_signal(&scratch.join("r"), libc::SIGKILL);
     let mut browser = browse(&scratch, &[], "");
     browser.click(".finding [href^='#calls']");
-    browser.sees(".chosen", "clFinish Result never returned");
+    browser.sees(".chosen", "Result never returned");
     browser.sees(".chosen .finding", "never returned on thread 2");
     browser.enter("[type=search]", "unfinished");
     assert_eq!(browser.text("[role=status]"), "1 row");

@@ -1,5 +1,6 @@
 //! Runs that do not fit.
 
+use crate::support::model::Model;
 use crate::support::written::{Written, queue};
 use crate::support::{Finish, Scratch};
 use crate::{NAN_PIXELS, browse};
@@ -89,4 +90,22 @@ fn the_launch_of_the_verdict_keeps_its_arguments_when_those_around_it_go() {
     browser.sees(".arguments", "mem1, 4 B");
     browser.press("1");
     browser.sees("main", "launches without labels and arguments");
+}
+
+#[test]
+fn the_figures_of_values_keep_to_the_size_and_stay_at_the_ends_of_the_run() {
+    let (scratch, mut noise) = (Scratch::new(), noise());
+    let mut model = Model::new(&scratch.join("r"), None, false);
+    let ones = model.upload(None, &[2], vec![1.0; 2]);
+    for _ in 0..12_000 {
+        let name = (0..20).map(|_| format!("{:x}", noise())).collect();
+        let mut weight = model.upload(Some(name), &[2], vec![2.0, 3.0]);
+        model.update("add_", &mut weight, &ones, |a, b| a + b);
+    }
+    model.written.exit();
+    let mut browser = browse(&scratch, &["--size", "2MB"], "launch/1/12000");
+    assert!(scratch.join("page.html").metadata().unwrap().len() <= 2_000_000);
+    browser.sees(".values tbody", "f32 2 3 4 3.5 3.536");
+    browser.press("1");
+    browser.sees("main", "launches without the figures of --values");
 }

@@ -1,7 +1,9 @@
 //! `gputap report`, read in a real browser.
 
 mod against;
+mod answers;
 mod calls;
+mod causes;
 mod dumps;
 mod launch;
 mod limits;
@@ -26,6 +28,25 @@ fn browse(scratch: &Scratch, flags: &[&str], target: &str) -> Browser {
     let mut browser = Browser::start();
     browser.open(&scratch.join("page.html"), target);
     browser
+}
+
+/// Makes the window 390 pixels wide. Neither the page nor a table may then need scrolling sideways.
+#[track_caller]
+fn fits_a_phone(browser: &mut Browser) {
+    browser.resize(390, 800);
+    browser.wait("innerWidth === 390");
+    let too_wide = "[...document.querySelectorAll('body, main, .scroll, .card')]
+        .filter((it) => it.scrollWidth > it.clientWidth).map((it) => it.innerText.slice(0, 80))";
+    assert_eq!(browser.eval(too_wide), serde_json::json!([]));
+}
+
+/// Whether all of the first such element can be seen without scrolling.
+fn is_in_sight(browser: &mut Browser, selector: &str) -> bool {
+    let script = format!(
+        "new Promise((done) => new IntersectionObserver(([it]) => done(it.intersectionRatio > 0.95))
+            .observe(document.querySelector('{selector}')))"
+    );
+    browser.eval(&script) == true
 }
 
 /// Three rounds of `evaporate`, `wave_speed` and `ripple` dry out the point (40, 17), whose root is then a NaN.

@@ -1,8 +1,8 @@
 //! The page in a window as wide as a phone.
 
-use crate::browse;
 use crate::support::written::{Written, queue};
 use crate::support::{Scratch, browser::Browser};
+use crate::{browse, fits_a_phone};
 
 #[track_caller]
 fn is_whole(browser: &mut Browser, selector: &str, text: &str) {
@@ -36,10 +36,6 @@ fn values_results_and_names_can_be_read() {
     for view in ["verdict", "devices", "timeline", "calls", "dumps", "difference", "launch/1/1"] {
         browser.eval(&format!("location.hash = '{view}'"));
         browser.wait(&format!("'{view}'.startsWith(main.dataset.view)"));
-        assert_eq!(
-            browser.eval("main.scrollWidth <= main.clientWidth && document.body.scrollWidth <= 390"),
-            true,
-            "{view}"
-        );
+        fits_a_phone(&mut browser);
     }
 }

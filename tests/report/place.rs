@@ -58,7 +58,7 @@ fn a_failed_call_stays_among_its_neighbours_through_filters_tabs_and_a_reload() 
 fn a_search_takes_a_launch_as_the_screen_writes_it() {
     let scratch = long_run();
     let mut browser = browse(&scratch, &[], "calls");
-    for (query, launch) in [("launch 8", 8), ("#15,000", 15_000), ("launch 15,000", 15_000)] {
+    for (query, launch) in [("launch 8", 8), ("#15,000", 15_000), ("launch 15,000", 15_000), ("launch 9 (blur),", 9)] {
         browser.enter("[type=search]", query);
         assert_eq!(browser.text("[role=status]"), "1 row", "{query}");
         browser.sees(".list", &format!("#{launch} blur"));

@@ -1,9 +1,13 @@
 //! What the page opens on, and what holds for all its views.
 
+use crate::support::browser::Browser;
+use crate::support::model::Model;
 use crate::support::written::{Written, queue, write_signal};
 use crate::support::{Finish, Scratch, opencl_program};
 use crate::{NAN_PIXELS, browse, pond};
-use gputap_format::index::{Concern, Device, Event, Gap, Process};
+use gputap_format::index::{Concern, Device, Event, Finding, FindingKind, Gap, Process};
+
+const EVIL: &str = "</script><!--<script><img/src=x>\u{2028}&lt;'";
 
 #[test]
 fn it_opens_on_the_first_nan_in_light_and_dark() {
@@ -40,7 +44,18 @@ fn a_finding_has_its_reasons_and_call_site_and_leads_to_its_call() {
     browser.sees(".finding dd", "broken.c:8");
     browser.tab_to(".finding a");
     browser.press("Enter");
-    browser.sees(".chosen", "clBuildProgram Result CL_BUILD_PROGRAM_FAILURE");
+    browser.sees(".chosen", "Result CL_BUILD_PROGRAM_FAILURE");
+}
+
+#[test]
+fn a_python_stack_has_the_frames_of_installed_packages_folded() {
+    let scratch = Scratch::new();
+    let mut process = Written::new(&scratch.join("r"));
+    let mut python = vec![String::from("/lib/site-packages/torch/nn/module.py:9 in call"); 40];
+    python.push("/src/train.py:34 in main".into());
+    process.event(Event::Finding(Finding { kind: FindingKind::Bounds, python, ..Finding::default() }.into()));
+    process.exit();
+    browse(&scratch, &[], "").sees(".finding dl", "Python ... 40 frames in torch /src/train.py:34 in main");
 }
 
 #[test]
@@ -80,7 +95,6 @@ fn an_expected_finding_is_counted_and_is_no_problem() {
 
 #[test]
 fn names_and_paths_stay_text_in_every_view() {
-    const EVIL: &str = "</script><!--<script><img/src=x>\u{2028}&lt;'";
     let scratch = Scratch::new();
     let info = Process { host: EVIL.into(), directory: EVIL.into(), command: vec![EVIL.into()], ..Process::default() };
     let mut process = Written::with(&scratch.join("r"), info);
@@ -95,6 +109,25 @@ fn names_and_paths_stay_text_in_every_view() {
     for (key, view) in ["verdict", "devices", "timeline", "calls", "dumps", "difference"].into_iter().enumerate() {
         browser.press(&(key + 1).to_string());
         browser.sees(&format!("[data-view={view}]"), &EVIL.replace('\u{2028}', " "));
+        assert_eq!(browser.eval("document.querySelectorAll('img, script:not([type])').length"), 1);
+    }
+}
+
+#[test]
+fn modules_operators_and_tensors_stay_text() {
+    let scratch = Scratch::new();
+    for (run, dumps) in [("r", false), ("dumped", true)] {
+        let mut model = Model::new(&scratch.join(run), None, dumps);
+        model.module = EVIL.into();
+        let [mut weight, other] = [Some(EVIL.into()), None].map(|name| model.upload(name, &[2], vec![1.0, 2.0]));
+        model.update(EVIL, &mut weight, &other, |_, _| f32::NAN);
+        model.written.exit();
+    }
+    let places = [("r", "model", ".tree"), ("r", "launch/1/1", ".values"), ("dumped", "", ".chain")];
+    for (run, target, selector) in places {
+        let mut browser = Browser::of_report(&scratch, run);
+        browser.open(&scratch.join("page.html"), target);
+        browser.sees(selector, &EVIL.replace('\u{2028}', " "));
         assert_eq!(browser.eval("document.querySelectorAll('img, script:not([type])').length"), 1);
     }
 }

@@ -24,6 +24,8 @@ pub struct Model {
     /// Those of the next launches.
     pub module: String,
     pub phase: Phase,
+    /// What a backward node runs.
+    pub inner_operator: Option<String>,
     pub is_tuning: bool,
     pub is_bf16: bool,
     /// Otherwise the tensors are measured.
@@ -51,6 +53,7 @@ impl Model {
             written,
             module,
             phase: Phase::Forward,
+            inner_operator: None,
             is_tuning: false,
             is_bf16: false,
             dumps,
@@ -87,6 +90,7 @@ impl Model {
     fn record(&mut self, operator: &str, operands: &[(&Tensor, Role)]) -> LastWrite {
         let (phase, module, is_tuning) = (Some(self.phase), Some(self.module.clone()), self.is_tuning);
         let place = Place { phase, module, operator: Some(format!("aten::{operator}")), is_tuning, ..Place::default() };
+        let place = Place { inner_operator: self.inner_operator.clone(), ..place };
         let id = self.places.len() as u32 + 1;
         self.written.tag.place = *self.places.entry(place.clone()).or_insert(id);
         if self.written.tag.place == id {

@@ -4,7 +4,7 @@ use super::text::change;
 use super::{Change, Difference};
 use crate::analysis::Place;
 use crate::data::Accuracy;
-use crate::document::{Align, Document, Table};
+use crate::document::{Align, Document, Line, Table};
 use crate::run::{LaunchLabels, Process};
 use gputap_format::element::ElementType;
 use serde::Serialize;
@@ -101,13 +101,18 @@ impl Detour {
         Self { a, b }
     }
 
-    fn lines(&self) -> impl Iterator<Item = String> {
-        [("A", &self.a), ("B", &self.b)].into_iter().filter(|side| !side.1.is_empty()).map(|(side, spots)| {
+    fn lines(&self, process: u32) -> impl Iterator<Item = Line> {
+        [("A", &self.a), ("B", &self.b)].into_iter().filter(|side| !side.1.is_empty()).map(move |(side, spots)| {
             let (earlier, last) = spots.split_at(spots.len().saturating_sub(LISTED_LAUNCHES));
             let names = earlier.first().map(|_| "...".into()).into_iter().chain(last.iter().map(Spot::short_name));
-            format!("on the way, only {side} has {}", Vec::from_iter(names).join(", "))
+            line_of(side, process, format!("on the way, only {side} has {}", Vec::from_iter(names).join(", ")))
         })
     }
+}
+
+/// A line about launches of one side. `process` is A's.
+fn line_of(side: &str, process: u32, text: String) -> Line {
+    if side == "A" { Line::about(process, text) } else { text.into() }
 }
 
 /// Two digits, which is all that an estimate has.
@@ -135,16 +140,17 @@ impl Jump {
         self.kind <= Kind::Cast
     }
 
-    pub fn tell(&self, document: &mut Document, which: &str) {
+    pub fn tell(&self, document: &mut Document, process: u32, which: &str) {
         let title = self.spot.title() + if self.or_later { ", or in a later launch without a partner" } else { "" };
-        let body = document.section(match self.kind {
+        let head = match self.kind {
             Kind::Unexplained | Kind::Cast => format!("The error jumps in {title}{which}:"),
             Kind::Types => format!("The error never jumps, but the runs compute in other types in {title}{which}:"),
             Kind::Decision => {
                 format!("The error never jumps, but rounding may have tipped a decision in {title}{which}:")
             }
             Kind::Rise => format!("The error rises most in {title}{which}. Rounding may explain that:"),
-        });
+        };
+        let body = document.section(line_of(self.spot.side, process, head));
         let elsewhere = (self.spot.side, self.spot.launch) != ("A", self.seen_at.launch);
         let owner = match (self.is_input, elsewhere) {
             (true, true) => {
@@ -158,10 +164,11 @@ impl Jump {
         };
         let against = match self.noise {
             Some(noise) => format!("; the noise there is {}", share(noise)),
-            None if self.is_input && self.detour.lines().next().is_none() => String::new(),
+            None if self.is_input && self.detour.lines(process).next().is_none() => String::new(),
             None => format!("; what went into it differed by {}", share(self.inherited)),
         };
-        body.line(format!("{}{owner} differs by {}{against}", self.place, distance_text(self.relative, self.accuracy)));
+        let distance = distance_text(self.relative, self.accuracy);
+        body.line(Line::about(process, format!("{}{owner} differs by {distance}{against}", self.place)));
         body.lines(self.has_odd_values.then_some("one side has NaNs or infinities that the other lacks"));
         if let [Some(a), Some(b)] = self.types.map(|it| it.filter(|_| self.types[0] != self.types[1])) {
             body.line(format!("it is {a} in A and {b} in B"));
@@ -171,10 +178,9 @@ impl Jump {
                 format!("only {} rounds to {number} there, which is enough to explain it", self.spot.side)
             }),
         );
-        body.lines(
-            self.written_by.iter().filter(|_| !elsewhere).map(|writer| format!("it was last written by {writer}")),
-        );
-        body.lines(self.detour.lines());
+        let writer = self.written_by.iter().filter(|_| !elsewhere);
+        body.lines(writer.map(|writer| Line::about(process, format!("it was last written by {writer}"))));
+        body.lines(self.detour.lines(process));
         body.lines(self.changes.iter().map(change));
         body.lines(self.unverified.iter().map(|input| format!("its input {input} could not be compared")));
     }
@@ -207,7 +213,7 @@ pub fn tell_course<'a>(
     }
     let (stride, last) = (rows.len().div_ceil(MOST_ROWS), rows.len() - 1);
     let is_shown = |at: usize| at.is_multiple_of(stride) || at == last || rows[at].2 || rows[at + 1].2;
-    let mut table = Table::new([("", Align::Left), ("", Align::Right), ("", Align::Left)]);
+    let mut table = Table::new([("", Align::Left), ("", Align::Right), ("", Align::Bar)]);
     for &(module, relative, is_jump) in (0..rows.len()).filter(|&at| is_shown(at)).map(|at| &rows[at]) {
         // Three marks for each power of ten from 1e-8.
         let bar = "#".repeat((3.0 * (relative.log10() + 8.0)).clamp(0.0, 27.0) as usize);

@@ -6,7 +6,7 @@ use super::{Change, CodeComparison, Detail, Diff, Difference, Growth, Pair, Part
 use crate::analysis::{Role, stale_line};
 use crate::data::picture::Painter;
 use crate::data::{Accuracy, Comparison, Tolerance, rounded, terminal};
-use crate::document::{Align, Document, Table};
+use crate::document::{Align, Document, Line, Table};
 use crate::run::{Has, Process, Run};
 use crate::verdict::Verdict;
 use anyhow::Result;
@@ -74,7 +74,7 @@ impl Diff<'_> {
         }
         if let Some((pair, read_back)) = self.pairs.first().and_then(|pair| Some((pair, pair.read_back.as_ref()?))) {
             let head = format!("All launches are equal, but a read-back brought other bytes{}:", which(runs, pair));
-            document.list(head, read_back.lines());
+            document.list(head, read_back.lines(pair.sides[0].number));
         }
         if let Some(ending) = &self.ending {
             let which = ending.pair.map(|at| which(runs, &self.pairs[at])).unwrap_or_default();
@@ -82,7 +82,9 @@ impl Diff<'_> {
         }
         if let [pair, others @ ..] = &self.pairs[..] {
             let others = others.iter().filter_map(|pair| Some((pair, &pair.parting.as_ref()?.first)));
-            let others = others.map(|(pair, first)| format!("{}: {}, {}", sides(pair), title(first), first.place));
+            let others = others.map(|(pair, first)| {
+                title(&format!("{}: ", sides(pair)), pair, first).then(&format!(", {}", first.place))
+            });
             document.list("Other processes part too:", others);
             if !pair.is_unrelated {
                 circumstances(&mut document, pair);
@@ -99,13 +101,13 @@ impl Diff<'_> {
 
 impl Telling {
     fn parting(self, document: &mut Document, pair: &Pair, parting: &Parting, which: &str) -> Result<()> {
-        let (first, jump) = (&parting.first, pair.jump.as_ref());
+        let (first, jump, process) = (&parting.first, pair.jump.as_ref(), pair.sides[0].number);
         // What the user is after comes first.
         let is_first = |jump: &Jump| {
             jump.kind == Kind::Unexplained && jump.spot.launch == first.launch && jump.seen_at.launch == first.launch
         };
-        jump.filter(|jump| jump.is_proven() && !is_first(jump)).inspect(|jump| jump.tell(document, which));
-        let body = document.section(format!("The first difference is in {}{which}:", title(first)));
+        jump.filter(|jump| jump.is_proven() && !is_first(jump)).inspect(|jump| jump.tell(document, process, which));
+        let body = document.section(title("The first difference is in ", pair, first).then(&format!("{which}:")));
         let role = match (first.role, parting.growth.count) {
             (Role::Read, 0) => ", an input; no output is known to differ",
             (Role::Read, _) => ", an input",
@@ -156,7 +158,7 @@ impl Telling {
         body.lines(first.labels.details(&first.kernel));
         let (cause, doubts) = parting.cause_text();
         document.section(cause).lines(doubts);
-        inputs(document, parting);
+        inputs(document, process, parting);
         match &parting.changes[..] {
             [] if !parting.is_one_kernel => {}
             [] => document.line("Its work sizes and scalar arguments are equal."),
@@ -165,7 +167,7 @@ impl Telling {
         code(document, &parting.code);
         document.list("Its structs differ, perhaps only in padding:", parting.struct_changes.iter().map(change));
         match jump {
-            Some(jump) if !jump.is_proven() => jump.tell(document, ""),
+            Some(jump) if !jump.is_proven() => jump.tell(document, process, ""),
             None if pair.largest > 0.0 && !pair.has_unknown_errors => document.line(format!(
                 "The error never jumps: rounding explains each step of it, up to {}.",
                 share(pair.largest)
@@ -179,7 +181,7 @@ impl Telling {
         if !tell_course(document, [first].into_iter().chain(&parting.growth.kept), focus, jump)
             || first.comparison.is_some()
         {
-            growth(document, &parting.growth);
+            growth(document, process, &parting.growth);
         }
         Ok(())
     }
@@ -216,14 +218,14 @@ fn which(runs: [&Run; 2], pair: &Pair) -> String {
     if is_many { format!(", with {}", sides(pair)) } else { String::new() }
 }
 
-fn inputs(document: &mut Document, parting: &Parting) {
+fn inputs(document: &mut Document, process: u32, parting: &Parting) {
     let lines = parting.inputs.iter().filter_map(|input| {
         let [ours, theirs] = [(0, &input.written_by), (1, &input.written_by_b)]
             .map(|(side, plain)| input.writers[side].as_ref().or(plain.as_ref()));
         let writer = ours.map(|writer| format!("; last written by {writer}")).unwrap_or_default();
         let other = theirs.filter(|_| theirs != ours);
-        let writer = writer + &other.map(|writer| format!("; in B by {writer}")).unwrap_or_default();
-        match input.state {
+        let other = other.map(|writer| format!("; in B by {writer}")).unwrap_or_default();
+        let text = match input.state {
             State::Differs => {
                 let amount =
                     input.relative.filter(|it| *it > 0.0).map(|it| format!(", by {}", share(it))).unwrap_or_default();
@@ -232,7 +234,8 @@ fn inputs(document: &mut Document, parting: &Parting) {
             State::Unknown => Some(format!("what {} held beforehand is unknown{writer}", input.place)),
             _ if !input.causes.is_empty() => Some(format!("{} differed within the tolerance{writer}", input.place)),
             State::Equal | State::EqualAfterwards => None,
-        }
+        };
+        Some(Line::about(process, text?).then(&other))
     });
     let lines: Vec<_> = lines.collect();
     match parting.inputs_equal {
@@ -254,7 +257,7 @@ fn code(document: &mut Document, code: &CodeComparison) {
 }
 
 /// The next few launches, and then some at even steps up to the last.
-fn growth(document: &mut Document, growth: &Growth) {
+fn growth(document: &mut Document, process: u32, growth: &Growth) {
     const NEXT: u64 = 4;
     let Some(last) = growth.count.checked_sub(1) else { return };
     let position = |row: u64| match row.checked_sub(NEXT) {
@@ -269,6 +272,7 @@ fn growth(document: &mut Document, growth: &Growth) {
     let has_terms = growth.kept.iter().any(|later| !later.labels.terms().is_empty());
     let heads = has_terms.then_some(&"where").into_iter().chain(&heads[..columns]);
     let mut table = Table::new(heads.map(|&head| (head, Align::Left)));
+    table.process = Some(process);
     for later in (0..growth.count.min(LISTED)).map(|row| growth.near(position(row))) {
         let figures = later.comparison.map_or(["?"; 4].map(String::from), |errors| {
             let infinite = if errors.not_finite > 0 { " and NaN or Inf" } else { "" };
@@ -295,19 +299,20 @@ fn growth(document: &mut Document, growth: &Growth) {
 }
 
 fn circumstances(document: &mut Document, pair: &Pair) {
+    let of_a = |text: String| Line::about(pair.sides[0].number, text);
     if let Some(input) = &pair.harmless_input {
-        let (launch, place) = (title(input), &input.place);
-        document.line(format!("Earlier, {launch} had an input that differed, {place}, and equal outputs."));
+        let rest = format!(" had an input that differed, {}, and equal outputs.", input.place);
+        document.line(title("Earlier, ", pair, input).then(&rest));
     }
     if let Some((launch, kernel, changes)) = &pair.harmless_changes {
         let launch = pair.sides[0].labels_at(*launch).name(*launch, kernel);
         let head = format!("With no difference in its buffers, {launch} was launched differently:");
-        document.list(head, changes.iter().map(change));
+        document.list(of_a(head), changes.iter().map(change));
     }
     if let Some((launch, kernel, changes)) = &pair.harmless_code {
         let launch = pair.sides[0].labels_at(*launch).name(*launch, kernel);
-        document
-            .list(format!("With no difference in its buffers, {launch} had other code:"), changes.iter().map(change));
+        let head = format!("With no difference in its buffers, {launch} had other code:");
+        document.list(of_a(head), changes.iter().map(change));
     }
     for (side, process, launches) in [0, 1].map(|at| (["A", "B"][at], pair.sides[at], &pair.unpaired[at])) {
         if launches.is_empty() {
@@ -321,7 +326,8 @@ fn circumstances(document: &mut Document, pair: &Pair) {
             String::new()
         };
         let separator = if some.iter().any(|name| name.contains(',')) { "; " } else { ", " };
-        document.line(format!("Only {side} has {}{more}.", some.join(separator)));
+        let line = format!("Only {side} has {}{more}.", some.join(separator));
+        document.line(if side == "A" { of_a(line) } else { line.into() });
     }
     document.lines(stale_line(pair.stale));
     if pair.cropped > 0 {
@@ -335,13 +341,14 @@ fn circumstances(document: &mut Document, pair: &Pair) {
     }
 }
 
-/// The launch's title, with its number in B if that is another.
-fn title(difference: &Difference) -> String {
+/// The launch's title behind `start`, with its number in B if that is another.
+fn title(start: &str, pair: &Pair, difference: &Difference) -> Line {
     let title = difference.labels.title(difference.launch, &difference.kernel);
+    let title = Line::about(pair.sides[0].number, format!("{start}{title}"));
     if difference.launch == difference.launch_b {
         title
     } else {
-        format!("{title}, which is launch {} in B", difference.launch_b)
+        title.then(&format!(", which is launch {} in B", difference.launch_b))
     }
 }
 

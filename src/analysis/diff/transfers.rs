@@ -2,6 +2,7 @@
 
 use super::State;
 use crate::analysis::history::Use;
+use crate::document::Line;
 use crate::run::Process;
 use gputap_format::hash::Hash;
 use gputap_format::index::{Buffer, Direction, LastWrite, Transfer};
@@ -101,13 +102,14 @@ impl ReadBack {
         None
     }
 
-    pub fn lines(&self) -> Vec<String> {
+    /// `process` is A's.
+    pub fn lines(&self, process: u32) -> [Line; 3] {
         let [a, b] = [&self.a, &self.b];
         let why = match (&a.memory, a.offset, a.bytes) == (&b.memory, b.offset, b.bytes) {
             true => "it did not wait for its launch, or an upload, a copy or a launch wrote there in only one run",
             false => "it was made from another place",
         };
-        vec![format!("in A, {}", a.text()), format!("in B, {}", b.text()), why.into()]
+        [Line::about(process, format!("in A, {}", a.text())), format!("in B, {}", b.text()).into(), why.into()]
     }
 }
 

@@ -3,6 +3,7 @@
 use super::Options;
 use crate::analysis::recording::{End, Recording};
 use crate::analysis::sequence;
+use crate::document::Line;
 use crate::run::Process;
 use anyhow::Result;
 use gputap_format::chains::{Bad, Birth, Chain, Fate, Held, Link, Operand, Origin};
@@ -73,16 +74,17 @@ impl<'a> Checked<'a> {
     }
 
     /// The messages of findings that name no element of an argument.
-    pub fn unplaced(&self) -> impl Iterator<Item = String> {
+    pub fn unplaced(&self) -> impl Iterator<Item = Line> {
         let unplaced = self.unchained.iter().filter(|finding| !finding.expected && chain_of(finding).is_none());
-        unplaced.map(|finding| finding.message.clone())
+        unplaced.map(|finding| Line::about(self.process.number, &finding.message))
     }
 
     /// The messages of the findings that are expected, or outside the command's scope.
-    pub fn left_out(&self) -> impl Iterator<Item = String> {
+    pub fn left_out(&self) -> impl Iterator<Item = Line> {
         let is_outside = |it: &Finding| it.launch.is_some() && !self.options.scope.includes_finding(self.process, it);
         let left_out = findings(self.process, self.options).filter(move |it| it.expected || is_outside(it));
-        left_out.filter(|finding| finding.fate != Some(Fate::Handled)).map(|finding| finding.message.clone())
+        let left_out = left_out.filter(|finding| finding.fate != Some(Fate::Handled));
+        left_out.map(|finding| Line::about(self.process.number, &finding.message))
     }
 
     pub fn handled(&self) -> u64 {

@@ -16,6 +16,7 @@ pub use hit::Hit;
 
 use super::{Scope, Tally, Typing};
 use crate::data::{Integrity, Progress};
+use crate::document::Line;
 use crate::run::{LaunchLabels, Run};
 use crate::verdict::Verdict;
 use anyhow::Result;
@@ -53,8 +54,8 @@ pub struct Hunt {
     dumped: u64,
     checked: u64,
     /// What that check found without naming an element, and what it found outside the scope.
-    unplaced: Vec<String>,
-    left_out: Vec<String>,
+    unplaced: Vec<Line>,
+    left_out: Vec<Line>,
     /// How many of its findings a loss scaler handled.
     handled: u64,
     with_inf: bool,

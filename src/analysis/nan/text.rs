@@ -2,7 +2,7 @@
 
 use super::{Found, Hit, Hunt, kept, ranks};
 use crate::analysis::dump_command;
-use crate::document::Document;
+use crate::document::{Document, Line};
 use crate::run::{Has, LaunchLabels, Process, Run};
 use gputap_format::chains::{Bad, Birth, Chain, Fate, Link, Origin};
 use gputap_format::index::{Labels, LastWrite, Place};
@@ -121,7 +121,7 @@ impl<'a> Text<'a> {
 
     fn chain(&mut self, main: &Found, hit: &Hit) {
         let (chain, receivers, headline) = (&main.chain, self.receivers(main), self.headline(main));
-        let body = self.document.section(headline);
+        let body = self.document.section(Line::about(main.process, headline));
         let of = |birth: &Birth| Some(hit).filter(|hit| hit.launch == birth.link.launch);
         match &chain.cause {
             Some(cause) => {
@@ -157,6 +157,7 @@ impl<'a> Text<'a> {
             (None, Fate::Unknown) => Some("What became of them is not known".into()),
             _ => None,
         });
+        body.attribute_to(main.process);
     }
 
     fn others(&mut self, main: &Found, others: &[Found]) {
@@ -169,10 +170,11 @@ impl<'a> Text<'a> {
             };
             let Chain { birth, cause, .. } = &found.chain;
             let first = cause.as_ref().unwrap_or(birth);
-            format!("{} from {}{}: they {fate}", plural(birth.link.kind), title(&first.link), self.whose(found))
+            let (values, whose) = (plural(birth.link.kind), self.whose(found));
+            Line::about(found.process, format!("{values} from {}{whose}: they {fate}", title(&first.link)))
         };
         let mut lines: Vec<_> = others.iter().map(line).collect();
-        lines.extend((self.hunt.omitted > 0).then(|| format!("and {} more", self.hunt.omitted)));
+        lines.extend((self.hunt.omitted > 0).then(|| format!("and {} more", self.hunt.omitted).into()));
         let count = others.len() as u64 + self.hunt.omitted;
         self.document.list(format!("{}:", counted(count, "other chain")), lines);
     }

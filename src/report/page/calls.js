@@ -29,7 +29,10 @@ function reasons(events, row) {
   const alike = earlier.filter((it) => it.count > 1 && it.result === events.text("result", row));
   const isRepeat = own.length === 0 && alike.length > 0;
   const which = alike.length > 1 ? "one of these earlier failures" : "an earlier failure, whose reason and line follow";
-  return [isRepeat && note(`It repeats ${which}.`), (isRepeat ? alike : own).map((it) => findingCard(it, false))];
+  return [
+    isRepeat && note(`It repeats ${which}.`),
+    (isRepeat ? alike : own).map((it) => findingCard(it, true, "calls")),
+  ];
 }
 
 /**
@@ -45,6 +48,7 @@ async function rowDetails(events, row) {
     events.launch[row + 1] > 0 && events.kind[row + 1] === KIND.launch && !launch ? events.launch[row + 1] : 0;
   return [
     h("h2.title", launch ? link(launchAddress(process, launch), launchTitle(process, launch, name)) : name),
+    !launch && reasons(events, row),
     facts([
       ["Result", events.text("result", row)],
       ["Arguments", detail && h("code", detail)],
@@ -57,7 +61,6 @@ async function rowDetails(events, row) {
         dumps.length ? dumps.map((it) => link(`dumps/${it.number}`, `${argumentTitle(it)}, ${it.when}`)) : null,
       ],
     ]),
-    !launch && reasons(events, row),
   ];
 }
 

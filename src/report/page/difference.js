@@ -3,12 +3,13 @@
 /** `points` has one for each launch that both runs have buffers of. */
 function growthCards(points) {
   if (points.length === 0) return null;
-  function describe({ process, launch, kernel, differing, buffers, count, elements, max_abs, not_finite }) {
+  function describe({ process, launch, kernel, differing, buffers, count, elements, max_abs, not_finite, distance }) {
     const amount = count ? `, ${integer(count)} of ${counted(elements, "element")}` : "";
     const largest = max_abs ? `, by up to ${figure(max_abs)}` : "";
     const invalid = not_finite ? `; ${integer(not_finite)} not finite on one side` : "";
+    const relative = distance ? `; the relative distance is ${figure(distance, 2)}` : "";
     const state = differing
-      ? `${differing} of ${counted(buffers, "buffer")} differ${amount}${largest}${invalid}`
+      ? `${differing} of ${counted(buffers, "buffer")} differ${amount}${largest}${invalid}${relative}`
       : "the same";
     return `${inProcess(process)}launch ${launch} (${kernel}): ${state}`;
   }
@@ -26,10 +27,14 @@ function growthCards(points) {
       plot(`${title}: arrow keys move, Enter opens`, shown, { current: shown.find(alarm), log, pick }),
     );
   }
-  const [hasErrors, hasValues] = ["max_abs", "count"].map((figure) => points.some((point) => point[figure] > 0));
+  const has = (figure) => points.some((point) => point[figure] > 0);
+  const [hasErrors, hasValues] = [has("max_abs"), has("count")];
+  // Under --values there are no elements to count.
+  if (!hasValues && has("distance"))
+    return curve("Relative distance", true, (point) => (point.distance == null ? null : Math.log10(point.distance)));
   return [
     hasErrors &&
-      curve("Largest absolute difference", true, (point) => (point.max_abs > 0 ? Math.log10(point.max_abs) : null)),
+      curve("Largest absolute difference", true, (point) => (point.max_abs > 0 || !point.differing ? Math.log10(point.max_abs) : null)),
     hasValues
       ? curve("Elements that differ, in percent", false, (point) =>
           point.elements ? (100 * point.count) / point.elements : null,
@@ -56,7 +61,7 @@ async function differenceView() {
         ["Launches", integer(totals.launches)],
       ]),
     ),
-    findings.map((finding) => findingCard(finding, false)),
+    findings.map((finding) => findingCard(finding, findings === run.findings)),
   ];
   return h(
     "div.page",

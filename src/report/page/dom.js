@@ -36,17 +36,14 @@ function table(rows, columns) {
   const line = (tag, text) =>
     h(
       "tr",
-      used.map((column) => h(tag, { class: column[2] }, text(column))),
+      used.map((column) => h(tag, { class: column[2], "data-heading": column[0] || null }, text(column))),
     );
   const body = rows.map((row) => line("td", ([, cell]) => cell(row)));
   return h(
     "div.scroll",
     h(
-      "table",
-      h(
-        "thead",
-        line("th", ([heading]) => heading),
-      ),
+      used.length > 3 ? "table.many" : "table",
+      used.some(([heading]) => heading) && h("thead", line("th", ([heading]) => heading)),
       h("tbody", body),
     ),
   );

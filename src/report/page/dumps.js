@@ -1,6 +1,7 @@
 // The dumps: a list, and for each its picture, statistics, histogram and history.
 
-const inProcess = (process) => (run.process_count > 1 && process ? `process ${process}, ` : "");
+const processTitle = (process, rank = run.ranks[process]) => `process ${process}${rank == null ? "" : ` (rank ${rank})`}`;
+const inProcess = (process, rank) => (run.process_count > 1 && process ? `${processTitle(process, rank)}, ` : "");
 const argumentTitle = (entry) => `argument ${entry.arg}${entry.name ? ` "${entry.name}"` : ""}`;
 const dumpTitle = (entry) =>
   `${inProcess(entry.process)}launch ${entry.launch} (${entry.kernel}), ${argumentTitle(entry)}`;

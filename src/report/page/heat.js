@@ -5,25 +5,29 @@ import { cellsOf, pathOf } from "./model-tree.js";
 /**
  * @typedef {import("./model-tree.js").ModelNode} ModelNode
  * @typedef {import("./model-tree.js").Measure} Measure
- * @typedef {{ columns: number[], measure: Measure, range: [number, number], marksNans: boolean, node: ModelNode,
- *   column: number }} Look What all rows share. `range` is in powers of ten; `node` and `column` are the chosen ones.
+ * @typedef {Map<string, [number, number]>} Ranges For each phase, in powers of ten.
+ * @typedef {{ columns: number[], measure: Measure, ranges: Ranges, marksNans: boolean, node: ModelNode,
+ *   column: number }} Look What all rows share. `node` and `column` are the chosen ones.
  */
 
 /**
- * The powers of ten between which a measure's positive values lie in these rows.
+ * Where a measure's positive values lie in these rows. Activations, gradients and an optimizer's state are many powers
+ * of ten apart, so that one scale would leave each of them a single colour.
  * @param {ModelNode[]} nodes
  * @param {Measure} measure
- * @returns {[number, number]}
  */
-export function rangeOf(nodes, measure) {
-  let [low, high] = [Infinity, 0];
+export function rangesOf(nodes, measure) {
+  /** @type {Ranges} */
+  const ranges = new Map();
   for (const node of nodes) {
+    let [low, high] = ranges.get(node.phase) ?? [Infinity, -Infinity];
     for (const cell of cellsOf(node).values()) {
       const value = measure.of(cell);
-      if (value) [low, high] = [Math.min(low, value), Math.max(high, value)];
+      if (value) [low, high] = [Math.min(low, Math.log10(value)), Math.max(high, Math.log10(value))];
     }
+    if (low <= high) ranges.set(node.phase, [low, high]);
   }
-  return high ? [Math.log10(low), Math.log10(high)] : [0, 0];
+  return ranges;
 }
 
 /** @param {number} share From 0 to 1. */
@@ -54,8 +58,8 @@ export function heatStrip(node, look, choose) {
  * @param {Look} look
  */
 function draw(context, width, height, node, look) {
-  const [cells, { columns, measure }, [low, high]] = [cellsOf(node), look, look.range];
-  const pitch = width / columns.length;
+  const [cells, { columns, measure }, [low, high]] = [cellsOf(node), look, look.ranges.get(node.phase) ?? [0, 0]];
+  const [pitch, zero] = [width / columns.length, color("line")];
   const edge = (/** @type {number} */ at) => Math.round(at * pitch);
   // The steps that share a pixel show their worst.
   for (let at = 0, count = Math.ceil(1 / pitch); at < columns.length; at += count) {
@@ -63,7 +67,7 @@ function draw(context, width, height, node, look) {
     const value = Math.max(...group.map((cell) => measure.of(cell) ?? -1));
     const [left, wide] = [edge(at), edge(at + count) - edge(at) - (pitch > 8 ? 1 : 0)];
     if (value >= 0) {
-      context.fillStyle = heatColor(value && (high > low ? (Math.log10(value) - low) / (high - low) : 1) * 0.95 + 0.05);
+      context.fillStyle = value ? heatColor(high > low ? (Math.log10(value) - low) / (high - low) : 1) : zero;
       context.fillRect(left, 0, wide, height);
     }
     const alarm = group.some((cell) => cell.nan) ? "#f0f" : group.some((cell) => cell.inf) && "#f00";

@@ -1,8 +1,11 @@
 // All that is known of one launch.
 
 import { launchAddress, viewState } from "./address.js";
+import { chainCard } from "./causes.js";
+import { figuresCard } from "./figures.js";
 import { describeLaunch } from "./launches.js";
 import { callOf, eventDuration, launchRow } from "./rows.js";
+import { linked, namesLaunch } from "./words.js";
 
 /** @import { Argument, Described } from "./launches.js" */
 
@@ -86,21 +89,32 @@ function dumpsCard(dumps) {
  * @param {DumpEntry[]} dumps
  */
 function findingCards(process, launch, dumps) {
-  const own = run.findings.filter((it) => it.process === process && it.launch === launch);
-  // A race's finding names only the later of its two parties.
-  const races = summary.races.filter(
-    (race) => race.process === process && race.parties.some((it) => it.launch === launch),
-  );
-  const untold = races.filter((race) => !own.some((it) => it.message === race.message));
-  const isAbout = (/** @type {Answer | null} */ answer) => dumps.some((entry) => entry.number === answer?.dump);
-  const { nan, against } = summary;
+  // A fault's reasons list the launches that may have caused it.
+  const suspects = (/** @type {Finding} */ it) => (it.kind === "fault" && it.reasons) || [];
+  const isParty = (/** @type {Finding} */ it) =>
+    it.launch === launch ||
+    it.other_launch === launch ||
+    suspects(it).some((text) => namesLaunch({ text, process }, process, launch));
+  const own = run.findings.filter((it) => it.process === process && isParty(it));
+  /** @type {(answer: Answer | null, style: string, tag: string) => HTMLElement[]} */
+  const told = (answer, style, tag) => {
+    if (!answer) return [];
+    const { headline, blocks } = answer.words;
+    const heads = [headline, ...blocks.flatMap((block) => block.section?.head ?? [])];
+    const naming = heads.filter((head) => namesLaunch(head, process, launch));
+    if (naming.length === 0 && dumps.some((entry) => entry.number === answer.dump)) naming.push(headline);
+    return naming.map((head) => verdictCard(style, tag, linked(withoutColon(head))));
+  };
   return [
-    own.map((it) => findingCard(it, false)),
-    untold.map((race) => verdictCard("bad", race.name, race.message)),
-    nan && isAbout(nan) && !own.some((it) => it.kind === "nan") && verdictCard("nan", "NaN", nan.words.headline),
-    against && isAbout(against) && verdictCard("other", "differs", against.words.headline),
+    own.map((it) => findingCard(it, true, "launch")),
+    !own.some((it) => it.kind === "nan") && told(summary.nan, "nan", "NaN"),
+    told(summary.against, "other", "differs"),
   ];
 }
+
+/** @param {Line} line */
+const withoutColon = ({ text, process, tail }) =>
+  tail ? { text, process, tail: tail.replace(/:$/, "") } : { text: text.replace(/:$/, ""), process };
 
 /**
  * The launch on its queue, below the thread that made it.
@@ -137,23 +151,28 @@ async function launchCards(process, launch) {
     loadEvents(),
     describeLaunch(process, launch),
     dumpsOfLaunch(process, launch),
+    figuresCard(process, launch),
   ]);
-  const [events, described, dumps] = await Promise.all(loading);
+  const [events, described, dumps, figures] = await Promise.all(loading);
   const row = launchRow(events, process, launch);
   const findings = findingCards(process, launch, dumps);
   const kernel = described?.form.kernel ?? (row < 0 ? dumps[0]?.kernel : events.text("name", row));
-  if (kernel === undefined) return [card(null, note("That launch is not in this page.")), findings];
+  if (kernel === undefined) return [card(null, note("That launch is not in this page.")), findings, figures];
   const about = facts([
     ...(described ? labelFacts(described) : []),
     ["Queue", row < 0 ? described?.form.queue : events.text("track", row)],
     ...(row < 0 ? [["Call", "There was no room for it in this page."]] : timeFacts(events, row)),
   ]);
   const title = h("div.heading", h("h1", launchTitle(process, launch, kernel)), neighbours(process, launch));
+  const { chain } = summary.causes;
+  const isInChain = chain.links.some((it) => it.process === process && it.launch === launch);
   return [
     card(null, title, about),
     findings,
     argumentsCard(described),
+    figures,
     dumpsCard(dumps),
+    isInChain && chainCard(chain, launch),
     row >= 0 && barCard(events, row),
   ];
 }

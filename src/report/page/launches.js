@@ -1,5 +1,7 @@
 // Reads the launches' labels and arguments, which `src/report/launches.rs` packs.
 
+import { loadAround, sheetsOf } from "./sheets.js";
+
 /**
  * @typedef {{ arg: string, name: string | null, type: string | null, value: string, role: string | null }} Argument
  * @typedef {object} Form What the launches of a loop have in common.
@@ -15,31 +17,22 @@
  * @typedef {{ step: number | null, form: Form }} Described
  */
 
-const sheets = summary.launches.map((range, number) => ({ ...range, load: once(() => unpackSheet(number)) }));
+/**
+ * @param {number[]} launches
+ * @param {[(number | null)[], number[], Form[]]} columns
+ * @returns {Map<number, Described>}
+ */
+const byLaunch = (launches, [steps, positions, forms]) =>
+  new Map(launches.map((launch, at) => [launch, { step: steps[at], form: forms[positions[at]] }]));
 
-/** @param {number} number */
-async function unpackSheet(number) {
-  /** @type {[number[], (number | null)[], number[], Form[]]} */
-  const [gaps, steps, positions, forms] = await unpackJson(`launches${number}`);
-  /** @type {Map<number, Described>} */
-  const launches = new Map();
-  for (let at = 0, launch = 0; at < gaps.length; at++) {
-    launch += gaps[at];
-    launches.set(launch, { step: steps[at], form: forms[positions[at]] });
-  }
-  return launches;
-}
+const sheets = sheetsOf("launches", byLaunch);
 
 /**
  * @param {number} process
  * @param {number} launch
  */
 export async function describeLaunch(process, launch) {
-  for (const sheet of sheets) {
-    if (sheet.process !== process || launch < sheet.first || launch > sheet.last) continue;
-    const found = (await sheet.load()).get(launch);
-    if (found) return found;
-  }
+  return (await loadAround(sheets, process, launch)).find((sheet) => sheet.has(launch))?.get(launch);
 }
 
 /** @param {Form} form */

@@ -46,7 +46,7 @@ async function route() {
   if (mine !== latestRoute) return;
   if (!element.isConnected) {
     fill(main, element);
-    (element.querySelector(".list, .timeline") ?? main).focus({ preventScroll: true });
+    (element.querySelector(".list, .timeline, .tree") ?? main).focus({ preventScroll: true });
   }
   try {
     await element.open?.(target);

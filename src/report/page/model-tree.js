@@ -5,11 +5,14 @@
  * @typedef {{ launch: number, finite: number, rms: number, peak: number, nan: number, inf: number, time: number,
  *   error: number | null }} Cell
  * @typedef {{ number: number, parent: ModelNode | null, name: string, process: number, depth: number,
- *   children: ModelNode[], packed: Packed, cells?: Map<number, Cell> }} ModelNode
- * @typedef {[[number | null, string, number], number[][], number[][], [number[], number[], (number | null)[]]]} Packed
+ *   phase: string, isModule: boolean, children: ModelNode[], packed: Packed, cells?: Map<number, Cell> }} ModelNode
+ * @typedef {[[number | null, string, number, boolean], number[][], number[][],
+ *   [number[], number[], (number | null)[]]]} Packed
  * @typedef {{ node: number, step: number | null, launch: number }} Jump
  * @typedef {{ nodes: ModelNode[], roots: ModelNode[], stepsInColumn: number, columns: number[], jump: Jump | null }} Tree
  */
+
+const ALL_PHASES = "all phases";
 
 /** @returns {Promise<Tree>} */
 export async function loadTree() {
@@ -18,7 +21,7 @@ export async function loadTree() {
   const nodes = [];
   const columns = new Set();
   for (const packed of all) {
-    const [[above, name, process], rises] = packed;
+    const [[above, name, process, isModule], rises] = packed;
     for (const list of rises) for (let at = 1; at < list.length; at++) list[at] += list[at - 1];
     for (const column of rises[0]) columns.add(column);
     const parent = above === null ? null : nodes[above];
@@ -27,6 +30,9 @@ export async function loadTree() {
       parent,
       name,
       process,
+      isModule,
+      // With several processes, those are the roots, and the phases are below them.
+      phase: parent && parent.phase !== ALL_PHASES ? parent.phase : name.startsWith("process ") ? ALL_PHASES : name,
       depth: (parent?.depth ?? -1) + 1,
       children: [],
       packed,

@@ -1,8 +1,9 @@
 // The Model view: the tree against the steps as a heat map, and the curves of the chosen node.
 
 import { go, launchAddress, viewState } from "./address.js";
-import { heatColor, heatStrip, rangeOf } from "./heat.js";
+import { heatColor, heatStrip, rangesOf } from "./heat.js";
 import { cellsOf, lineOf, loadTree, MEASURES, pathOf, stepsText } from "./model-tree.js";
+import { keepScroll } from "./scroll.js";
 
 /**
  * @typedef {import("./model-tree.js").ModelNode} ModelNode
@@ -11,8 +12,10 @@ import { cellsOf, lineOf, loadTree, MEASURES, pathOf, stepsText } from "./model-
  * @typedef {import("./model-tree.js").Cell} Cell
  */
 
-/** At first, whole levels of the tree are open while they fit in this many rows. */
-const FIRST_ROWS = 40;
+/** At first, whole levels of modules are open while they fit in this many rows. */
+const FIRST_ROWS = 160;
+/** A tree of no more rows is all open. */
+const FEW_ROWS = 40;
 
 export async function modelView() {
   const tree = await loadTree();
@@ -23,15 +26,20 @@ export async function modelView() {
   const start = firstChoice(tree);
   const firstOpen = openAtFirst(tree, start.node);
   /** @type {import("./heat.js").Look} */
-  const look = { columns: tree.columns, measure: MEASURES[names[0]], range: [0, 0], marksNans: true, ...start };
+  const look = { columns: tree.columns, measure: MEASURES[names[0]], ranges: new Map(), marksNans: true, ...start };
   let open = new Set(firstOpen);
   /** @type {ModelNode[]} */
   let shown = [];
+  /** The measure and the open nodes for which the rows were made. */
+  let rowsKey = "";
 
   const titles = Object.fromEntries(names.map((name) => [name, MEASURES[name].title]));
   const chooser = select("What the colours show", titles, () => change({ show: chooser.value }));
   const [legend, details] = [h("span.legend"), h("div.details")];
   const rows = h("div.tree", { tabindex: 0, role: "tree", "aria-label": "The model" });
+  const restoreScroll = keepScroll(rows, state, "down", () => rows.isConnected);
+  const revealChosen = (/** @type {ScrollLogicalPosition} */ block) =>
+    rows.children[shown.indexOf(look.node)]?.scrollIntoView({ block });
 
   /** @param {Record<string, string | number | number[] | null>} changes */
   function change(changes) {
@@ -53,16 +61,39 @@ export async function modelView() {
     chooser.value = names.includes(asked) ? asked : names.includes("error") ? "error" : names[0];
     open = new Set(firstOpen);
     for (const number of state.numbers("flip")) if (!open.delete(number)) open.add(number);
-    const [column] = state.numbers("column");
+    const [[column], before] = [state.numbers("column"), look.node];
     look.node = tree.nodes[state.numbers("node")[0]] ?? start.node;
     look.column = tree.columns.includes(column) ? column : start.column;
     look.measure = MEASURES[chooser.value];
     look.marksNans = chooser.value !== "nan";
-    shown = visible(tree.roots, open);
-    look.range = rangeOf(shown, look.measure);
-    fill(rows, shown.map(row));
-    fill(legend, legendOf(look.measure, look.range));
+    const key = `${chooser.value} ${state.get("flip")}`;
+    if (key === rowsKey) [before, look.node].forEach(redrawRow);
+    else makeRows();
+    rowsKey = key;
+    fill(legend, legendOf(look));
+    const focused = details.contains(document.activeElement) && document.activeElement?.ariaLabel;
     fill(details, errorCard(tree, look.node, look.column), nodeCard(tree, look.node, look.column, names, choose));
+    [...details.querySelectorAll("canvas")].find((it) => it.ariaLabel === focused)?.focus();
+  }
+
+  function makeRows() {
+    shown = visible(tree.roots, open);
+    look.ranges = rangesOf(shown, look.measure);
+    const { scrollTop } = rows;
+    fill(rows, shown.map(row));
+    rows.scrollTop = scrollTop;
+  }
+
+  function redrawRow(/** @type {ModelNode} */ node) {
+    const element = rows.children[shown.indexOf(node)];
+    element?.setAttribute("aria-selected", String(node === look.node));
+    /** @type {Surface | undefined} */ (element?.lastElementChild)?.redraw();
+  }
+
+  function arrive() {
+    read();
+    restoreScroll();
+    if (state.get("down") === null && state.get("node") === null) revealChosen("center");
   }
 
   function row(/** @type {ModelNode} */ node) {
@@ -86,7 +117,7 @@ export async function modelView() {
   const beside = (list, item, by) => list[clamp(list.indexOf(item) + by, 0, list.length - 1)];
   const moveRow = (/** @type {number} */ by) => () => {
     choose(beside(shown, look.node, by));
-    rows.querySelector("[aria-selected=true]")?.scrollIntoView({ block: "nearest" });
+    revealChosen("nearest");
   };
   const moveColumn = (/** @type {number} */ by) => () => choose(look.node, beside(tree.columns, look.column, by));
   onKeys(rows, {
@@ -107,18 +138,22 @@ export async function modelView() {
     h("div.node.axis", h("span"), h("div", ends)),
     rows,
     note("Click a name or press Space to open it. Arrows move, and Enter opens the launch."),
+    summary.figures.length === 0 && note("Only launches with dumps have values here. gputap run --values records all."),
   );
-  return Object.assign(h("div.model", map, details), { open: read });
+  return Object.assign(h("div.model", map, details), { open: arrive });
 }
 
+/** @param {ModelNode} node */
+const hasModules = (node) => node.children.some((child) => child.isModule);
+
 /**
- * The jump, or else the first NaN, or else the whole in its last step.
+ * The jump, or else the first NaN, or else the last step of the first phase that has modules.
  * @param {Tree} tree
  */
 function firstChoice(tree) {
   if (tree.jump)
     return { node: tree.nodes[tree.jump.node], column: Math.floor((tree.jump.step ?? 0) / tree.stepsInColumn) };
-  let first = { node: tree.roots[0], column: tree.columns.at(-1) ?? 0 };
+  let first = { node: tree.roots.find(hasModules) ?? tree.roots[0], column: tree.columns.at(-1) ?? 0 };
   let earliest = [Infinity, Infinity];
   for (const node of tree.nodes) {
     const [, [columns, launches], [, nan]] = node.packed;
@@ -134,14 +169,15 @@ function firstChoice(tree) {
  * @param {ModelNode} chosen
  */
 function openAtFirst(tree, chosen) {
-  const open = lineOf(chosen).slice(0, -1);
-  let [level, rows] = [tree.roots, tree.roots.length];
-  while (level.length) {
+  const all = tree.nodes.length <= FEW_ROWS ? tree.nodes : [];
+  const open = [...all, ...lineOf(chosen).slice(0, -1)];
+  let rows = tree.roots.length;
+  for (let level = tree.roots; level.length; ) {
     const below = level.flatMap((node) => node.children);
     rows += below.length;
     if (rows > FIRST_ROWS) break;
     open.push(...level);
-    level = below;
+    level = below.filter(hasModules);
   }
   return open.map((node) => node.number);
 }
@@ -155,14 +191,16 @@ const visible = (nodes, open) =>
   nodes.flatMap((node) => (open.has(node.number) ? [node, ...visible(node.children, open)] : [node]));
 
 /**
- * @param {Measure} measure
- * @param {[number, number]} range
+ * It has the scale of the chosen row's phase.
+ * @param {import("./heat.js").Look} look
  */
-function legendOf(measure, range) {
+function legendOf({ measure, ranges, node: { phase } }) {
+  const range = ranges.get(phase) ?? [];
   const [low, high] = range.map((power) => measure.text(Number((10 ** power).toPrecision(6))));
-  const colors = [0.05, 0.25, 0.5, 0.75, 1].map(heatColor);
+  const colors = [0, 0.25, 0.5, 0.75, 1].map(heatColor);
   const scale = h("span.scale", { style: `background: linear-gradient(to right, ${colors})` });
-  return [low, scale, high, h("span.key", "log scale", h("i.nan"), "NaN", h("i.inf"), "infinity")];
+  const key = h("span.key", h("i.zero"), "0", h("i.nan"), "NaN", h("i.inf"), "infinity");
+  return [range.length > 0 && [h("span", `${phase}: ${low}`), scale, h("span", `${high}, log scale`)], key];
 }
 
 /**
@@ -188,12 +226,13 @@ function nodeCard(tree, node, column, names, choose) {
       column: at,
       place: stepsText(tree, at),
       text: `${stepsText(tree, at)}: ${valueText(measure, it) ?? "no finite value"}`,
-      middle: measure.of(it) ? Math.log10(measure.of(it) ?? 0) : null,
+      middle: measure.of(it) === null ? null : Math.log10(measure.of(it) ?? 0),
       alarm: it.nan ? "nan" : it.inf ? "bad" : null,
     }));
     const current = points.find((point) => point.column === column);
     const pick = (/** @type {{ column: number }} */ point) => choose(node, point.column);
-    return [h("h2", measure.title), plot(`${measure.title} over the steps`, points, { current, log: true, pick })];
+    const options = { current, log: true, pick, tickText: measure.text };
+    return [h("h2", measure.title), plot(`${measure.title} over the steps`, points, options)];
   };
   return card(
     null,
@@ -227,7 +266,7 @@ function errorCard(tree, chosen, column) {
       launch: launches[at],
       node,
       text: `${isJump ? "The jump: " : ""}${figure(error, 2)} after ${pathOf(node)}`,
-      middle: error ? Math.log10(error) : null,
+      middle: Math.log10(error),
       alarm: isJump ? "bad" : null,
     });
   }

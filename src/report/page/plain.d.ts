@@ -46,10 +46,13 @@ type Finding = {
   at_ns: number;
   process: number | null;
   launch?: number;
+  other_launch?: number;
+  reasons?: string[];
   function?: string;
   result?: string;
 };
-type Answer = { dump: number | null; words: { headline: string } };
+type Answer = { dump: number | null; words: { headline: Line; blocks: import("./words.js").Block[] } };
+type Line = import("./words.js").Line;
 type Grid = { columns: number; factor: number; width: number; height: number };
 type Content = {
   width: number;
@@ -66,6 +69,8 @@ type DumpEntry = {
   process: number;
   launch: number;
   kernel: string;
+  arg: string;
+  name: string | null;
   when: string;
   skipped: string | null;
   content?: Content;
@@ -74,7 +79,8 @@ type Samples = { places: Uint32Array | null };
 
 interface Summary {
   launches: { process: number; first: number; last: number }[];
-  races: (Race & { process: number })[];
+  figures: Summary["launches"];
+  causes: import("./causes.js").Causes;
   nan: Answer | null;
   against: Answer | null;
   left_out: Record<string, string>;
@@ -115,7 +121,7 @@ declare function cssColor(rgb: number[]): string;
 declare function plot<Point>(
   label: string,
   points: Point[],
-  options: { current?: Point; log?: boolean; pick(point: Point): void },
+  options: { current?: Point; log?: boolean; pick(point: Point): void; tickText?(value: number): unknown },
 ): HTMLElement[];
 
 // list.js
@@ -149,9 +155,10 @@ declare function timeline(
   tracks: Track[],
   state: import("./address.js").ViewState,
 ): { content: unknown; show(row: number): void };
-declare function findingCard(finding: Finding, hasLinks: boolean): HTMLElement;
-declare function verdictCard(style: string, tag: string, headline: string, ...content: unknown[]): HTMLElement;
+declare function findingCard(finding: Finding, hasLinks: boolean, shownIn?: string): HTMLElement;
+declare function verdictCard(style: string, tag: string, headline: unknown, ...content: unknown[]): HTMLElement;
+declare function processTitle(process: number): string;
 declare function inProcess(process: number): string;
-declare function argumentTitle(entry: DumpEntry): string;
+declare function argumentTitle(entry: { arg: string; name: string | null }): string;
 declare function flags(entry: DumpEntry): string[][];
 declare function badge(flag: string[]): unknown;

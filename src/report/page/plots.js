@@ -29,32 +29,37 @@ function histogram(sides) {
 
 /**
  * A point has a `launch`, a `text`, and may have `low`, `middle` and `high` values and an `alarm`, which names a colour.
- * An alarm with an `amount` is a bar of that height. With `log` the values are powers of ten.
+ * An alarm with an `amount` is a bar of that height. With `log` the values are powers of ten,
+ * and -Infinity, which stands for 0, lies on a line of its own.
  * `pick(point)` follows a click or Enter.
  */
-function plot(label, points, { current, log, pick }) {
+function plot(label, points, { current, log, pick, tickText = (value) => figure(value, 4) }) {
   const most = points.reduce((most, point) => Math.max(most, point.amount ?? 0), 0),
     tallest = most ? 44 : 6;
   const [left, top, bottom] = [62, tallest + 12, 20];
   let cursor = Math.max(0, points.indexOf(current)),
     [low, high] = [Infinity, -Infinity];
-  for (const point of points.filter((point) => point.middle != null)) {
+  for (const point of points.filter((point) => Number.isFinite(point.middle))) {
     [low, high] = [Math.min(low, point.low ?? point.middle), Math.max(high, point.high ?? point.middle)];
   }
   if (log && low <= high) [low, high] = [Math.floor(low), Math.floor(high) + 1];
+  const hasZeros = points.some((point) => point.middle === -Infinity),
+    aboveZeros = hasZeros ? 18 : 0;
   const step = () => (canvas.clientWidth - left) / points.length,
     x = (at) => left + (at + 0.5) * step();
   const readout = h("p.readout", { "aria-live": "polite" }, points[cursor].text);
 
   function draw(context, width, height) {
     const share = (value) => (high > low ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5);
-    const y = (value) => height - bottom - share(value) * (height - top - bottom);
+    const y = (value) =>
+      height - bottom - (value === -Infinity ? 0 : aboveZeros + share(value) * (height - top - bottom - aboveZeros));
     context.textAlign = "right";
-    for (const tick of low <= high ? ticks(low, high, 5).filter((tick) => !log || Number.isInteger(tick)) : []) {
+    const marks = low <= high ? ticks(low, high, 5).filter((tick) => !log || Number.isInteger(tick)) : [];
+    for (const tick of hasZeros ? [-Infinity, ...marks] : marks) {
       context.fillStyle = color("line");
       context.fillRect(left, Math.round(y(tick)), width, 1);
       context.fillStyle = color("muted");
-      context.fillText(figure(log ? 10 ** tick : tick, 4), left - 6, y(tick));
+      context.fillText(tickText(log ? 10 ** tick : tick), left - 6, y(tick));
     }
     context.fillStyle = color("muted");
     if (most) context.fillText(figure(most, 3), left - 6, 8);

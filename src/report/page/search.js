@@ -27,7 +27,9 @@ export function parseQuery(text) {
   };
   const launch = take(/(?<!\S)(?:launch\s+#?|#)(\d+),?(?!\S)/);
   const step = take(/(?<!\S)step\s+(\d+),?(?!\S)/);
-  return { words: rest.split(/\s+/).filter(Boolean).slice(0, MOST_WORDS), launch, step };
+  // A title such as `launch 7 (blur), argument 1 "out"` finds what its words do.
+  const bare = rest.split(/\s+/).map((word) => word.replace(/^[("]+|[)",:]+$/g, ""));
+  return { words: bare.filter(Boolean).slice(0, MOST_WORDS), launch, step };
 }
 
 /**

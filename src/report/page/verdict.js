@@ -14,19 +14,21 @@ function evidence(dump) {
 const verdictCard = (style, tag, headline, ...content) =>
   h(`section.card.finding.${style}`, h("h2.title", badge([tag, style]), headline), content);
 
-function findingCard(finding, hasLinks) {
+function findingCard(finding, hasLinks, shownIn) {
   const { kind, process, launch, count } = finding;
   const target = launch ? launchAddress(process, launch) : finding.function && `calls/${process}@${finding.at_ns}`;
   const links = [
-    hasLinks && target && link(target, launch ? "The launch" : "The call"),
+    hasLinks && target && !target.startsWith(`${shownIn}/`) && link(target, launch ? "The launch" : "The call"),
     hasLinks && finding.dump != null && link(`dumps/${finding.dump}`, "The buffer"),
   ].filter(Boolean);
-  const message = `${inProcess(process)}${finding.message}${count > 1 ? ` (${integer(count)} times)` : ""}`;
-  const reasons = finding.reasons && h("pre", finding.reasons.join("\n"));
+  const message = `${inProcess(process, finding.rank)}${finding.message}${count > 1 ? ` (${integer(count)} times)` : ""}`;
+  // A hang's reasons name the launches of other ranks.
+  const withLinks = (text) => linked({ text, process: hasLinks && kind !== "collective" ? process : null });
+  const reasons = finding.reasons && h("pre", withLinks(finding.reasons.join("\n")));
   return verdictCard(
     finding.proven === false ? "other" : kind === "nan" ? "nan" : "bad",
     finding.proven === false ? `${kind} (likely)` : kind,
-    message,
+    withLinks(message),
     hasLinks && findingPicture(finding, summary.causes),
     reasons,
     facts([
@@ -49,6 +51,9 @@ function headline() {
     incomplete: ["other", "incomplete: nothing was found, but not all was looked at"],
     found: ["bad", "a problem"],
   }[summary.verdict];
+  // A pool can refuse memory by itself, and then no call has failed.
+  if (summary.verdict === "clean" && summary.causes.shortages.length)
+    return { style: "other", text: "No findings, but it ran out of memory" };
   const text = new Intl.ListFormat("en-GB").format(parts) || otherwise;
   return { style, text: text[0].toUpperCase() + text.slice(1) };
 }
@@ -56,7 +61,7 @@ function headline() {
 function differenceCard(...more) {
   const { same } = summary.against;
   const [style, tag] = same == null ? ["plain", "unknown"] : same ? ["good", "same"] : ["other", "differs"];
-  return verdictCard(style, tag, summary.against.words.headline, more);
+  return verdictCard(style, tag, linked(summary.against.words.headline), more);
 }
 
 function verdictView() {
@@ -81,23 +86,27 @@ function verdictView() {
         lines.map((line) => h("li", line)),
       ),
     );
-  return h(
+  const onward = [link("difference", "Both runs side by side"), summary.has_model && link("model", "In the model")];
+  const chain = nan?.found && chainCard(summary.causes.chain);
+  const view = h(
     "div.page",
     h(
       "section.hero",
       h("div", h(`h1.${headline().style}`, headline().text), h("code", run.command), note(run.ending)),
       h("div.tiles", totals.map(tile)),
     ),
-    nan?.found && chainCard(summary.causes.chain),
+    chain,
     cards((kind) => !isLesser(kind)),
     summary.causes.shortages.map(shortageCard),
     nan?.found &&
-      verdictCard("nan", "NaN", nan.words.headline, h("div.explained", words(nan.words.blocks), evidence(nan.dump))),
-    against && differenceCard(words(against.words.blocks), h("p", link("difference", "Both runs side by side"))),
+      verdictCard("nan", "NaN", linked(nan.words.headline), h("div.explained", words(nan.words.blocks), evidence(nan.dump))),
+    against && differenceCard(words(against.words.blocks), h("p.onward", onward)),
     cards(isLesser),
     list("What was missed", summary.missed),
-    nan && !nan.found && card(nan.words.headline, words(nan.words.blocks)),
+    nan && !nan.found && card(linked(nan.words.headline), words(nan.words.blocks)),
     list("What was looked at", run.remarks),
     list("Left out of this page", Object.values(summary.left_out)),
   );
+  view.open = chain?.open;
+  return view;
 }
