@@ -37,7 +37,7 @@ def pattern_of(shown: list[str]) -> str:
 
 def follow(tap: Tap, heading: str) -> list[Output]:
     """Runs a section's commands in a folder that has the examples, with this interpreter as `python`."""
-    (tap.path / "examples").symlink_to(ROOT / "examples")
+    tap.bare("gputap", "examples")
     python = tap.path / "bin/python"
     python.parent.mkdir()
     python.write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} "$@"\n')
@@ -61,7 +61,7 @@ def test_a_nan(tap: Tap) -> None:
     assert [it.status for it in (run, nan, show, fixed)] == [0, 1, 0, 0]
     assert "step 3: loss nan" in run.stdout and "loss nan" not in fixed.stdout
     assert line_of("train.py", ".sqrt()") in nan.stdout and "--transfer" in nan.stdout
-    assert "[2, 5, 3]" in show.stdout
+    assert "[2, 5, 3]" in show.stdout and "there, another f32[4, 6, 8] held 0.0" in run.stdout
     [answer] = tap.json("nan", "broken")
     assert (answer["step"], answer["module"], answer["fate"]) == (2, "blocks.5.ffn", "lasted")
 

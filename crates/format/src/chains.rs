@@ -331,7 +331,11 @@ impl Birth {
         if let Some(reason) = why.reason {
             lines.push(reason.text(link));
         }
-        lines.extend(why.inputs.iter().map(|(operand, value)| format!("there, {operand} held {value}")));
+        for (at, (operand, value)) in why.inputs.iter().enumerate() {
+            // An operator's tensors go by their types, which two of them can share.
+            let is_alike = why.inputs[..at].iter().any(|(earlier, _)| earlier.to_string() == operand.to_string());
+            lines.push(format!("there, {}{operand} held {value}", if is_alike { "another " } else { "" }));
+        }
         if !why.largest.is_empty() {
             let largest: Vec<_> = why.largest.iter().map(|value| format!("{:?}", *value as f32)).collect();
             lines.push(format!("its inputs were finite (the largest: {})", largest.join(" and ")));
