@@ -21,6 +21,8 @@ for number in range(1, 11):
     if is_faulty and fault in ("skips", "dies"):
         torch.cuda.synchronize()
         if fault == "dies":
+            # Its last data may still be on its way, and rank 0 would then be stuck in the fifth.
+            time.sleep(2)
             os.kill(os.getpid(), signal.SIGKILL)
         time.sleep(60)  # away
     dist.all_reduce(values[:512] if is_faulty and fault == "size" else values)  # the call
