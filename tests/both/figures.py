@@ -1,6 +1,6 @@
 """Holds the figures and the distances of `--values` to NumPy, on whichever API the program was built for.
 
-usage: figures.py GPUTAP COPIES statistics|distances. It records into the current folder.
+usage: figures.py GPUTAP COPIES statistics|statistics_in_floats|distances. It records into the current folder.
 """
 
 import json
@@ -33,7 +33,8 @@ def values_of(stored, name):
     return stored.view(f"{name[0]}{int(name[1:]) // 8}").astype(np.longdouble)
 
 
-def statistics():
+def statistics(has_doubles=True):
+    extremes, means = (1e-7, 1e-9) if has_doubles else (1e-6, 1e-6)
     for name in ["f32", "f16", "bf16", "f64", "i8", "u16", "i32", "u64"]:
         # Neither a whole number of blocks nor of tiles. Any bits, and then ordinary numbers with some zeros.
         size = 8 * (2 * int(random.integers(2000, 9000)) + 1)
@@ -41,16 +42,19 @@ def statistics():
         pieces = np.stack([random.integers(0, 256, size, np.uint8), ordinary.astype(np.float32).view(np.uint8)])
         stored = record(name, pieces, name)
         for row, values in zip(rows("values", name, "--arg", "1", "--json"), values_of(stored, name), strict=True):
+            if name == "f64" and not has_doubles:
+                assert [row[key] for key in ("nan", "min", "max", "mean", "rms")] == [None] * 5, row
+                continue
             finite = values[np.isfinite(values)]
             counts = dict(count=len(values), nan=np.isnan(values).sum(), inf=np.isinf(values).sum())
             all_counts = counts | dict(zeros=(values == 0).sum())
             assert all_counts == {key: row[key] for key in all_counts}, (name, row)
             rms = np.sqrt(np.mean(finite**2))
             for key, wanted in dict(min=finite.min(), max=finite.max(), rms=rms).items():
-                assert abs(float(row[key]) - wanted) <= 1e-7 * abs(wanted), (name, key, row, wanted)
-            # A sum of doubles of any size can overflow.
-            if name != "f64" or rms < 1e300:
-                assert abs(float(row["mean"]) - finite.mean()) <= 1e-9 * rms, (name, row, finite.mean())
+                assert abs(float(row[key]) - wanted) <= extremes * abs(wanted), (name, key, row, wanted)
+            # A sum of numbers of any size can overflow.
+            if rms < (1e300 if has_doubles else 1e30):
+                assert abs(float(row["mean"]) - finite.mean()) <= means * rms, (name, row, finite.mean())
 
 
 def one_element(values, distance):
@@ -91,4 +95,4 @@ def distances():
 
 
 with np.errstate(invalid="ignore"):
-    {"statistics": statistics, "distances": distances}[PART]()
+    {"statistics": statistics, "statistics_in_floats": lambda: statistics(False), "distances": distances}[PART]()

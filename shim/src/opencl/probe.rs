@@ -19,6 +19,7 @@ use crate::observe::reserve::{self, Triggers};
 use crate::observe::worker;
 use crate::session::settings;
 use crate::system::{Lock, PerProcess};
+use gputap_format::element::Number;
 use gputap_format::index::Concern;
 use gputap_specs::Kind;
 use opencl_sys::*;
@@ -40,6 +41,8 @@ const BUFFERS_A_LAUNCH: usize = 16;
 const LARGEST_TASK: u64 = 1 << 31;
 /// Memory that our kernel may not read is copied, this much at a time: whole blocks, and whole pixels of any size.
 const LARGEST_COPY: u64 = 48 << 20;
+/// Until there are enough groups to keep the device busy.
+const BYTES_A_GROUP: u64 = 64 << 10;
 /// Each group that measures has its sums read back.
 const MOST_MEASURING_GROUPS: u64 = 256;
 
@@ -142,7 +145,11 @@ impl Probe {
     fn build(queue: &Queue) -> Result<Self, String> {
         let number = |name| ask!(answer, clGetDeviceInfo(queue.device, name)).unwrap_or(1u64);
         let units = u64::from(ask!(answer, clGetDeviceInfo(queue.device, CL_DEVICE_MAX_COMPUTE_UNITS)).unwrap_or(1u32));
-        let (mut options, group) = if queue.is_cpu() {
+        // Mesa's CPU driver silently ends all loops once a work-item has made 65,535 rounds in them. With a GPU's groups, one
+        // for each `BYTES_A_GROUP`, none comes near that.
+        let cuts_loops =
+            ask!(text, clGetDeviceInfo(queue.device, CL_DEVICE_NAME)).is_some_and(|name| name.starts_with("llvmpipe"));
+        let (mut options, group) = if queue.is_cpu() && !cuts_loops {
             ("-w -DCONTIGUOUS".into(), 1)
         } else {
             let group = 1 << number(CL_DEVICE_MAX_WORK_GROUP_SIZE).clamp(1, 256).ilog2();
@@ -171,7 +178,7 @@ impl Probe {
             idle_kernels: Lock::default(),
             program,
             group,
-            most_groups,
+            most_groups: if cuts_loops { u64::MAX } else { most_groups },
             has_doubles,
             reserves: Reserves::default(),
         })
@@ -243,13 +250,16 @@ impl Probe {
     }
 
     fn groups(&self, step: &Step) -> u64 {
-        step.largest.div_ceil(64 << 10).clamp(1, self.most_groups)
+        step.largest.div_ceil(BYTES_A_GROUP).clamp(1, self.most_groups)
     }
 
-    /// Gives each group that measures a place for its sums.
+    /// Gives each group that measures a place for its sums. A device without doubles may hold some, but cannot measure them.
     fn number_sums(&self, tasks: &mut [Task], steps: &[Step]) -> GroupSums {
         let mut count = 0;
         for (task, step) in tasks.iter_mut().zip(steps.iter().flat_map(|step| std::iter::repeat_n(step, step.tasks))) {
+            if task.measured == Number::F64 as u32 + 1 && !self.has_doubles {
+                task.measured = 0;
+            }
             task.first_sums = count;
             count += if task.measured == 0 { 0 } else { self.groups(step) as u32 };
         }

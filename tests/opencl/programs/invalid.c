@@ -115,9 +115,9 @@ static void unaligned(void) {
     finding("nan", 1, 1, 1, COUNT - 1, "born");
 }
 
-/* Our own kernel takes a buffer of over 2 GiB in parts. The NaN is in the second. */
-static void huge(void) {
-    size_t at = (1 << 29) + 77, bytes = (at + 3) * 4;
+/* The NaN is the third number from the end. */
+static void nan_at(size_t at) {
+    size_t bytes = (at + 3) * 4;
     cl_mem in = floats(-1, 0, -1), out = cl_buffer(cl, bytes, NULL);
     CHECK(clEnqueueFillBuffer(cl.queue, out, &(float){0}, 4, 0, bytes, 0, NULL, NULL));
     const char *source = "kernel void far(global const float *in, global float *out, ulong at) { out[at] = sqrt(*in); }";
@@ -126,6 +126,12 @@ static void huge(void) {
     cl_launch(cl, kernel, 1);
     finding("nan", 1, 1, at, 1, "born");
 }
+
+/* A CPU's share of this is more rounds than Mesa lets a loop make. */
+static void large(void) { nan_at((1 << 24) + 77); }
+
+/* Our own kernel takes a buffer of over 2 GiB in parts. The NaN is in the second. */
+static void huge(void) { nan_at((1 << 29) + 77); }
 
 /* poke SIZE (INDEX BITS)...: a launch for each pair, which writes one number. A type rule says what it is. */
 static void poke(char **argv) {
@@ -145,6 +151,7 @@ static int choose(char **argv) {
     SITUATION(among_stale);
     SITUATION(among_garbage);
     SITUATION(clean);
+    SITUATION(large);
     SITUATION(huge);
     SITUATION(image);
     SITUATION(unaligned);
