@@ -162,7 +162,10 @@ impl Chain {
                 ..=CL_COMPLETE if follows_launch && launch() < Some(0) => {
                     failed("its launch or transfer", launch().unwrap_or(0))
                 }
-                CL_COMPLETE => Progress::Done,
+                CL_COMPLETE => match shared.holds.failed() {
+                    Some(event) => Progress::Failed(format!("it waited for {event}, which was set to an error")),
+                    None => Progress::Done,
+                },
                 code @ ..0 => failed("its copy", code),
                 _ if shared.holds.is_held() => Progress::Held,
                 _ => {

@@ -9,6 +9,8 @@ use gputap_specs::Kind;
 use std::collections::BTreeSet;
 
 static UNSET: PerProcess<Lock<BTreeSet<Name>>> = PerProcess::new();
+/// Those that were set to an error.
+static FAILED: PerProcess<Lock<BTreeSet<Name>>> = PerProcess::new();
 
 /// User events, oldest first. Those that have been set since no longer count.
 #[derive(Clone, Default, PartialEq)]
@@ -39,6 +41,11 @@ impl Holds {
         self.first().is_some()
     }
 
+    /// One that was set to an error, which cancels the command. Intel's CPU runtime calls such a command complete.
+    pub fn failed(&self) -> Option<Name> {
+        self.0.iter().copied().find(|name| FAILED.lock().contains(name))
+    }
+
     /// Whether a command that waits for `other` waits for all of these anyway.
     pub fn is_within(&self, other: &Self) -> bool {
         self.0.iter().all(|name| other.0.contains(name) || !UNSET.lock().contains(name))
@@ -60,7 +67,9 @@ pub fn set_user_event(call: &mut Call) {
     // Before the call, which may run the commands and their callbacks.
     let name = names::find(Kind::Event, event).map(|identity| identity.name());
     let removed = name.filter(|name| execution_status <= 0 && UNSET.lock().remove(name));
+    let failed = removed.filter(|&name| execution_status < 0 && FAILED.lock().insert(name));
     if !call.forward() {
+        failed.inspect(|name| _ = FAILED.lock().remove(name));
         UNSET.lock().extend(removed);
     }
 }
