@@ -75,6 +75,15 @@ static void stored_by_kernel(void) {
     run(with_indirect_access(kernel_with("through", in, table)), COUNT), usm_free(cl, table);
 }
 
+/* They have the bits of NaNs. */
+static void largest_integers(void) {
+    char back[BYTES];
+    usm_fill(cl, out, &(int){INT32_MAX}, BYTES), usm_copy(cl, CL_TRUE, back, out, BYTES);
+    CHECK(USM(cl, clEnqueueMemFillINTEL)(cl.queue, out, &(int64_t){INT64_MAX}, 8, BYTES, 0, NULL, NULL));
+    usm_copy(cl, CL_TRUE, back, out, BYTES), usm_fill(cl, out, &(float){0}, BYTES);
+    as_argument();
+}
+
 /* oneMKL does this to a CPU's device memory. */
 static void written_by_host(void) {
     run(kernel_with("root", out, in), COUNT);
@@ -167,6 +176,7 @@ int main(int argc, char **argv) {
         SITUATION(as_argument), SITUATION(in_struct), SITUATION(listed), SITUATION(indirect), SITUATION(stored_by_kernel),
         SITUATION(written_by_host), SITUATION(moved), SITUATION(freed_behind_launch), SITUATION(freed_without_wait),
         SITUATION(two_queues), SITUATION(queries), SITUATION(copied_past_end), SITUATION(const_cast_away),
+        SITUATION(largest_integers),
     };
     kind = argv[2], bug = argc > 3;
     cl = cl_open();

@@ -38,12 +38,19 @@ pub fn check(crossing: &Crossing, call: &Call, command: &mut Command) {
         let lane = reader.chain.lane;
         worker::after(lane, Some(reader.chain.fence()), move |_| {
             let Some(answer) = answers.get().and_then(|mut answers| answers.pop()) else { return };
-            if answer.found[0].count > 0 && reading.meaning(&Buffer::default(), &answer.sample) != Meaning::Integers {
+            let are_integers = (reading.number == Number::F32 && is_largest_integer(&answer.sample))
+                || reading.meaning(&Buffer::default(), &answer.sample) == Meaning::Integers;
+            if answer.found[0].count > 0 && !are_integers {
                 // One pass later, the finished launches of other lanes have been judged too.
                 worker::after(lane, None, move |_| report(function, memory));
             }
         });
     });
+}
+
+/// Whether it has only the words of the largest `int` or `long`, and zeros. Such fills are common, and have the bits of NaNs.
+fn is_largest_integer(sample: &[u8]) -> bool {
+    sample.as_chunks().0.iter().all(|&word| [i32::MAX, -1, 0].contains(&i32::from_ne_bytes(word)))
 }
 
 fn report(function: &str, memory: gputap_format::journal::Name) {
