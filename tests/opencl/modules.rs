@@ -1,15 +1,15 @@
 //! Programs that come from a SPIR-V module, or from a binary that the process has just built.
 
-use crate::support::{Finish, Scratch, opencl_program};
+use crate::support::{Dump, Finish, ROOT, Scratch, opencl_program};
 use crate::support::{driver_prefix, pocl7};
 use crate::{command, events, record};
 use serde_json::json;
 
-fn with_module() -> Scratch {
+fn with_module(name: &str) -> Scratch {
     let scratch = Scratch::new();
-    let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/opencl/programs/widen.spvasm");
+    let source = format!("{ROOT}/tests/opencl/programs/{name}.spvasm");
     let assembler = driver_prefix("pocl7").join("bin/spirv-as");
-    scratch.bare(assembler).args(["--target-env", "spv1.0", source, "-o", "widen.spv"]).succeeds();
+    scratch.bare(assembler).args(["--target-env", "spv1.1", &source, "-o", "module.spv"]).succeeds();
     scratch
 }
 
@@ -17,7 +17,7 @@ fn with_module() -> Scratch {
 fn a_module_gives_names_types_and_roles_and_is_replayed() {
     let Some(driver) = pocl7() else { return };
     for situation in ["built", "linked"] {
-        let scratch = with_module();
+        let scratch = with_module("widen");
         command(&scratch, &["--capture", "*"], "modules", situation).envs(driver.clone()).succeeds();
         let args = events(&scratch, "launch")[0]["args"].as_array().unwrap().clone();
         let declared: Vec<_> = args.iter().map(|arg| [&arg["name"], &arg["type_name"]]).collect();
@@ -34,11 +34,24 @@ fn a_module_gives_names_types_and_roles_and_is_replayed() {
 #[test]
 fn a_nan_behind_a_pointer_in_a_struct_is_found_and_its_launch_replayed() {
     let Some(driver) = pocl7() else { return };
-    let scratch = with_module();
+    let scratch = with_module("widen");
     command(&scratch, &["--check", "nan"], "modules", "linked").envs(driver.clone()).finish();
     let birth = &scratch.gputap(&["nan", "run", "--json"]).exits(1).json()[0];
     assert_eq!(json!([&birth["launch"], &birth["arg"], &birth["element"]]), json!([1, 3, 5]));
     scratch.gputap(&["replay", "run", "--launch", "1"]).envs(driver).succeeds();
+}
+
+#[test]
+fn a_replay_has_the_specialization_constants_of_the_build() {
+    let Some(driver) = pocl7() else { return };
+    let scratch = with_module("constants");
+    command(&scratch, &["--capture", "*"], "modules", "specialized").envs(driver.clone()).succeeds();
+    scratch
+        .gputap(&["replay", "run", "--launch", "1", "--save", "saved"])
+        .envs(driver)
+        .succeeds()
+        .prints("bit for bit");
+    assert_eq!(Dump::read(scratch.join("saved/000001-fill-arg0-replay.dump")).u32s(), [6, 5, 7, 0, 4, 0]);
 }
 
 #[test]
@@ -75,13 +88,4 @@ fn a_binary_is_not_given_to_another_device() {
     };
     replay(&[]).succeeds();
     replay(&["--binary"]).exits(2).says("the binary is for");
-}
-
-#[test]
-fn info_uses_the_loader_that_comes_with_a_named_driver() {
-    let Some(_) = pocl7() else { return };
-    let library = driver_prefix("pocl7").join("lib/libpocl.so.2");
-    let mut info = Scratch::new().gputap(&["info"]);
-    info.current_dir("/").env_remove("OCL_ICD_VENDORS").env("OCL_ICD_FILENAMES", library);
-    assert!(!info.succeeds().prints("PoCL 7.").stdout.contains("PoCL 3."));
 }

@@ -6,5 +6,5 @@ crate::call::views! {
     clEnqueueTask clGetCommandQueueInfo clGetEventInfo clGetEventProfilingInfo clGetMemAllocInfoINTEL clGetMemObjectInfo
     clGetProgramInfo clMemBlockingFreeINTEL clReleaseContext clReleaseMemObject clSVMAlloc
     clSetCommandQueueProperty clSetEventCallback clSetKernelArg clSetKernelArgSVMPointer clSetKernelExecInfo
-    clSetUserEventStatus clWaitForEvents
+    clSetProgramSpecializationConstant clSetUserEventStatus clWaitForEvents
 }

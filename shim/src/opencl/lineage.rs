@@ -18,6 +18,8 @@ use std::sync::{Arc, OnceLock};
 pub struct Lineage {
     pub code: Code,
     pub build: Build,
+    /// The specialization constants that were set since that build.
+    pub constants: Lock<HashMap<u32, u64>>,
     /// Its id in the run, once it is kept.
     pub id: OnceLock<u32>,
     /// See [`super::fingerprint::id`].

@@ -58,6 +58,7 @@ mod reserve;
 mod scan;
 mod scratch;
 mod signature;
+mod specialization;
 mod spirv;
 mod stand_ins;
 mod svm_guards;
@@ -109,6 +110,7 @@ fn hook(row: &Function) -> Option<Hook> {
         "clCreateProgramWithSource" => programs::create_with_source,
         "clCreateProgramWithIL" | "clCreateProgramWithILKHR" => programs::create_with_il,
         "clCreateProgramWithBinary" => programs::create_with_binary,
+        "clSetProgramSpecializationConstant" => specialization::set,
         "clBuildProgram" | "clCompileProgram" | "clLinkProgram" => build_program,
         "clGetProgramInfo" => programs::get_info,
         "clGetMemObjectInfo" => fresh::get_info,

@@ -6,6 +6,7 @@ use super::driver::ask;
 use super::edits;
 use super::headers::Headers;
 use super::lineage::{self, Code, Lineage, Step};
+use super::specialization;
 use super::table::is_live;
 use crate::call::Call;
 use crate::gaps;
@@ -266,7 +267,7 @@ fn lineage_after(call: &Call) -> Arc<Lineage> {
         }
         build.headers = Headers::read(source, &build.options, &build.directory, &given);
     }
-    Lineage::new(earlier.code.clone(), build)
+    Lineage::new(specialization::next_code(&earlier), build)
 }
 
 pub fn keep_if_asked(program: u64) {

@@ -58,16 +58,28 @@ pub fn signatures(bytes: &[u8]) -> HashMap<String, Signature> {
     module.kernels.iter().filter_map(signature).collect()
 }
 
+pub fn words_of(bytes: &[u8]) -> Vec<u32> {
+    bytes.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word)).collect()
+}
+
+/// All the words of each instruction whose operation is known. `None` for a malformed module.
+pub fn instructions(module: &mut [u32]) -> Option<Vec<(Op, &mut [u32])>> {
+    let (_, mut rest) = module.split_at_mut_checked(HEADER_WORDS).filter(|(header, _)| header[0] == MAGIC_NUMBER)?;
+    let mut all = Vec::new();
+    while let Some(&first) = rest.first() {
+        let instruction;
+        (instruction, rest) = rest.split_at_mut_checked((first >> 16) as usize).filter(|(it, _)| !it.is_empty())?;
+        all.extend(Op::from_u32(first & 0xffff).map(|op| (op, instruction)));
+    }
+    Some(all)
+}
+
 /// The module with only the instructions that we read. The parser refuses a whole module for one thing that it does not know,
 /// and vendors' compilers add their own.
 fn declarations(bytes: &[u8], has_atomics: &mut bool) -> Option<Vec<u32>> {
-    let words: Vec<u32> = bytes.as_chunks().0.iter().map(|word| u32::from_ne_bytes(*word)).collect();
-    let (header, mut rest) = words.split_at_checked(HEADER_WORDS).filter(|(header, _)| header[0] == MAGIC_NUMBER)?;
-    let mut kept = header.to_vec();
-    while let Some(&first) = rest.first() {
-        let instruction;
-        (instruction, rest) = rest.split_at_checked((first >> 16) as usize).filter(|(it, _)| !it.is_empty())?;
-        let Some(op) = Op::from_u32(first & 0xffff) else { continue };
+    let mut words = words_of(bytes);
+    let mut kept = words.get(..HEADER_WORDS)?.to_vec();
+    for (op, instruction) in instructions(&mut words)? {
         *has_atomics |= (Op::AtomicLoad as u32..=Op::AtomicXor as u32).contains(&(op as u32))
             || matches!(op, Op::AtomicFAddEXT | Op::AtomicFMinEXT | Op::AtomicFMaxEXT | Op::AtomicFlagTestAndSet);
         let is_read = match op {
@@ -80,7 +92,7 @@ fn declarations(bytes: &[u8], has_atomics: &mut bool) -> Option<Vec<u32>> {
             _ => (Op::TypeVoid as u32..=Op::TypePipe as u32).contains(&(op as u32)),
         };
         if is_read {
-            kept.extend(instruction);
+            kept.extend_from_slice(instruction);
         }
     }
     Some(kept)

@@ -1,4 +1,4 @@
-/* Programs that are not built from a source. The first two situations read widen.spv from the working directory. */
+/* Programs that are not built from a source. A module is read from module.spv, in the working directory. */
 #include "expect.h"
 #include <math.h>
 
@@ -6,7 +6,7 @@ enum { N = 64 };
 static unsigned module[1024];
 
 static size_t read_module(void) {
-    return fread(module, 1, sizeof module, fopen("widen.spv", "rb"));
+    return fread(module, 1, sizeof module, fopen("module.spv", "rb"));
 }
 
 static void run_widen(Cl cl, cl_program program) {
@@ -45,6 +45,22 @@ static void linked(void) {
     run_widen(cl, program);
 }
 
+/* The last value comes too late for the build. */
+static void specialized(void) {
+    Cl cl = cl_open();
+    cl_program program = MADE(clCreateProgramWithIL(cl.context, module, read_module(), &status));
+    CHECK(clSetProgramSpecializationConstant(program, 1, 1, &(cl_uchar){1}));
+    CHECK(clSetProgramSpecializationConstant(program, 2, 8, &(cl_ulong){5ul << 32 | 6}));
+    CHECK(clSetProgramSpecializationConstant(program, 3, 4, &(cl_uint){7}));
+    CHECK(clBuildProgram(program, 0, NULL, NULL, NULL, NULL));
+    CHECK(clSetProgramSpecializationConstant(program, 3, 4, &(cl_uint){8}));
+    cl_kernel kernel = cl_kernel_of(program, "fill");
+    cl_mem out = cl_buffer(cl, 24, (cl_ulong[3]){0});
+    SET_ARG(kernel, 0, out);
+    cl_launch(cl, kernel, 1);
+    CHECK(clFinish(cl.queue));
+}
+
 static void malformed(void) {
     Cl cl = cl_open();
     cl_int status;
@@ -76,6 +92,7 @@ static void own_binary(void) {
 int main(int argc, char **argv) {
     SITUATION(built);
     SITUATION(linked);
+    SITUATION(specialized);
     SITUATION(malformed);
     SITUATION(own_binary);
     return argc;
