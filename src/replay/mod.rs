@@ -44,7 +44,8 @@ trait Stage {
 }
 
 enum Ending {
-    Finished(Duration),
+    /// With its time on the device, or why that is not known.
+    Finished(Result<Duration, String>),
     /// With the name of the driver's result.
     Faulted(String),
 }

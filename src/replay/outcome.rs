@@ -27,7 +27,7 @@ pub struct Outcome {
     /// The driver's result or the signal.
     pub(super) fault: Option<String>,
     /// Of each round that finished.
-    pub(super) times: Vec<Duration>,
+    pub(super) times: Vec<Result<Duration, String>>,
     pub(super) outputs: Vec<Output>,
     /// What was known to be missing before it ran.
     pub(super) gaps: Vec<Gap>,
@@ -261,7 +261,8 @@ impl Outcome {
 
     /// The shortest, the median and the longest time, in nanoseconds.
     fn spread(&self) -> Option<[u64; 3]> {
-        let mut times: Vec<_> = self.times.iter().map(|time| time.as_nanos() as u64).collect();
+        let mut times: Vec<_> =
+            self.times.iter().map(|time| Some(time.as_ref().ok()?.as_nanos() as u64)).collect::<Option<_>>()?;
         times.sort_unstable();
         Some([*times.first()?, times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]), *times.last()?])
     }
@@ -316,7 +317,11 @@ impl Outcome {
         }
         self.outputs.iter().for_each(|output| self.tell_output(body, output));
         match (self.spread().map(|times| times.map(|ns| duration_text(ns as f64))), self.times.len()) {
-            (None, _) => {}
+            (None, _) => {
+                if let Some(why) = self.times.iter().find_map(|time| time.as_ref().err()) {
+                    body.line(format!("it was not timed: {why}"));
+                }
+            }
             (Some([time, ..]), 1) => body.line(format!("time: {time}")),
             (Some([min, median, max]), runs) => {
                 body.line(format!("time of {runs} runs: median {median}, shortest {min}, longest {max}"));

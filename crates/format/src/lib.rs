@@ -21,5 +21,6 @@ pub mod python;
 pub mod routine;
 pub mod scalar;
 pub mod settings;
+pub mod stamps;
 pub mod status;
 pub mod text;

@@ -12,6 +12,7 @@ use crate::record::journal;
 use crate::session::settings;
 use crate::system::{Lock, PerProcess, now_ns, peek};
 use gputap_format::journal::{Name, Note, Timed, Work};
+use gputap_format::stamps::duration;
 use gputap_specs::Kind;
 use opencl_sys::*;
 use std::collections::HashMap;
@@ -172,21 +173,6 @@ fn on_host_clock(queue: Name, queued: u64, during: RangeInclusive<u64>) -> u64 {
     host_ns
 }
 
-/// The time between a command's stamps, if it can be true. The host saw at most `elapsed_ns` pass from its call to its end.
-fn duration(start: u64, end: u64, elapsed_ns: u64) -> Result<u64, String> {
-    // The two clocks run at slightly different rates, and a device's may tick coarsely.
-    let most_ns = elapsed_ns + elapsed_ns / 10 + 1_000_000;
-    let impossible = |why: String| Err(format!("the driver's times are impossible: {why}"));
-    match end.checked_sub(start) {
-        None => impossible("it ends before it starts".into()),
-        Some(_) if start == 0 && end == 0 => impossible("they are all zero".into()),
-        Some(ns) if ns > most_ns => {
-            impossible(format!("it takes {ns} ns, yet was done {elapsed_ns} ns after its call"))
-        }
-        Some(ns) => Ok(ns),
-    }
-}
-
 impl Begun {
     /// Notes the accepted command's times once it is done. Nothing waits for that.
     pub fn follow(self, call: &Call, queue: Name, event: &Event) {
@@ -219,18 +205,5 @@ impl Begun {
                 Err(why) => gaps::remark(|| format!("a command on {queue} was not timed: {why}")),
             }
         });
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::duration;
-
-    #[test]
-    fn a_command_cannot_take_longer_than_the_host_saw_pass() {
-        assert_eq!([duration(100, 600, 700), duration(100, 100, 0), duration(0, 900, 0)], [Ok(500), Ok(0), Ok(900)]);
-        for (start, end) in [(600, 100), (0, 0), (0, 1 << 60), (1, 3_000_000)] {
-            assert!(duration(start, end, 1_000_000).is_err(), "{start} to {end}");
-        }
     }
 }

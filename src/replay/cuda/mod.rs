@@ -151,6 +151,6 @@ impl Stage for Prepared<'_> {
         let (mut milliseconds, [start, end]) = (0_f32, self.events);
         // SAFETY: it writes one `float`.
         unsafe { call_driver!(resolve, cuEventElapsedTime(&raw mut milliseconds, start, end)) }?;
-        Ok(Ending::Finished(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default()))
+        Ok(Ending::Finished(Ok(Duration::try_from_secs_f32(milliseconds / 1000.0).unwrap_or_default())))
     }
 }

@@ -20,11 +20,12 @@ use gputap_format::devices::Found;
 use gputap_format::driver::{Api, Error};
 use gputap_format::index::ArgValue;
 use gputap_format::line::code_name;
+use gputap_format::stamps;
 use gputap_format::text::counted;
 use objects::{Object, Objects};
 use opencl_sys::*;
 use std::ptr::null;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Any of OpenCL's objects.
 type Handle = u64;
@@ -142,7 +143,7 @@ impl<'a> Prepared<'a> {
         Ok(event)
     }
 
-    fn wait(&self, event: Handle) -> Result<Ending, Error> {
+    fn wait(&self, enqueued: Instant, event: Handle) -> Result<Ending, Error> {
         let (mut status, mut times) = (0_i32, [0_u64; 2]);
         // SAFETY: the event is this launch's, and each answer has the size that is given for it.
         unsafe {
@@ -157,7 +158,8 @@ impl<'a> Prepared<'a> {
             }
             call_driver!(resolve, clReleaseEvent(event))?;
         }
-        Ok(Ending::Finished(Duration::from_nanos(times[1].saturating_sub(times[0]))))
+        let duration = stamps::duration(times[0], times[1], enqueued.elapsed().as_nanos() as u64);
+        Ok(Ending::Finished(duration.map(Duration::from_nanos)))
     }
 }
 
@@ -177,6 +179,6 @@ impl Stage for Prepared<'_> {
     }
 
     fn launch(&self) -> Result<Ending> {
-        crash::guarded(|| Ok(self.wait(self.enqueue().context("the device refuses the launch")?)?))
+        crash::guarded(|| Ok(self.wait(Instant::now(), self.enqueue().context("the device refuses the launch")?)?))
     }
 }
