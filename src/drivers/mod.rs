@@ -21,10 +21,7 @@ impl Driver {
             Api::Cuda => ("libcuda.so.1", "NVIDIA's driver"),
         };
         let file = (api == Api::OpenCl).then(vendors::loader_of_named_driver).flatten().unwrap_or(file.into());
-        // SAFETY: a driver is made to be loaded.
-        let library = unsafe { Library::open(Some(file), RTLD_LAZY | RTLD_GLOBAL) };
-        // Drivers start threads, which would crash if their code went away.
-        std::mem::forget(library.with_context(|| format!("cannot load {what}"))?);
+        vendors::open_with_neighbours(&file, RTLD_LAZY | RTLD_GLOBAL).with_context(|| format!("cannot load {what}"))?;
         if api == Api::Cuda {
             // SAFETY: it takes its flags alone.
             unsafe { call_driver!(resolve, cuInit(0_u32)) }?;

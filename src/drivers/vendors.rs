@@ -1,7 +1,8 @@
 //! Says why an OpenCL vendor's driver does not load. The loader passes over such a driver in silence.
 
 use libloading::os::unix::{Library, RTLD_LAZY, RTLD_LOCAL};
-use std::ffi::OsStr;
+use std::ffi::{OsStr, c_int};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -15,12 +16,38 @@ pub fn loader_of_named_driver() -> Option<PathBuf> {
     drivers.map(|driver| driver.with_file_name("libOpenCL.so.1")).find(|path| path.exists())
 }
 
+/// Opens a library for good. One from a wheel may need neighbours that only its programs know where to find.
+pub fn open_with_neighbours(file: &Path, flags: c_int) -> Result<(), libloading::Error> {
+    let mut opened = vec![file.to_owned()];
+    let mut waiting = opened.clone();
+    while let Some(next) = waiting.last() {
+        // SAFETY: a driver and its libraries are made to be loaded.
+        match unsafe { Library::open(Some(next), flags) } {
+            Ok(library) => {
+                // Drivers start threads, which would crash if their code went away.
+                std::mem::forget(library);
+                waiting.pop();
+            }
+            Err(error) => {
+                let words = error.to_string();
+                let missing = file.with_file_name(words.split(": ").next().unwrap_or_default());
+                if !file.is_absolute() || !missing.is_file() || opened.contains(&missing) {
+                    return Err(error);
+                }
+                opened.push(missing.clone());
+                waiting.push(missing);
+            }
+        }
+    }
+    Ok(())
+}
+
 /// One line for each driver that is registered and cannot be loaded, with the dynamic linker's own words.
 pub fn failures() -> Vec<String> {
     let mut lines = Vec::new();
     for (named_by, library) in registered() {
         let is_passed_over = named_by == "OCL_ICD_FILENAMES" && library.as_deref().is_ok_and(|it| !is_loaded(it));
-        match library.and_then(|library| load(&library).map(|()| library)) {
+        match library.and_then(|library| try_in_child(&library).map(|()| library)) {
             Err(why) => lines.push(format!("cannot load the OpenCL driver that {named_by} names: {why}")),
             Ok(library) if is_passed_over => lines.push(format!(
                 "this OpenCL loader ignores OCL_ICD_FILENAMES, so only a program with another loader gets {library}; \
@@ -75,6 +102,38 @@ fn icd_files(folder: &Path) -> Vec<PathBuf> {
 fn is_loaded(name: &str) -> bool {
     // SAFETY: nothing is loaded, so no initialiser runs.
     unsafe { Library::open(Some(name), RTLD_LAZY | libc::RTLD_NOLOAD) }.is_ok()
+}
+
+/// Drivers that the loader has left out can clash with those that it has loaded, as two builds of PoCL do at exit.
+fn try_in_child(name: &str) -> Result<(), String> {
+    const MOST_SECONDS: u32 = 30;
+    if name.is_empty() || is_loaded(name) {
+        return load(name);
+    }
+    let cannot = |error: io::Error| format!("it could not be tried: {error}");
+    let (mut reader, mut writer) = io::pipe().map_err(cannot)?;
+    // SAFETY: the C library makes its allocator and its loader usable in the child, which runs no exit handlers.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        // SAFETY: it takes no pointers.
+        unsafe { libc::alarm(MOST_SECONDS) };
+        let _ = writeln!(writer, "{}", load(name).err().unwrap_or_default());
+        // SAFETY: it takes no pointers.
+        unsafe { libc::_exit(0) };
+    } else if child < 0 {
+        return Err(cannot(io::Error::last_os_error()));
+    }
+    drop(writer);
+    let mut answer = String::new();
+    let read = reader.read_to_string(&mut answer);
+    // SAFETY: the child is ours, and its status is not asked for.
+    unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
+    read.map_err(cannot)?;
+    match answer.strip_suffix('\n') {
+        Some("") => Ok(()),
+        Some(why) => Err(why.into()),
+        None => Err(format!("{name} crashes or hangs when it is loaded")),
+    }
 }
 
 fn load(name: &str) -> Result<(), String> {
