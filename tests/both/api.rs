@@ -1,7 +1,7 @@
 //! Runs a test on PoCL and on the stand-in CUDA driver.
 
 use crate::PROGRAM;
-use crate::support::{Scratch, compile, opencl_program, stand_in_driver};
+use crate::support::{Feature, Scratch, compile, has, opencl_program, stand_in_driver};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -18,6 +18,11 @@ impl Api {
         let mut command = scratch.run(&flags, self.program(PROGRAM));
         self.with_driver(&mut command).args(steps.split("; "));
         command
+    }
+
+    /// As [`has`] for OpenCL.
+    pub fn has(self, feature: Feature) -> bool {
+        matches!(self, Self::Cuda) || has(feature)
     }
 
     /// Builds a program that includes `device.h`.

@@ -12,11 +12,11 @@ mod values;
 
 use api::Api;
 use std::process::Command;
-use support::{Finish, GPUTAP, ROOT, Scratch};
+use support::{Feature, Finish, GPUTAP, ROOT, Scratch};
 
 const PROGRAM: &str = "tests/both/programs/steps.c";
 
-const LACKED_BY_RUSTICL: [&str; 2] = ["nan_born_in_doubles", "pointer_into_nothing"];
+const NEEDS: [(&str, Feature); 2] = [("nan_born_in_doubles", Feature::Doubles), ("pointer_into_nothing", Feature::Svm)];
 
 fn checker(scratch: &Scratch) -> Command {
     let mut python = scratch.bare("/usr/bin/python3");
@@ -25,8 +25,8 @@ fn checker(scratch: &Scratch) -> Command {
 }
 
 fn check(api: Api, row: &str) {
-    if matches!(api, Api::OpenCl) && support::default_driver() == "rusticl" && LACKED_BY_RUSTICL.contains(&row) {
-        return support::skip("rusticl has no doubles and no SVM");
+    if NEEDS.iter().any(|&(name, feature)| name == row && !api.has(feature)) {
+        return;
     }
     api.with_driver(checker(&Scratch::new()).arg(GPUTAP).arg(api.program(PROGRAM)).arg(row)).succeeds();
 }

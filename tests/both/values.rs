@@ -1,7 +1,7 @@
 //! `--values`: its figures, and what `diff` and `nan` make of them.
 
 use crate::api::Api;
-use crate::support::{Finish, GPUTAP, ROOT, Scratch};
+use crate::support::{Feature, Finish, GPUTAP, ROOT, Scratch};
 use serde_json::{Value, json};
 
 on_both! {
@@ -22,7 +22,7 @@ fn against_numpy(api: Api, part: &str) {
 }
 
 fn the_statistics_are_those_of_numpy(api: Api) {
-    against_numpy(api, "statistics");
+    against_numpy(api, if api.has(Feature::Doubles) { "statistics" } else { "statistics_in_floats" });
 }
 
 fn the_estimates_are_near_the_true_distances(api: Api) {
@@ -104,6 +104,9 @@ fn the_odd_rank_is_named(api: Api) {
 /// `poke_double` writes one element of 32, and the C library fills new memory with another byte in each run.
 #[test]
 fn new_memory_is_doubted_only_until_it_turns_equal() {
+    if ![Feature::Doubles, Feature::GarbageInNewMemory].into_iter().all(|it| Api::OpenCl.has(it)) {
+        return;
+    }
     let record = |steps: [&str; 2]| {
         let scratch = Scratch::new();
         for ((name, byte), steps) in [("a", "191"), ("b", "190")].into_iter().zip(steps) {

@@ -1,7 +1,7 @@
 //! Every dump has the bytes, the shape and the type that the program expects, and there are no others.
 
 use crate::support::{Dump, Finish, Output, Scratch, opencl_program};
-use crate::{expectations, record, record_on_oclgrind};
+use crate::{can_run, expectations, record, record_on_oclgrind};
 use gputap_format::hash::Hash;
 use serde_json::Value;
 use std::collections::{BTreeMap, HashSet};
@@ -43,7 +43,9 @@ macro_rules! situations {
     ($($program:ident: $($situation:ident)*;)*) => {$($(
         #[test]
         fn $situation() {
-            dumps_are_right(stringify!($program), stringify!($situation));
+            if can_run(stringify!($situation)) {
+                dumps_are_right(stringify!($program), stringify!($situation));
+            }
         }
     )*)*};
 }
@@ -76,7 +78,8 @@ fn equal_dumps_share_their_file_and_a_written_const_argument_is_noticed() {
 fn the_device_computes_the_hosts_hash() {
     let memory =
         ["many_arguments", "sub_buffers", "host_flags", "svm", "images", "repeats"].map(|name| ("memory", name));
-    for (program, situation) in memory.into_iter().chain([("order", "out_of_order"), ("order", "two_queues")]) {
+    let all = memory.into_iter().chain([("order", "out_of_order"), ("order", "two_queues")]);
+    for (program, situation) in all.filter(|(_, situation)| can_run(situation)) {
         let scratch = Scratch::new();
         let output = record(&scratch, &["--hash"], program, situation);
         compare(&scratch, &output, |row| row["when"] == "after");
@@ -91,8 +94,8 @@ fn only_the_chosen_launches_and_moments_are_dumped() {
     let output = record(&scratch, &["--dump", "bu*", "--launches", "2,5-"], "memory", "sub_buffers");
     compare(&scratch, &output, |row| row["when"] == "after" && [2, 5, 6].map(Value::from).contains(&row["launch"]));
 
-    let scratch = Scratch::new();
-    let output = record(&scratch, &["--dump", "*", "--dump-when", "before"], "order", "out_of_order");
+    let (scratch, situation) = (Scratch::new(), if can_run("out_of_order") { "out_of_order" } else { "two_queues" });
+    let output = record(&scratch, &["--dump", "*", "--dump-when", "before"], "order", situation);
     compare(&scratch, &output, |row| row["when"] == "before");
 
     let scratch = Scratch::new();

@@ -1,7 +1,7 @@
 //! `--check nan,inf`.
 
 use crate::support::{Output, Scratch};
-use crate::{events, expectations, record};
+use crate::{can_run, events, expectations, record};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 
@@ -21,7 +21,7 @@ fn finds_what_is_expected(flags: &[&str], situation: &str) -> (Scratch, Output) 
 
 #[test]
 fn the_launch_that_makes_the_first_nan_is_named() {
-    for situation in ["inherited", "among_stale", "image", "unaligned"] {
+    for situation in ["inherited", "among_stale", "image", "unaligned"].into_iter().filter(|it| can_run(it)) {
         finds_what_is_expected(&[], situation);
     }
 }
@@ -41,6 +41,9 @@ fn summary(scratch: &Scratch) -> Value {
 
 #[test]
 fn garbage_in_fresh_memory_does_not_hide_it() {
+    if !can_run("among_garbage") {
+        return;
+    }
     let (scratch, _) = finds_what_is_expected(&[], "among_garbage");
     let output = scratch.json(&["dumps", "run"]).into_iter().find(|row| row["arg"] == 1).unwrap();
     assert_eq!(scratch.dump("run", &output).i32s()[100..], [-1; 900], "there was no garbage");
@@ -78,10 +81,19 @@ fn it_works_beside_dumps_and_hashes() {
 }
 
 #[test]
+fn a_large_buffer_is_scanned_and_hashed_to_its_end() {
+    is_scanned_and_has_the_hosts_hash("large");
+}
+
+#[test]
 #[ignore = "needs 3 GiB of memory"]
 fn a_huge_buffer_is_scanned_and_hashed_in_parts() {
+    is_scanned_and_has_the_hosts_hash("huge");
+}
+
+fn is_scanned_and_has_the_hosts_hash(situation: &str) {
     let hash = |flags| {
-        let (scratch, _) = finds_what_is_expected(flags, "huge");
+        let (scratch, _) = finds_what_is_expected(flags, situation);
         events(&scratch, "buffer").iter().find(|buffer| buffer["arg"] == 1).unwrap()["hash"]
             .as_str()
             .unwrap()

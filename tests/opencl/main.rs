@@ -7,12 +7,24 @@ mod clients;
 mod command_buffers;
 mod dumps;
 mod invalid;
+mod loaders;
 mod modules;
 mod records;
 mod transfers;
 
 use serde_json::Value;
-use support::{Finish, Output, Scratch};
+use support::{Feature, Finish, Output, Scratch};
+
+/// Whether the default driver has all that a situation needs. If not, that is said.
+fn can_run(situation: &str) -> bool {
+    support::has(match situation {
+        "svm" | "unaligned" => Feature::Svm,
+        "out_of_order" => Feature::OutOfOrderQueues,
+        "among_garbage" => Feature::GarbageInNewMemory,
+        "refused_unmap" => Feature::RefusedUnmaps,
+        _ => return true,
+    })
+}
 
 /// Runs one situation of a program in programs/ into the folder `run`.
 fn record(scratch: &Scratch, flags: &[&str], program: &str, situation: &str) -> Output {

@@ -1,6 +1,6 @@
 //! What the run says about launches, besides their bytes.
 
-use crate::support::{Finish, Scratch, opencl_program};
+use crate::support::{Feature, Finish, Scratch, has, opencl_program};
 use crate::{events, record};
 use serde_json::{Value, json};
 
@@ -67,7 +67,22 @@ fn our_own_calls_stay_out_of_the_log() {
 
 #[test]
 fn an_extension_is_logged_through_its_pointer() {
+    if !has(Feature::PoclExtensions) {
+        return;
+    }
     let scratch = Scratch::new();
     let output = scratch.preloaded(opencl_program("tests/opencl/programs/extension.c")).succeeds();
     assert_eq!(output.says("[OpenCL] clSetContentSizeBufferPoCL CL error: CL_INVALID_MEM_OBJECT").stdout, "-38 1\n");
+}
+
+#[test]
+fn the_times_of_a_driver_with_no_clock_are_left_out() {
+    let Some(driver) = crate::support::driver("rusticl") else { return };
+    let scratch = Scratch::new();
+    let mut run = crate::command(&scratch, &["--time", "--capture", "*"], "memory", "host_flags");
+    run.envs(driver.clone()).succeeds().says("times are impossible");
+    let mut replay = scratch.gputap(&["replay", "run", "--launch", "1"]);
+    replay.envs(driver).succeeds().prints("it was not timed");
+    let answer = replay.arg("--json").succeeds().json().remove(0);
+    assert_eq!(json!([answer["repeats"], answer["min_ns"]]), json!([1, null]));
 }

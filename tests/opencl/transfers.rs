@@ -1,7 +1,7 @@
 //! Each upload and read-back is listed with the bytes that the program moved, and nothing else is.
 
 use crate::support::{Finish, Scratch};
-use crate::{expectations, record};
+use crate::{can_run, expectations, record};
 use gputap_format::hash::Hash;
 
 fn check(situation: &str, flags: &[&str]) -> Scratch {
@@ -28,14 +28,16 @@ fn check(situation: &str, flags: &[&str]) -> Scratch {
 
 #[test]
 fn they_are_dumped() {
-    for situation in ["linear", "gated", "rectangles", "mappings", "svm"] {
+    for situation in
+        ["linear", "gated", "rectangles", "mappings", "refused_unmap", "svm"].into_iter().filter(|it| can_run(it))
+    {
         check(situation, &["--transfers"]);
     }
 }
 
 #[test]
 fn they_are_hashed_with_the_launches_and_beside_the_checks() {
-    for situation in ["linear", "rectangles", "mappings", "svm"] {
+    for situation in ["linear", "rectangles", "mappings", "refused_unmap", "svm"].into_iter().filter(|it| can_run(it)) {
         let scratch = check(situation, &["--hash", "--check", "nan,bounds,uninit"]);
         assert!(scratch.json(&["dumps", "run", "--hashes"]).iter().all(|row| row["kernel"] == "bump"));
     }

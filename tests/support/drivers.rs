@@ -31,3 +31,33 @@ pub fn driver_prefix(name: &str) -> PathBuf {
 pub fn default_driver() -> String {
     std::env::var("TEST_DRIVER").unwrap_or_else(|_| "pocl3".into())
 }
+
+/// What some of the drivers lack. A program that needs it fails there without gputap too.
+#[derive(Clone, Copy, Debug)]
+pub enum Feature {
+    Doubles,
+    Svm,
+    OutOfOrderQueues,
+    /// New buffers hold what `malloc` left there.
+    GarbageInNewMemory,
+    /// A mapping lasts when a call to end it is refused.
+    RefusedUnmaps,
+    /// `CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL`.
+    ListedUsm,
+    PoclExtensions,
+}
+
+/// Whether the default driver has it. If not, the test is said to be skipped, in whole or in part.
+pub fn has(feature: Feature) -> bool {
+    use Feature::*;
+    let driver = default_driver();
+    let lacks = match feature {
+        Doubles | Svm | OutOfOrderQueues | GarbageInNewMemory => driver == "rusticl",
+        RefusedUnmaps | ListedUsm => driver == "intel",
+        PoclExtensions => !driver.starts_with("pocl"),
+    };
+    if lacks {
+        skip(&format!("what needs {feature:?}, which {driver} lacks"));
+    }
+    !lacks
+}

@@ -13,7 +13,7 @@ pub mod written;
 
 pub use compile::{compile, opencl_program};
 pub use cuda::stand_in_driver;
-pub use drivers::{Driver, default_driver, driver, driver_prefix, pocl7};
+pub use drivers::{Driver, Feature, default_driver, driver, driver_prefix, has, pocl7};
 pub use dump::Dump;
 pub use process::{Finish, Output, Running, json_lines};
 

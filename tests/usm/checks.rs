@@ -1,6 +1,6 @@
 //! The checks. With the bug, the input's element 37 is negative, so its root is a NaN.
 
-use crate::support::{Finish, GPUTAP, ROOT, opencl_program};
+use crate::support::{Feature, Finish, GPUTAP, ROOT, has, opencl_program};
 use crate::{Bench, KINDS, program};
 use serde_json::json;
 
@@ -12,7 +12,7 @@ fn a_nan_is_found_however_the_kernel_gets_its_pointer() {
     // What is no argument is numbered after them.
     let ways =
         [("as_argument", "root", 1), ("in_struct", "lambda", 0), ("listed", "through", 2), ("indirect", "through", 2)];
-    for (way, kernel, arg) in ways {
+    for (way, kernel, arg) in ways.into_iter().filter(|(way, ..)| *way != "listed" || has(Feature::ListedUsm)) {
         for kind in KINDS {
             let (bug, twin) = (format!("{way}-{kind}"), format!("{way}-{kind}-twin"));
             bench.run(&bug, ALL, &format!("{way} {kind} bug")).exits(1).prints("roots 36 nan");
@@ -31,6 +31,13 @@ fn a_nan_behind_a_pointer_that_a_kernel_stored_makes_the_verdict_incomplete() {
         .exits(2)
         .says("read NaNs from mem2 that no launch was seen to write");
     bench.run("twin", ALL, "stored_by_kernel device").succeeds();
+}
+
+#[test]
+fn the_largest_integers_are_no_nans() {
+    let Some(bench) = Bench::new() else { return };
+    bench.run("run", ALL, "largest_integers device").succeeds();
+    assert_eq!(bench.findings("run", &["kind"]), json!([]));
 }
 
 #[test]

@@ -96,11 +96,14 @@ static void mappings(void) {
     mapped[1] = 'o';
     CHECK(clEnqueueUnmapMemObject(cl.queue, buffer, mapped, 0, NULL, NULL));
     moves("upload", "clEnqueueUnmapMemObject", 4, "worm", 4);
+    CHECK(clFinish(cl.queue));
+}
 
-    /* A command that is still to run fills this one, and the first try to end it is refused. */
-    cl_mem source = cl_buffer(cl, 4, "late");
+/* A command that is still to run fills the mapping, and the first try to end it is refused. */
+static void refused_unmap(void) {
+    cl_mem buffer = cl_buffer(cl, 16, NULL), source = cl_buffer(cl, 4, "late");
     moves("upload", "clCreateBuffer", 0, "late", 4);
-    mapped = map(buffer, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION);
+    char *mapped = map(buffer, CL_TRUE, CL_MAP_WRITE_INVALIDATE_REGION);
     CHECK(clEnqueueReadBuffer(cl.queue, source, CL_FALSE, 0, 4, mapped, 0, NULL, NULL));
     moves("read_back", "clEnqueueReadBuffer", 0, "late", 4);
     REQUIRE(clEnqueueUnmapMemObject(cl.queue, buffer, mapped, 1, NULL, NULL) == CL_INVALID_EVENT_WAIT_LIST);
@@ -125,6 +128,7 @@ int main(int argc, char **argv) {
     SITUATION(gated);
     SITUATION(rectangles);
     SITUATION(mappings);
+    SITUATION(refused_unmap);
     SITUATION(svm);
     return 2;
 }
