@@ -41,10 +41,10 @@ def statistics(has_doubles=True):
         ordinary = random.normal(3, 20, size // 4) * (random.random(size // 4) < 0.9)
         pieces = np.stack([random.integers(0, 256, size, np.uint8), ordinary.astype(np.float32).view(np.uint8)])
         stored = record(name, pieces, name)
+        if name == "f64" and not has_doubles:
+            assert rows("values", name, "--arg", "1", "--json", status=2) == []
+            continue
         for row, values in zip(rows("values", name, "--arg", "1", "--json"), values_of(stored, name), strict=True):
-            if name == "f64" and not has_doubles:
-                assert [row[key] for key in ("nan", "min", "max", "mean", "rms")] == [None] * 5, row
-                continue
             finite = values[np.isfinite(values)]
             counts = dict(count=len(values), nan=np.isnan(values).sum(), inf=np.isinf(values).sum())
             all_counts = counts | dict(zeros=(values == 0).sum())

@@ -1,7 +1,7 @@
 //! Real programs give the same results with dumps and checks on. The slow ones run with `--include-ignored`.
 
 use crate::events;
-use crate::support::{Finish, ROOT, Scratch};
+use crate::support::{Feature, Finish, ROOT, Scratch, has};
 use serde_json::Value;
 use std::fs;
 use std::path::Path;
@@ -43,8 +43,11 @@ fn pyopencl(scratch: &Scratch, python: &str) {
     let rows = is_undisturbed(scratch, python, |command| command.arg(script("arrays.py")));
     let expected = fs::read(scratch.join("expected")).unwrap();
     let result = rows.iter().find(|row| row["launch"] == 2 && row["arg"] == 0).unwrap();
-    assert!(result["type"] == "f32" && scratch.dump("run", result).bytes == expected, "{result}");
-    assert!(rows.iter().any(|row| row["kernel"].as_str().unwrap().contains("scan") && row["type"] == "i32"));
+    assert!(scratch.dump("run", result).bytes == expected, "{result}");
+    if has(Feature::TypesInBinaries) {
+        assert_eq!(result["type"], "f32");
+        assert!(rows.iter().any(|row| row["kernel"].as_str().unwrap().contains("scan") && row["type"] == "i32"));
+    }
 }
 
 #[test]

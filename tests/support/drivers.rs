@@ -44,6 +44,8 @@ pub enum Feature {
     RefusedUnmaps,
     /// `CL_KERNEL_EXEC_INFO_USM_PTRS_INTEL`.
     ListedUsm,
+    /// Argument info for a binary that was built without `-cl-kernel-arg-info`.
+    TypesInBinaries,
     PoclExtensions,
 }
 
@@ -53,7 +55,7 @@ pub fn has(feature: Feature) -> bool {
     let driver = default_driver();
     let lacks = match feature {
         Doubles | Svm | OutOfOrderQueues | GarbageInNewMemory => driver == "rusticl",
-        RefusedUnmaps | ListedUsm => driver == "intel",
+        RefusedUnmaps | ListedUsm | TypesInBinaries => driver == "intel",
         PoclExtensions => !driver.starts_with("pocl"),
     };
     if lacks {

@@ -4,7 +4,9 @@ import numpy as np
 import pyopencl as cl
 import pyopencl.array as arrays
 
-queue = cl.CommandQueue(cl.create_some_context(interactive=False))
+# Intel's runtime forgets a context that only a queue holds.
+context = cl.create_some_context(interactive=False)
+queue = cl.CommandQueue(context)
 host = np.arange(5000, dtype=np.float32)
 device = arrays.to_device(queue, host)
 result = device * device + device
