@@ -214,12 +214,16 @@ impl Failure<'_> {
     fn asks_extension(&self) -> bool {
         /// Khronos hands these out to extensions; the core's queries lie below.
         const EXTENSIONS: std::ops::Range<u32> = 0x2000..0x5000;
+        /// Among those, `cl_ext.h` has the queries of `cl_khr_fp16`, `device_uuid` and `integer_dot_product`.
+        const AMONG_THE_CORE: [std::ops::RangeInclusive<u32>; 3] = [0x1033..=0x1033, 0x106a..=0x106e, 0x1073..=0x1075];
         let [_, question, room, place] = self.words;
         let needed = match gputap_specs::answer(question as u32) {
             Some(gputap_specs::Answer::One(answer)) => answer.size() as u64,
             _ => 0,
         };
-        EXTENSIONS.contains(&(question as u32)) && (place == 0 || room >= needed)
+        let question = question as u32;
+        let is_of_extension = EXTENSIONS.contains(&question) || AMONG_THE_CORE.iter().any(|it| it.contains(&question));
+        is_of_extension && (place == 0 || room >= needed)
     }
 }
 
@@ -239,6 +243,16 @@ pub(crate) fn is_no_error(api: Api, function: &str, code: i32) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    /// OpenCV asks every device about halves.
+    #[test]
+    fn only_the_query_of_an_extension_may_be_unknown() {
+        for (question, is_routine) in [(CL_DEVICE_HALF_FP_CONFIG, true), (CL_DEVICE_SINGLE_FP_CONFIG, false)] {
+            let (function, words) = ("clGetDeviceInfo", [1, question.into(), 8, 1]);
+            let failure = Failure { api: Api::OpenCl, function, code: CL_INVALID_VALUE, words, ..Failure::default() };
+            assert_eq!(failure.routine().is_some(), is_routine, "{question:#x}");
+        }
+    }
 
     /// The stand-in driver does not shut down. The codes are from `cuda.h`.
     #[test]
