@@ -14,6 +14,9 @@ pub fn pocl7() -> Option<Driver> {
 
 /// The driver of this name, or `None` as for [`pocl7`].
 pub fn driver(name: &str) -> Option<Driver> {
+    if name == default_driver() {
+        return Some(Driver::new());
+    }
     let Ok(text) = std::fs::read_to_string(driver_prefix(name).with_extension("env")) else {
         skip(&format!("it needs `scripts/drivers install {name}`"));
         return None;
