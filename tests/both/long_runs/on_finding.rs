@@ -20,7 +20,9 @@ fn each_action_ends_the_program_and_leaves_only_the_finding(api: Api) {
         assert_eq!((output.code(), output.signal(), &*output.stdout), (code, signal, ""), "{output}");
         assert_eq!(findings(&scratch), [("bounds".into(), Some(4))]);
         output.says(&format!("--on-finding {action} ended the program: launch 4 (poke) wrote past the end"));
-        assert!(["gap", "not checked", "signal"].iter().all(|word| !output.stderr.contains(word)), "{output}");
+        // An emulator names the signal itself.
+        let ours: String = output.stderr.lines().filter(|line| !line.starts_with("qemu: ")).collect();
+        assert!(["gap", "not checked", "signal"].iter().all(|word| !ours.contains(word)), "{output}");
     }
 }
 
