@@ -15,7 +15,7 @@ use super::{Place, Reason, Scope, Tally, Typing};
 use crate::data::{Integrity, Progress, Statistics};
 use crate::run::{Has, LaunchLabels, Process, Run};
 use anyhow::Result;
-use gputap_format::element::ElementType;
+use gputap_format::element::{ElementType, Number};
 use gputap_format::index::{self, Buffer};
 use gputap_format::settings::{ArgSelector, Globs};
 use serde::Serialize;
@@ -145,7 +145,11 @@ impl Reader<'_> {
         let untyped = || Reason::stated("structs, or of unknown type; --types names one");
         if buffer.parts.is_empty() {
             let is_measured = process.launches.has(buffer.launch, Has::Figures);
-            return Err(if is_measured { untyped() } else { Reason::stated("only hashed") });
+            return Err(match buffer.element.map(|element| element.number) {
+                _ if !is_measured => Reason::stated("only hashed"),
+                Some(Number::F64) => Reason::stated("doubles, which the device cannot measure; --dump keeps them"),
+                _ => untyped(),
+            });
         } else if buffer.whole_elements > 0 {
             return Err(Reason::stated("only a part was kept"));
         }
