@@ -66,7 +66,8 @@ def call(bench: Bench) -> None:
         spread = f"{min(to_launch):+.0f} to {max(to_launch):+.0f}"
         bench.show(title, f"{median(to_call):+.1f} ns, {median(to_launch):+.0f} ns ({spread})")
     for what, ours, theirs, most in zip(("call", "launch"), added["errors only"], added[peer], (0.2, 1)):
-        bench.show(f"errors only against CUPTI, a {what}", f"{ours / theirs:.2f}", f"under {most}", ours / theirs < most)
+        title = f"errors only against CUPTI, a {what}"
+        bench.show(title, f"{ours:.0f} ns, {theirs:.0f} ns", f"under {most} x", ours < most * theirs)
 
 
 def scan(bench: Bench) -> None:
