@@ -23,6 +23,9 @@ pub struct Facts<'a> {
     pub frees: u64,
 }
 
+/// An `int`, and the rest of an old pointer in the padding behind it, can make an address of the host's.
+const MAY_BE_PADDING: &str = ", if it is a pointer";
+
 impl Facts<'_> {
     pub fn lines(&self) -> Vec<String> {
         let arguments = self.invocation.args().enumerate().map(|(index, (_, bytes))| self.argument(index, bytes));
@@ -31,7 +34,9 @@ impl Facts<'_> {
 
     pub fn with_oddities(&self) -> Vec<String> {
         let (mut lines, strays) = (self.lines(), self.strays());
-        lines.extend(if strays.is_empty() { self.zeros_in_structs() } else { strays });
+        let is_explained = strays.iter().any(|stray| !stray.ends_with(MAY_BE_PADDING));
+        lines.extend(strays);
+        lines.extend(self.zeros_in_structs().into_iter().filter(|_| !is_explained));
         lines.extend(self.large_size());
         lines
     }
@@ -78,6 +83,7 @@ impl Facts<'_> {
         });
         let explain = |(arg, address): (String, u64)| {
             let why = match allocations::freed_at(address).is_none() && peek::<u8>(address).is_some() {
+                true if arg.contains('+') => format!("{address:#x} is the host's own memory{MAY_BE_PADDING}"),
                 true => format!("{address:#x} is the host's own memory, and in no live allocation"),
                 false => allocations::explain_stray(address),
             };

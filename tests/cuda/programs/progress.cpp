@@ -97,7 +97,11 @@ BUG(fault_in_graph, "") {
 }
 
 BUG(null_in_struct, "") {
-    LAUNCH(scale_pair, nullptr, Pair{N, bug ? 0 : floats(), 2.f, floats()});
+    // The padding behind the factor makes it look like an address of the host's, which must not hide the NULL.
+    Pair pair{N, bug ? 0 : floats(), 2.f, floats()};
+    const void *on_host = &pair;
+    memcpy(&pair.factor, &on_host, sizeof on_host);
+    LAUNCH(scale_pair, nullptr, pair);
     finish(bug);
     if (bug) expect_culprit(1, "scale_pair", "'0+8', 'NULL'");
 }
