@@ -240,6 +240,8 @@ static void fork_and_exec(void) {
     }
     await_child();
     Cl cl = one_launch(1, &done);
+    /* At exit Intel's runtime waits for all queues, which in a child have no threads to finish their work. */
+    if (getenv("TEST_DRIVER") && !strcmp(getenv("TEST_DRIVER"), "intel")) CHECK(clFinish(cl.queue));
     if (fork() == 0) exit(0);
     await_child();
     CHECK(clFinish(cl.queue));
