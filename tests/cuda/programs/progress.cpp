@@ -71,6 +71,8 @@ BUG(fault_beside_blocking_streams, "") {
     OK(cuStreamWaitValue32_v2(waiting, flag, 1, 0));
     OK(LAUNCH(poke, setting, flag, 0ll, 1.f));
     OK(cuStreamSynchronize(waiting));
+    // The flag shows only that its kernel has started. Until that has ended, it is rightly a suspect too.
+    OK(cuStreamSynchronize(setting));
     OK(LAUNCH(poke, waiting, bug ? WILD : data, 0ll, 1.f));
     finish(bug);
     if (bug) expect_culprit(3, "poke", "'the only launch that was running'");
