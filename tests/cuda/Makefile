@@ -7,9 +7,12 @@ HEADERS = $(wildcard driver/*.h driver/*.def programs/*.h ../../shim/kernels/*) 
 FRAMEWORKS = $(patsubst %,$(OUT)/%.so,libc10_cuda libc10_cuda_2_1 libc10_cuda_unknown xla_cuda_plugin)
 objects = $(patsubst %,$(OUT)/%.o,$(wildcard $(1)/*.c $(1)/*.cpp))
 
+# Each image is put in place whole, since tests of another process may be reading it.
+image = printf '$(2)' > $(OUT)/$(1).new && mv $(OUT)/$(1).new $(OUT)/$(1).image
+
 standin: $(OUT)/libcuda.so.1 $(OUT)/scenarios
-	printf '.version 7.0\n.target sm_52\n.global .f32 bias;\n' > $(OUT)/kernels.image
-	printf '.version 8.6\n.target sm_100\n' > $(OUT)/foreign.image
+	$(call image,kernels,.version 7.0\n.target sm_52\n.global .f32 bias;\n)
+	$(call image,foreign,.version 8.6\n.target sm_100\n)
 gpu: $(OUT)/scenarios $(OUT)/kernels.image $(OUT)/foreign.image
 driver: $(OUT)/libcuda.so.1
 .PHONY: standin gpu driver
