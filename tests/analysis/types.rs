@@ -39,6 +39,20 @@ fn where_a_guess_cannot_tell_it_asks_for_the_type() {
 }
 
 #[test]
+fn a_fill_with_the_largest_integer_is_neither_a_nan_nor_clean_until_it_has_a_type() {
+    for (kernel, rule) in [("largest", "*:0=i32"), ("largest_longs", "*:0=i64")] {
+        let (scratch, program) = (Scratch::new(), opencl_program("tests/analysis/programs/kinds.c"));
+        record(&scratch, "dumped", kernel, "0");
+        scratch.run(&["-o", "checked", "--check", "nan"], &program).args([kernel, "0"]).succeeds();
+        scratch.run(&["-o", "typed", "--check", "nan", "--types", rule], &program).args([kernel, "0"]).succeeds();
+        for run in ["dumped", "checked"] {
+            answers(&scratch, &format!("nan {run}"), 2, json!({"verdict": "incomplete", "found": false}));
+        }
+        answers(&scratch, "nan typed", 0, json!({"verdict": "clean"}));
+    }
+}
+
+#[test]
 fn pictures_and_integers_with_the_bits_of_nans_are_clean() {
     let scratch = Scratch::new();
     for kernel in ["integers", "grey", "colour"] {

@@ -117,6 +117,7 @@ impl Reading {
             return if guessed == Some(Number::F16) { Meaning::Floats(Number::F16) } else { Meaning::Integers };
         }
         match guessed {
+            _ if may_be_largest_integers(sample) => Meaning::Unclear,
             Some(number @ (Number::F32 | Number::F64)) if has_bad(found, number) => Meaning::Floats(number),
             // OpenCL has no such type. These are floats with few digits.
             Some(Number::Bf16) if !is_raw_bytes(buffer) => Meaning::Floats(Number::F32),
@@ -177,6 +178,11 @@ fn are_integers(sample: &[u8]) -> bool {
     let is_made_double = |word: i32| word == 0xfff8_0000_u32 as i32;
     words.clone().all(|word| is_small(word) && !is_made_double(word))
         && words.into_iter().any(|word| !(-1..=0).contains(&word))
+}
+
+/// Whether it has only the words of the largest `int` or `long`, and zeros. Such fills are common, and have the bits of NaNs.
+pub fn may_be_largest_integers(sample: &[u8]) -> bool {
+    sample.as_chunks().0.iter().all(|&word| [i32::MAX, -1, 0].contains(&i32::from_le_bytes(word)))
 }
 
 /// Whether each word's last byte is 255, as an alpha channel mostly is.

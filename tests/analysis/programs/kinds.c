@@ -23,6 +23,8 @@ static const char *SOURCE =
     "kernel void records(global void *out, float x) { ((global int4 *)out)[I] = (int4)(I, 7, I / 3, as_int(VALUE)); }\n"
     "kernel void lone(global void *out, float x) { ((global int *)out)[I] = I == 300 ? as_int(VALUE) : I; }\n"
     "kernel void integers(global void *out, float x) { ((global int *)out)[I] = I % 3 ? -I : INT_MAX; }\n"
+    "kernel void largest(global void *out, float x) { ((global int *)out)[I] = INT_MAX; }\n"
+    "kernel void largest_longs(global uchar *out, float x) { ((global long *)out)[I] = I % 2 ? LONG_MAX : 0; }\n"
     "kernel void grey(global uchar *out, float x) { for (int k = 0; k < 16; k++) out[16 * I + k] = I / 4 + k % 3; }\n"
     "kernel void colour(global uchar *out, float x) { vstore4((uchar4)(I / 400, 0, I / 4, 255), I, out); }\n";
 

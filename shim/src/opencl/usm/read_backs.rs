@@ -8,7 +8,7 @@ use crate::observe::{coverage, worker};
 use crate::opencl::command::Command;
 use crate::opencl::crossings::Crossing;
 use crate::opencl::probe;
-use crate::opencl::readings::{Meaning, Reading};
+use crate::opencl::readings::{Meaning, Reading, may_be_largest_integers};
 use crate::opencl::task::Question;
 use crate::track::ledger;
 use gputap_format::element::Number;
@@ -38,7 +38,7 @@ pub fn check(crossing: &Crossing, call: &Call, command: &mut Command) {
         let lane = reader.chain.lane;
         worker::after(lane, Some(reader.chain.fence()), move |_| {
             let Some(answer) = answers.get().and_then(|mut answers| answers.pop()) else { return };
-            let are_integers = (reading.number == Number::F32 && is_largest_integer(&answer.sample))
+            let are_integers = (reading.number == Number::F32 && may_be_largest_integers(&answer.sample))
                 || reading.meaning(&Buffer::default(), &answer.sample) == Meaning::Integers;
             if answer.found[0].count > 0 && !are_integers {
                 // One pass later, the finished launches of other lanes have been judged too.
@@ -46,11 +46,6 @@ pub fn check(crossing: &Crossing, call: &Call, command: &mut Command) {
             }
         });
     });
-}
-
-/// Whether it has only the words of the largest `int` or `long`, and zeros. Such fills are common, and have the bits of NaNs.
-fn is_largest_integer(sample: &[u8]) -> bool {
-    sample.as_chunks().0.iter().all(|&word| [i32::MAX, -1, 0].contains(&i32::from_ne_bytes(word)))
 }
 
 fn report(function: &str, memory: gputap_format::journal::Name) {
