@@ -6,11 +6,12 @@ use crate::system::{Lock, PerProcess};
 use crate::track::names;
 use gputap_format::journal::Name;
 use gputap_specs::Kind;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 static UNSET: PerProcess<Lock<BTreeSet<Name>>> = PerProcess::new();
-/// Those that were set to an error.
-static FAILED: PerProcess<Lock<BTreeSet<Name>>> = PerProcess::new();
+/// The latest of those that were set to an error. Our thread asks soon after that.
+static FAILED: PerProcess<Lock<VecDeque<Name>>> = PerProcess::new();
+const MOST_FAILED: usize = 4096;
 
 /// User events, oldest first. Those that have been set since no longer count.
 #[derive(Clone, Default, PartialEq)]
@@ -67,9 +68,13 @@ pub fn set_user_event(call: &mut Call) {
     // Before the call, which may run the commands and their callbacks.
     let name = names::find(Kind::Event, event).map(|identity| identity.name());
     let removed = name.filter(|name| execution_status <= 0 && UNSET.lock().remove(name));
-    let failed = removed.filter(|&name| execution_status < 0 && FAILED.lock().insert(name));
+    if let Some(name) = removed.filter(|_| execution_status < 0) {
+        let mut failed = FAILED.lock();
+        failed.truncate(MOST_FAILED - 1);
+        failed.push_front(name);
+    }
     if !call.forward() {
-        failed.inspect(|name| _ = FAILED.lock().remove(name));
+        FAILED.lock().retain(|&name| Some(name) != removed);
         UNSET.lock().extend(removed);
     }
 }
