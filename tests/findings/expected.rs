@@ -68,6 +68,14 @@ fn a_failed_allocation_is_expected_only_if_a_retry_succeeds() {
 }
 
 #[test]
+fn a_time_that_is_asked_for_too_early_is_expected_only_in_a_poll() {
+    let scratch = Scratch::new();
+    roots(&scratch, &["--fail-on", "error"], &["poll"]).succeeds().says("1 expected finding");
+    scratch.gputap(&["findings", "r", "--all"]).succeeds().prints("the program asked again");
+    roots(&Scratch::new(), &["--fail-on", "error"], &["early"]).exits(1).says("event3 has not finished");
+}
+
+#[test]
 fn a_rule_matches_a_function_result_or_source_file_at_run_time_and_when_reading() {
     let scratch = Scratch::new();
     roots(&scratch, &["--fail-on", "error"], &["error"]).exits(1);

@@ -38,7 +38,7 @@ pub enum Condition {
     AsksFor(&'static str),
     /// The query is one of an extension, and has room for its answer.
     AsksExtension,
-    /// The thread's next allocation is a retry, and succeeds. That is known only later.
+    /// The thread's next call of the function is a retry, and succeeds. That is known only later.
     Retried,
 }
 
@@ -178,6 +178,13 @@ static TABLE: &[Routine] = &[
         results: &[CL_MEM_OBJECT_ALLOCATION_FAILURE, CL_OUT_OF_RESOURCES, CL_OUT_OF_HOST_MEMORY],
         condition: Condition::Retried,
         reason: RETRIED,
+    },
+    Routine {
+        api: Api::OpenCl,
+        functions: &["clGetEventProfilingInfo"],
+        results: &[CL_PROFILING_INFO_NOT_AVAILABLE],
+        condition: Condition::Retried,
+        reason: "the program asked again, and got the time once the command had finished",
     },
 ];
 

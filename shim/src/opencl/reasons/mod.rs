@@ -65,5 +65,9 @@ fn profiling(call: &Call) -> Option<String> {
         ));
     }
     let status: i32 = ask!(answer, clGetEventInfo(event, CL_EVENT_COMMAND_EXECUTION_STATUS))?;
-    (status < 0).then(|| format!("{name} ended with status {status}"))
+    match status {
+        ..0 => Some(format!("{name} ended with status {status}")),
+        0 => None,
+        _ => Some(format!("{name} has not finished, and has no times until then; wait for it with clWaitForEvents")),
+    }
 }
