@@ -23,8 +23,34 @@ pub struct Facts<'a> {
     pub frees: u64,
 }
 
-/// An `int`, and the rest of an old pointer in the padding behind it, can make an address of the host's.
-const MAY_BE_PADDING: &str = ", if it is a pointer";
+/// A word of the parameters that leads to no memory of the device's.
+struct Stray {
+    arg: usize,
+    /// Where it stands in a struct.
+    offset: Option<usize>,
+    address: u64,
+}
+
+impl Stray {
+    fn is_on_host(&self) -> bool {
+        allocations::freed_at(self.address).is_none() && peek::<u8>(self.address).is_some()
+    }
+
+    /// An `int`, and the rest of an old pointer in the padding behind it, can make an address of the host's.
+    fn may_be_padding(&self) -> bool {
+        self.offset.is_some() && self.is_on_host()
+    }
+
+    fn line(&self) -> String {
+        let Self { arg, offset, address } = *self;
+        let why = match () {
+            () if self.may_be_padding() => format!("{address:#x} is the host's own memory, if it is a pointer"),
+            () if self.is_on_host() => format!("{address:#x} is the host's own memory, and in no live allocation"),
+            () => allocations::explain_stray(address),
+        };
+        format!("argument {arg}{}: {why}", offset.map(|offset| format!("+{offset}")).unwrap_or_default())
+    }
+}
 
 impl Facts<'_> {
     pub fn lines(&self) -> Vec<String> {
@@ -34,8 +60,8 @@ impl Facts<'_> {
 
     pub fn with_oddities(&self) -> Vec<String> {
         let (mut lines, strays) = (self.lines(), self.strays());
-        let is_explained = strays.iter().any(|stray| !stray.ends_with(MAY_BE_PADDING));
-        lines.extend(strays);
+        let is_explained = strays.iter().any(|stray| !stray.may_be_padding());
+        lines.extend(strays.iter().map(Stray::line));
         lines.extend(self.zeros_in_structs().into_iter().filter(|_| !is_explained));
         lines.extend(self.large_size());
         lines
@@ -69,28 +95,21 @@ impl Facts<'_> {
 
     /// The pointers that lead nowhere. A word that is not declared as one counts only if it lies in freed memory, or in the
     /// host's and in a plain struct.
-    fn strays(&self) -> Vec<String> {
+    fn strays(&self) -> Vec<Stray> {
         let is_pointer = |arg| self.type_name(arg).contains('*') && arg < self.own_count();
         let whole = self.invocation.args().enumerate().filter(|&(arg, _)| is_pointer(arg));
-        let declared =
-            whole.filter_map(|(arg, (_, bytes))| Some((arg.to_string(), u64::from_ne_bytes(bytes.try_into().ok()?))));
+        let declared = whole.filter_map(|(arg, (_, bytes))| {
+            Some(Stray { arg, offset: None, address: u64::from_ne_bytes(bytes.try_into().ok()?) })
+        });
         let others = targets::words(self.invocation).filter_map(|word| {
             let (arg, is_whole) = (word.arg as usize, word.param.place.len() == 8);
             let is_on_host = || (is_whole || self.is_plain_struct(arg)) && peek::<u8>(word.value).is_some();
             let is_odd =
                 !(is_whole && is_pointer(arg)) && (allocations::freed_at(word.value).is_some() || is_on_host());
-            is_odd.then(|| (if is_whole { arg.to_string() } else { format!("{arg}+{}", word.offset) }, word.value))
+            is_odd.then(|| Stray { arg, offset: (!is_whole).then_some(word.offset), address: word.value })
         });
-        let explain = |(arg, address): (String, u64)| {
-            let why = match allocations::freed_at(address).is_none() && peek::<u8>(address).is_some() {
-                true if arg.contains('+') => format!("{address:#x} is the host's own memory{MAY_BE_PADDING}"),
-                true => format!("{address:#x} is the host's own memory, and in no live allocation"),
-                false => allocations::explain_stray(address),
-            };
-            format!("argument {arg}: {why}")
-        };
-        let strays = declared.chain(others).filter(|(_, address)| allocations::as_of(self.frees, *address).is_none());
-        strays.take(MOST_POINTERS).map(explain).collect()
+        let strays = declared.chain(others).filter(|stray| allocations::as_of(self.frees, stray.address).is_none());
+        strays.take(MOST_POINTERS).collect()
     }
 
     /// Triton adds pointers to scratch memory, which are NULL as a rule.
