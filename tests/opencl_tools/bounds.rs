@@ -75,6 +75,13 @@ fn a_cancelled_launch_ends_as_it_would_alone() {
 }
 
 #[test]
+fn a_driver_that_is_slow_to_cancel_keeps_the_events_that_it_still_uses() {
+    for flags in [&["--check", "all"][..], &["--check", "bounds"], &["--dump", "*", "--time"]] {
+        Scratch::new().run(flags, program("cancelled")).succeeds().prints("waited -14");
+    }
+}
+
+#[test]
 fn memory_without_guards_is_named() {
     let output = Scratch::new().run(FLAGS, program("bounds")).args(["programs_memory", "ok"]).succeeds();
     output.says("[gputap] bounds: CL_MEM_USE_HOST_PTR buffers cannot be guarded");

@@ -1,5 +1,6 @@
 //! The OpenCL functions that we call for ourselves. Handles are plain numbers here.
 
+use super::cancellation::release_event;
 use bytemuck::Pod;
 use gputap_format::line::code_name;
 use gputap_specs::Api;
@@ -179,14 +180,14 @@ pub struct WeakEvent(Weak<Owned>);
 impl Event {
     /// Takes over the reference that an enqueue gave us.
     pub fn adopt(handle: u64) -> Self {
-        Self(Arc::new(Owned { handle, release: clReleaseEvent }))
+        Self(Arc::new(Owned { handle, release: release_event }))
     }
 
     /// # Safety
     /// The handle is a valid event.
     pub unsafe fn retain(handle: u64) -> Self {
         // SAFETY: the caller's promise.
-        Self(Arc::new(unsafe { Owned::retain(handle, clRetainEvent, clReleaseEvent) }))
+        Self(Arc::new(unsafe { Owned::retain(handle, clRetainEvent, release_event) }))
     }
 
     pub fn handle(&self) -> u64 {

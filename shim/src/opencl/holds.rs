@@ -1,6 +1,7 @@
 //! Which user events a command cannot start without. Nothing may wait for such a command on the program's behalf.
 
 use super::args;
+use super::cancellation::Cancellation;
 use crate::call::Call;
 use crate::system::{Lock, PerProcess};
 use crate::track::names;
@@ -73,6 +74,7 @@ pub fn set_user_event(call: &mut Call) {
         failed.truncate(MOST_FAILED - 1);
         failed.push_front(name);
     }
+    let _cancellation = (execution_status < 0).then(Cancellation::begin);
     if !call.forward() {
         FAILED.lock().retain(|&name| Some(name) != removed);
         UNSET.lock().extend(removed);

@@ -9,6 +9,7 @@ mod awaiting;
 mod bounds;
 mod build_types;
 mod builds;
+mod cancellation;
 mod capture;
 mod chain;
 mod command;
