@@ -258,6 +258,11 @@ impl Job {
         }
     }
 
+    /// The same for the ledger of writes. Where nothing asks that, it only has to learn that it knows no more.
+    pub fn writes(&self) -> Vec<Access> {
+        if settings().needs_last_writes() { self.accesses() } else { vec![Access::ANYTHING] }
+    }
+
     /// `submit` hands the launch to the driver. Returns its number if the driver took it.
     pub fn run<'a>(self, call: &mut Call<'a>, submit: impl FnOnce(&mut Call<'a>) -> bool) -> Option<u64> {
         let (invocation, stream, position) = (self.invocation.clone(), self.stream.clone(), self.position);
@@ -279,7 +284,7 @@ impl Job {
         let watch = Watch::before(watched);
         // The program's own call meets the thread as it left it.
         drop(own);
-        let number = launch(call, &watched.accesses())?;
+        let number = launch(call, &watched.writes())?;
         let _own = OwnCalls::enter(stream.context.handle);
         watch.after(watched, number, call);
         Some(number)

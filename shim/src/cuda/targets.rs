@@ -314,13 +314,15 @@ fn target(
         role,
         element: typed.map(|typed| typed.0),
         type_source: typed.map(|typed| typed.1),
-        // A kernel may write below its pointer, so any write to the memory counts.
-        last_write: life(&allocation, block.as_deref()).last_write(),
         ..word.buffer()
     };
     let mut target =
         Target { block, tensor, is_open_ended, is_within_reach, ..Target::new(address, buffer, allocation) };
-    target.is_retyped = target.block.is_none() && ledger::read().writes.past(&target.access()) == Past::New;
+    if settings().needs_last_writes() {
+        // A kernel may write below its pointer, so any write to the memory counts.
+        target.buffer.last_write = life(&target.allocation, target.block.as_deref()).last_write();
+        target.is_retyped = target.block.is_none() && ledger::read().writes.past(&target.access()) == Past::New;
+    }
     Ok(target)
 }
 

@@ -41,8 +41,8 @@ impl Watched {
         Self { job: Arc::new(job), capture, marked, ordered, proof, windows, end, is_mirrored: false }
     }
 
-    pub fn accesses(&self) -> Vec<Access> {
-        self.job.accesses()
+    pub fn writes(&self) -> Vec<Access> {
+        self.job.writes()
     }
 
     fn refresh_mirrors(&mut self) {
@@ -103,7 +103,7 @@ impl pipeline::Queue for Watched {
 
     fn begin(&mut self, plan: Plan) -> Claim {
         self.job.stream.context.prepare();
-        let mut accesses = self.accesses();
+        let mut accesses = self.job.accesses();
         accesses
             .extend(self.ordered.iter().flat_map(|ordered| &ordered.windows).filter_map(neighbours::Window::access));
         let claim = Claim::take(self.lane(), accesses, Intent::Enqueue);

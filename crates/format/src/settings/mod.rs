@@ -233,6 +233,12 @@ impl Settings {
         self.lists_buffers() || self.transfers || self.sync || checks
     }
 
+    /// Whether any setting asks which command last wrote some memory. `order` and `usage` keep a record of their own.
+    pub fn needs_last_writes(&self) -> bool {
+        let checks = self.check.iter().any(|check| !matches!(check, Check::Leaks | Check::Order | Check::Usage));
+        self.lists_buffers() || self.transfers || self.sync || checks || self.max_abs.is_some()
+    }
+
     /// Whether the index gets every launch in scope, with its buffers.
     pub fn lists_buffers(&self) -> bool {
         self.dump.is_some() || self.capture.is_some() || self.hash || self.values
