@@ -68,7 +68,7 @@ impl Hold {
         drop(in_flight);
 
         let hold = Self(Arc::new(Claim { number, stream: stream.clone() }));
-        let mut finder = Finder { leaving, ranges: Vec::new(), has_stream_ordered: false };
+        let mut finder = Finder { leaving, ranges: Vec::with_capacity(8), has_stream_ordered: false };
         let found = find(&mut finder);
         hold.0.change(|reads| {
             (reads.ranges, reads.has_stream_ordered) = (finder.ranges, finder.has_stream_ordered);

@@ -79,6 +79,9 @@ impl Tensor {
 
     /// Whether it has every byte from its first to its last, in any order.
     pub fn is_dense(&self) -> bool {
+        if self.is_plain() {
+            return true;
+        }
         let (shape, strides) = self.axes.split_at(self.axes.len() / 2);
         let mut axes: SmallVec<[_; 8]> =
             strides.iter().zip(shape).filter(|&(&stride, &size)| stride > 0 && size > 1).collect();

@@ -393,7 +393,6 @@ fn report_unseen(works: &[&Work], name: Name) {
 
 /// A NaN that one node makes may be gone when the graph ends, if a later one writes there too.
 fn report_overwritten(job: &Job, written: &mut HashSet<u64>, name: Name) {
-    let outputs: HashSet<_> = job.targets.iter().filter(|it| !it.buffer.read_only).map(|it| it.address).collect();
     let plan = Plan::next(job.invocation.function.kernel, job.position);
     let concerns: &[_] = match (plan.scan, plan.dump_after) {
         (true, true) => &[Concern::Values, Concern::Buffers],
@@ -401,6 +400,7 @@ fn report_overwritten(job: &Job, written: &mut HashSet<u64>, name: Name) {
         (false, true) => &[Concern::Buffers],
         (false, false) => return,
     };
+    let outputs: HashSet<_> = job.targets.iter().filter(|it| !it.buffer.read_only).map(|it| it.address).collect();
     if !outputs.is_disjoint(written) {
         gaps::report(concerns, gaps::NO_REMEDY, || {
             format!(

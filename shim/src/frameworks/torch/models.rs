@@ -80,13 +80,14 @@ impl Models {
             (at, position) = self.find(python, calls)?;
         }
         let model = &mut self.models[at];
-        if let Some(tensors) = Abi::get().and_then(|abi| abi.in_python(python)) {
-            if model.named_in.replace(steps::current()) != Some(steps::current()) {
-                model.name_tensors(python, &tensors);
-            }
+        if let Some(abi) = Abi::get() {
+            let is_new_step = model.named_in.replace(steps::current()) != Some(steps::current());
             // Sharded parameters get their memory just before their module is called.
-            if std::mem::replace(&mut self.latest, model.members[position].address) != self.latest {
-                model.members[position].name_tensors(python, &tensors);
+            let is_new_module = std::mem::replace(&mut self.latest, model.members[position].address) != self.latest;
+            match (is_new_step || is_new_module).then(|| abi.in_python(python)).flatten() {
+                Some(tensors) if is_new_step => model.name_tensors(python, &tensors),
+                Some(tensors) => model.members[position].name_tensors(python, &tensors),
+                None => {}
             }
         }
         Some(model.members[position].module.clone())

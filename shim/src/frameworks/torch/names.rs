@@ -47,6 +47,9 @@ pub fn of(tensor: &Tensor, block: Option<Arc<Block>>) -> Option<Name> {
     block.as_ref().is_none_or(|block| block.is_named.load(Relaxed)).then_some(())?;
     let (names, key) = (NAMES.existing()?, (tensor.address, tensor.end()));
     let (memory, names) = (memory_of(block.as_deref(), tensor.address)?, names.lock());
+    if let Some((_, name)) = names.all.get(&key).filter(|known| known.0 == memory) {
+        return Some(name.clone());
+    }
     let same_start = names.all.range(key..=(key.0, u64::MAX));
     let mut candidates = same_start.chain(names.all.range(..key).rev().take(NEIGHBOURS));
     candidates.find(|(range, known)| known.0 == memory && range.1 >= key.1).map(|(_, known)| known.1.clone())
