@@ -72,7 +72,8 @@ fn a_time_that_is_asked_for_too_early_is_expected_only_in_a_poll() {
     let scratch = Scratch::new();
     roots(&scratch, &["--fail-on", "error"], &["poll"]).succeeds().says("1 expected finding");
     scratch.gputap(&["findings", "r", "--all"]).succeeds().prints("the program asked again");
-    roots(&Scratch::new(), &["--fail-on", "error"], &["early"]).exits(1).says("event3 has not finished");
+    roots(&Scratch::new(), &["--fail-on", "error"], &["early"]).exits(1).says("event2 has not finished");
+    roots(&Scratch::new(), &["--on-finding", "exit"], &["early"]).exits(1).says("--on-finding exit ended");
 }
 
 #[test]

@@ -38,8 +38,10 @@ pub enum Condition {
     AsksFor(&'static str),
     /// The query is one of an extension, and has room for its answer.
     AsksExtension,
-    /// The thread's next call of the function is a retry, and succeeds. That is known only later.
+    /// The thread's next allocation is a retry, and succeeds. That is known only later.
     Retried,
+    /// A later call asks the same of the same event, and succeeds.
+    Answered,
 }
 
 const ANY_FUNCTION: &[&str] = &[""];
@@ -183,7 +185,7 @@ static TABLE: &[Routine] = &[
         api: Api::OpenCl,
         functions: &["clGetEventProfilingInfo"],
         results: &[CL_PROFILING_INFO_NOT_AVAILABLE],
-        condition: Condition::Retried,
+        condition: Condition::Answered,
         reason: "the program asked again, and got the time once the command had finished",
     },
 ];
@@ -210,7 +212,7 @@ impl Failure<'_> {
 
     fn meets(&self, condition: Condition) -> bool {
         match condition {
-            Condition::NoError | Condition::Always | Condition::Retried => true,
+            Condition::NoError | Condition::Always | Condition::Retried | Condition::Answered => true,
             Condition::NullHandle => self.words[0] == 0,
             Condition::AsksExtension => self.asks_extension(),
             Condition::CalledBy(start) => self.caller.starts_with(start),

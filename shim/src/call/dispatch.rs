@@ -182,6 +182,7 @@ fn conclude(session: &Session, call: &Call, in_log: bool, failed: bool) {
         without_cancellation(|| failure::report(call, error_line, returned_ns));
     } else {
         super::retry::see_success(call);
+        super::polls::see_success(call);
     }
 }
 

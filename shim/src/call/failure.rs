@@ -1,6 +1,6 @@
 //! What happens when a call fails: its reasons and call site go to the log and the run, and the settings act.
 
-use super::{Call, Explanation, FrontEnd, retry};
+use super::{Call, Explanation, FrontEnd, polls, retry};
 use crate::observe::worker;
 use crate::origin::Origin;
 use crate::session::session;
@@ -25,6 +25,7 @@ pub(super) fn report(call: &Call, line: Option<String>, returned_ns: u64) {
     let result = code_name(row.api, call.code);
     let mut routine = find_routine(call, &origin);
     let if_retried = routine.take_if(|routine| routine.condition == Condition::Retried);
+    let if_answered = routine.take_if(|routine| routine.condition == Condition::Answered);
     // All that can make one failure expected and another not is in the key.
     let rules: Vec<_> = session.settings.ignore.iter().map(|rule| &rule.text).collect();
     let key = format!("{} {result} {} {:?} {} {rules:?}", row.name, origin.key(), call.kernel, routine.is_some());
@@ -42,6 +43,7 @@ pub(super) fn report(call: &Call, line: Option<String>, returned_ns: u64) {
             findings::record(Some(key.clone()), finding, line.is_some() && !shows_every_call);
         }
     }
+    if_answered.inspect(|routine| polls::await_answer(call, key.clone(), routine.reason));
     if let Some(routine) = if_retried {
         retry::await_retry(call, key, routine.reason);
     } else if !is_expected {

@@ -7,6 +7,7 @@ mod dispatch;
 mod failure;
 mod front_end;
 mod memory;
+mod polls;
 mod query;
 mod retry;
 mod stand_in;

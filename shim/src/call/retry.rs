@@ -1,4 +1,4 @@
-//! Tells a call that failed for good from one that the thread tried again, with success: an allocation, or a poll.
+//! Tells an allocation that failed for good from one that the thread tried again, with success.
 
 use super::Call;
 use crate::findings;
@@ -6,11 +6,11 @@ use crate::system::{Lock, PerProcess, this_thread};
 use std::cell::Cell;
 use std::collections::HashMap;
 
-/// A thread's failed tries at one request.
+/// A thread's failed tries at one allocation.
 struct Tries {
     function: u32,
     /// What the last one asked for.
-    request: Request,
+    bytes: u64,
     /// How many there were, by the key of their finding.
     failures: HashMap<String, u64>,
     reason: &'static str,
@@ -23,30 +23,18 @@ thread_local! {
     static IS_WAITING: Cell<bool> = const { Cell::new(false) };
 }
 
-#[derive(Clone, Copy)]
-enum Request {
-    Bytes(u64),
-    /// The times of this event.
-    Times(u64),
-}
-
-impl Request {
-    fn of(call: &Call) -> Option<Self> {
-        if let (Some(width), Some(height)) = (call.named("WidthInBytes"), call.named("Height")) {
-            return Some(Self::Bytes(width.saturating_mul(height)));
-        }
-        call.any_named(&["bytesize", "size"]).map(Self::Bytes).or_else(|| call.named("event").map(Self::Times))
+fn wanted_bytes(call: &Call) -> Option<u64> {
+    if let (Some(width), Some(height)) = (call.named("WidthInBytes"), call.named("Height")) {
+        return Some(width.saturating_mul(height));
     }
+    call.any_named(&["bytesize", "size"])
 }
 
 impl Tries {
+    /// PyTorch asks for the same size again, and XLA for a tenth less each time.
     fn is_continued_by(&self, call: &Call) -> bool {
-        match (self.request, Request::of(call).filter(|_| call.id() == self.function)) {
-            // PyTorch asks for the same size again, and XLA for a tenth less each time.
-            (Request::Bytes(last), Some(Request::Bytes(now))) => (last - last / 8..=last).contains(&now),
-            (Request::Times(last), Some(Request::Times(now))) => last == now,
-            _ => false,
-        }
+        let sizes = self.bytes - self.bytes / 8..=self.bytes;
+        call.id() == self.function && wanted_bytes(call).is_some_and(|bytes| sizes.contains(&bytes))
     }
 }
 
@@ -57,15 +45,15 @@ impl Call<'_> {
     }
 }
 
-/// Takes a failed call. Its finding is excused with `reason` if a retry succeeds.
+/// Takes a failed allocation. Its finding is excused with `reason` if a retry succeeds.
 pub(super) fn await_retry(call: &Call, key: String, reason: &'static str) {
-    let Some(request) = Request::of(call) else { return };
+    let Some(bytes) = wanted_bytes(call) else { return };
     let mut waiting = WAITING.lock();
     // A new thread can have the id of one that has ended.
     let earlier = waiting.remove(&this_thread()).filter(|tries| IS_WAITING.get() && tries.is_continued_by(call));
     let mut failures = earlier.map(|tries| tries.failures).unwrap_or_default();
     *failures.entry(key).or_default() += 1;
-    waiting.insert(this_thread(), Tries { function: call.id(), request, failures, reason });
+    waiting.insert(this_thread(), Tries { function: call.id(), bytes, failures, reason });
     IS_WAITING.set(true);
 }
 
@@ -77,7 +65,7 @@ pub(super) fn see_success(call: &Call) {
     }
 }
 
-/// With a launch or another call of the function, the thread has moved on.
+/// With a launch or another allocation, the thread has moved on.
 #[cold]
 fn settle(call: &Call) {
     let mut waiting = WAITING.lock();

@@ -4,7 +4,7 @@
  *   probes     calls that fail in healthy programs       sh=COMMAND a shell command
  *   limit=N    no file may grow past N bytes             kill       SIGKILL
  *   short      a query with too little room              _exit      a launch, and no wait or exit handler
- *   early      asks for an unfinished command's time     poll       the same, and again until it has finished */
+ *   early      asks for unfinished commands' times       poll       the same, and again once they have finished */
 #include "cl.h"
 #include <signal.h>
 #include <sys/resource.h>
@@ -33,22 +33,25 @@ static void probes(void) {
     if (clGetDeviceInfo(cl.device, 0x4000, sizeof(cl_uint), &(cl_uint){0}, NULL) != CL_INVALID_VALUE) exit(98);
 }
 
-static void ask_for_time(int polls) {
+static int has_time(cl_event event, cl_uint which) {
+    return clGetEventProfilingInfo(event, which, sizeof(cl_ulong), &(cl_ulong){0}, NULL) == CL_SUCCESS;
+}
+
+static void ask_for_times(cl_program program, int polls) {
     cl_command_queue queue = MADE(clCreateCommandQueue(cl.context, cl.device, CL_QUEUE_PROFILING_ENABLE, &status));
-    cl_event gate = MADE(clCreateUserEvent(cl.context, &status)), held, other;
+    cl_event gate = MADE(clCreateUserEvent(cl.context, &status)), held[2];
     cl_mem buffer = cl_buffer(cl, 4, NULL);
-    cl_ulong end;
-    CHECK(clEnqueueWriteBuffer(queue, buffer, CL_TRUE, 0, 4, "abc", 0, NULL, &other));
-    CHECK(clFinish(queue));
-    CHECK(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, 4, "abc", 1, &gate, &held));
-    for (int round = 0; clGetEventProfilingInfo(held, CL_PROFILING_COMMAND_END, 8, &end, NULL); round++) {
-        if (round == 0) CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
-        CHECK(clFlush(queue));
-        if (!polls) break;
+    for (int at = 0; at < 2; at++) CHECK(clEnqueueWriteBuffer(queue, buffer, CL_FALSE, 0, 4, "abc", 1, &gate, held + at));
+    for (int round = 0; round < 3; round++) {
+        for (int at = 0; at < 2; at++)
+            if (has_time(held[at], CL_PROFILING_COMMAND_START)) exit(98);
+        launch(program, "root", 1, 1);
     }
-    /* Another event's time is no retry. */
-    CHECK(clGetEventProfilingInfo(other, CL_PROFILING_COMMAND_END, 8, &end, NULL));
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
     CHECK(clFinish(queue));
+    /* Neither another event's start nor this one's end is what the program has missed. */
+    if (!has_time(held[0], CL_PROFILING_COMMAND_START) || !has_time(held[1], CL_PROFILING_COMMAND_END)) exit(98);
+    if (polls && !has_time(held[1], CL_PROFILING_COMMAND_START)) exit(98);
 }
 
 static void leave_at_once(cl_program program) {
@@ -75,7 +78,7 @@ int main(int argc, char **argv) {
         else if (!strncmp(word, "limit=", 6)) CHECK(setrlimit(RLIMIT_FSIZE, &(struct rlimit){atoi(value), atoi(value)}));
         else if (!strcmp(word, "kill")) raise(SIGKILL);
         else if (!strcmp(word, "short")) clGetDeviceInfo(cl.device, CL_DEVICE_TYPE, 1, &(char){0}, NULL);
-        else if (!strcmp(word, "early") || !strcmp(word, "poll")) ask_for_time(*word == 'p');
+        else if (!strcmp(word, "early") || !strcmp(word, "poll")) ask_for_times(program, *word == 'p');
         else if (!strcmp(word, "_exit")) leave_at_once(program);
         else exit(97);
     }
