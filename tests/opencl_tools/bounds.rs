@@ -77,7 +77,11 @@ fn a_cancelled_launch_ends_as_it_would_alone() {
 #[test]
 fn a_driver_that_is_slow_to_cancel_keeps_the_events_that_it_still_uses() {
     for flags in [&["--check", "all"][..], &["--check", "bounds"], &["--dump", "*", "--time"]] {
-        Scratch::new().run(flags, program("cancelled")).succeeds().prints("waited -14");
+        Scratch::new()
+            .run(flags, program("cancelled"))
+            .succeeds()
+            .prints("waited -14")
+            .says("which was set to an error");
     }
 }
 

@@ -158,14 +158,16 @@ impl Chain {
         Box::new(move || {
             let _in_use = &in_use;
             let launch = || shared.launch.get().map(Event::status);
-            match last.as_ref().map_or(CL_COMPLETE, Event::status) {
+            let status = last.as_ref().map_or(CL_COMPLETE, Event::status);
+            // The code of a cancelled command is the driver's choice, and says nothing.
+            if let Some(event) = shared.holds.failed().filter(|_| status <= CL_COMPLETE) {
+                return Progress::Failed(format!("it waited for {event}, which was set to an error"));
+            }
+            match status {
                 ..=CL_COMPLETE if follows_launch && launch() < Some(0) => {
                     failed("its launch or transfer", launch().unwrap_or(0))
                 }
-                CL_COMPLETE => match shared.holds.failed() {
-                    Some(event) => Progress::Failed(format!("it waited for {event}, which was set to an error")),
-                    None => Progress::Done,
-                },
+                CL_COMPLETE => Progress::Done,
                 code @ ..0 => failed("its copy", code),
                 _ if shared.holds.is_held() => Progress::Held,
                 _ => {
