@@ -7,6 +7,7 @@ on_both! {
     a_check_finds_what_comes_after_it_and_stops_the_program
     a_healthy_program_stays_clean
     what_was_written_before_is_not_taken_for_fresh_memory
+    neither_is_what_was_written_under_the_order_check
     a_scope_that_matches_nothing_makes_the_verdict_incomplete
     a_check_that_is_switched_off_leaves_the_others_on
     threads_that_launch_meanwhile_lose_no_dump
@@ -85,6 +86,19 @@ fn what_was_written_before_is_not_taken_for_fresh_memory(api: Api) {
     let buffers = events.iter().filter(|event| event["event"] == "buffer");
     // Only the result was allocated after the change.
     assert_eq!(Vec::from_iter(buffers.map(|buffer| buffer["last_write"].as_str())), [None, Some("nothing")]);
+}
+
+/// That check has no use for the last writes.
+fn neither_is_what_was_written_under_the_order_check(api: Api) {
+    let scratch = Scratch::new();
+    let running = start(api, &scratch, "--check order", "fill b 0; divide b b c 64", "add c 1 32");
+    set(&scratch, "--dump add");
+    go_on(&scratch, running);
+    let folders = fs::read_dir(scratch.join("run")).unwrap().map(|entry| entry.unwrap().path().join("index.jsonl"));
+    let events = crate::support::json_lines(&folders.flat_map(fs::read_to_string).collect::<String>());
+    let last = events.iter().rfind(|event| event["event"] == "buffer").unwrap();
+    // Launch 1 has written it. That may be unknown, but nothing else is true.
+    assert!([serde_json::json!(null), serde_json::json!({"launch": 1})].contains(&last["last_write"]), "{last}");
 }
 
 fn a_scope_that_matches_nothing_makes_the_verdict_incomplete(api: Api) {
