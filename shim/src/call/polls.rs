@@ -49,8 +49,10 @@ pub(super) fn see_success(call: &Call) {
 #[cold]
 fn settle(call: &Call) -> Option<()> {
     let question = question(call)?;
-    let is_answered = |_: &Question, poll: &mut Poll| poll.function == call.id();
-    let (_, poll) = OPEN.lock().extract_if(question..=question, is_answered).next()?;
+    let mut open = OPEN.lock();
+    open.get(&question).filter(|poll| poll.function == call.id())?;
+    let poll = open.remove(&question)?;
+    drop(open);
     poll.failures.iter().for_each(|(key, count)| findings::excuse(key, *count, poll.reason));
     Some(())
 }

@@ -1,14 +1,12 @@
 //! Keeps our events while the program cancels commands. PoCL goes on using an event after it has shown it as failed and
 //! dropped its own reference, so it would abort if our thread let go of that event just then.
 
-use super::driver::clReleaseEvent;
 use crate::system::{Lock, PerProcess};
 
 #[derive(Default)]
 struct Cancelling {
     calls: usize,
-    /// Our references that are due for release.
-    events: Vec<u64>,
+    releases: Vec<Box<dyn FnOnce() + Send>>,
 }
 
 static CANCELLING: PerProcess<Lock<Cancelling>> = PerProcess::new();
@@ -28,20 +26,17 @@ impl Drop for Cancellation {
         let mut cancelling = CANCELLING.lock();
         // A driver's callback may have forked.
         cancelling.calls = cancelling.calls.saturating_sub(1);
-        let events = if cancelling.calls == 0 { std::mem::take(&mut cancelling.events) } else { Vec::new() };
+        let due = if cancelling.calls == 0 { std::mem::take(&mut cancelling.releases) } else { Vec::new() };
         drop(cancelling);
-        // SAFETY: these references were handed over to us.
-        events.into_iter().for_each(|event| _ = unsafe { release_event(event) });
+        due.into_iter().for_each(when_over);
     }
 }
 
-/// # Safety
-/// The caller gives up a reference that it owns.
-pub unsafe fn release_event(event: u64) -> i32 {
-    if let Some(mut cancelling) = CANCELLING.existing().map(Lock::lock).filter(|cancelling| cancelling.calls > 0) {
-        cancelling.events.push(event);
-        return 0;
+/// Runs `release` now, or else when no call is cancelling any more.
+pub fn when_over(release: impl FnOnce() + Send + 'static) {
+    let cancelling = CANCELLING.existing().map(Lock::lock).filter(|cancelling| cancelling.calls > 0);
+    match cancelling {
+        Some(mut cancelling) => cancelling.releases.push(Box::new(release)),
+        None => release(),
     }
-    // SAFETY: the caller's promise.
-    unsafe { clReleaseEvent(event) }
 }

@@ -1,6 +1,6 @@
 //! The OpenCL functions that we call for ourselves. Handles are plain numbers here.
 
-use super::cancellation::release_event;
+use super::cancellation;
 use bytemuck::Pod;
 use gputap_format::line::code_name;
 use gputap_specs::Api;
@@ -176,6 +176,14 @@ pub struct Event(Arc<Owned>);
 /// Remembers an event without keeping it, or its queue and context, alive.
 #[derive(Clone, Default)]
 pub struct WeakEvent(Weak<Owned>);
+
+/// # Safety
+/// The caller gives up a reference that it owns.
+unsafe fn release_event(event: u64) -> i32 {
+    // SAFETY: the caller's promise.
+    cancellation::when_over(move || _ = unsafe { clReleaseEvent(event) });
+    0
+}
 
 impl Event {
     /// Takes over the reference that an enqueue gave us.
