@@ -1,5 +1,6 @@
 /* The host touches what still belongs to a command. */
 #include "cases.h"
+#include <malloc.h>
 #include <sys/mman.h>
 
 static const char *source = SOURCE(
@@ -23,12 +24,15 @@ static void source_changed(void) {
     from[5] = -1;
 }
 
-/* The block is small enough to stay in the heap, whose lists then change it. */
+/* The block stays in the heap. A smaller one would get a scrambled link, whose first byte may be what was there. This one
+ * starts with the pattern or with an aligned address. */
 static void source_freed(void) {
-    int *from = memset(malloc(BYTES), 1, BYTES);
+    int *from = memset(malloc(BYTES + 2048), 1, BYTES);
     WRITE(zeros(), from);
     if (!bug) CHECK(clFinish(one));
+    mallopt(M_PERTURB, 2);
     free(from);
+    mallopt(M_PERTURB, 0);
 }
 
 static sem_t destroyed;
