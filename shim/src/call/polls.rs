@@ -15,7 +15,6 @@ const MOST_OPEN: usize = 4096;
 type Question = (Name, u32);
 
 struct Poll {
-    function: u32,
     /// How many calls have failed, by the key of their finding.
     failures: BTreeMap<String, u64>,
     reason: &'static str,
@@ -31,7 +30,7 @@ fn question(call: &Call) -> Option<Question> {
 pub(super) fn await_answer(call: &Call, key: String, reason: &'static str) {
     let Some(question) = question(call) else { return };
     let mut open = OPEN.lock();
-    let poll = open.entry(question).or_insert_with(|| Poll { function: call.id(), failures: BTreeMap::new(), reason });
+    let poll = open.entry(question).or_insert_with(|| Poll { failures: BTreeMap::new(), reason });
     *poll.failures.entry(key).or_default() += 1;
     if open.len() > MOST_OPEN {
         open.pop_first();
@@ -41,7 +40,7 @@ pub(super) fn await_answer(call: &Call, key: String, reason: &'static str) {
 /// Takes every recorded call that has not failed.
 #[inline]
 pub(super) fn see_success(call: &Call) {
-    if OPEN.existing().is_some() {
+    if OPEN.existing().is_some() && call.row().name == "clGetEventProfilingInfo" {
         settle(call);
     }
 }
@@ -49,10 +48,7 @@ pub(super) fn see_success(call: &Call) {
 #[cold]
 fn settle(call: &Call) -> Option<()> {
     let question = question(call)?;
-    let mut open = OPEN.lock();
-    open.get(&question).filter(|poll| poll.function == call.id())?;
-    let poll = open.remove(&question)?;
-    drop(open);
+    let poll = OPEN.lock().remove(&question)?;
     poll.failures.iter().for_each(|(key, count)| findings::excuse(key, *count, poll.reason));
     Some(())
 }

@@ -50,6 +50,14 @@ pub struct Param {
     pub declared: Option<Declared>,
 }
 
+impl Param {
+    /// The words of its value that are aligned where the kernel gets them, and the offset of the first.
+    pub fn aligned_words<'a>(&self, value: &'a [u8]) -> (usize, &'a [[u8; 8]]) {
+        let first = self.place.start.next_multiple_of(8) - self.place.start;
+        (first, value.get(first..).unwrap_or_default().as_chunks().0)
+    }
+}
+
 #[derive(Default)]
 struct Known {
     /// What the program asked for, and whether it got a `CUkernel`. Drivers before 12.3 have no other way to tell.

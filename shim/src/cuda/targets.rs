@@ -152,8 +152,7 @@ pub fn pointers(invocation: &Invocation) -> Vec<Pointer> {
         if bytes.len() < 8 || param.declared.as_ref().is_some_and(|declared| declared.is_float) {
             continue;
         }
-        let first = param.place.start.next_multiple_of(8) - param.place.start;
-        let (words, _) = bytes[first..].as_chunks();
+        let (first, words) = param.aligned_words(bytes);
         for (at, word) in words.iter().enumerate() {
             if let value @ 0x1_0000..0x200_0000_0000_0000 = u64::from_ne_bytes(*word) {
                 let next = words.get(at + 1).map_or(0, |next| u64::from_ne_bytes(*next));

@@ -93,8 +93,7 @@ pub fn find(invocation: &Invocation, stream: &Stream, known: &Known) -> Found {
         return found;
     };
     for (arg, (param, bytes)) in (0..).zip(invocation.args()).filter(|(_, it)| may_hold_handles(it.0, known)) {
-        let first = param.place.start.next_multiple_of(8) - param.place.start;
-        let (words, _) = bytes.get(first..).unwrap_or_default().as_chunks();
+        let (first, words) = param.aligned_words(bytes);
         for (offset, word) in (first as u32..).step_by(8).zip(words) {
             let key = (stream.context.handle, u64::from_ne_bytes(*word));
             let Some(object) = objects.lock().get(&key).copied() else { continue };
