@@ -69,6 +69,11 @@ pub fn is_usual_nan(number: Number, bits: u64) -> bool {
     number.is_float() && (bits == all_but_sign || bits & all_but_sign == quiet)
 }
 
+/// Whether it has only the words of the largest `int` or `long`, and zeros. Such fills are common, and have the bits of NaNs.
+pub fn may_be_largest_integers(sample: &[u8]) -> bool {
+    sample.as_chunks().0.iter().all(|&word| [i32::MAX, -1, 0].contains(&i32::from_le_bytes(word)))
+}
+
 /// The candidate that describes the sample in the fewest bits, and that number of bits.
 fn cheapest<'a>(
     sample: &[u8],

@@ -3,7 +3,7 @@
 use super::arguments::Operand;
 use crate::session::settings;
 use gputap_format::element::{ElementType, Lanes, Number};
-use gputap_format::guess::guess;
+use gputap_format::guess::{guess, may_be_largest_integers};
 use gputap_format::index::{Buffer, Structure, TypeSource};
 use std::ops::Range;
 
@@ -178,11 +178,6 @@ fn are_integers(sample: &[u8]) -> bool {
     let is_made_double = |word: i32| word == 0xfff8_0000_u32 as i32;
     words.clone().all(|word| is_small(word) && !is_made_double(word))
         && words.into_iter().any(|word| !(-1..=0).contains(&word))
-}
-
-/// Whether it has only the words of the largest `int` or `long`, and zeros. Such fills are common, and have the bits of NaNs.
-pub fn may_be_largest_integers(sample: &[u8]) -> bool {
-    sample.as_chunks().0.iter().all(|&word| [i32::MAX, -1, 0].contains(&i32::from_le_bytes(word)))
 }
 
 /// Whether each word's last byte is 255, as an alpha channel mostly is.

@@ -13,6 +13,11 @@ on_both! {
     threads_that_launch_meanwhile_lose_no_dump
 }
 
+fn index(scratch: &Scratch) -> Vec<serde_json::Value> {
+    let files = fs::read_dir(scratch.join("run")).unwrap().map(|entry| entry.unwrap().path().join("index.jsonl"));
+    crate::support::json_lines(&files.flat_map(fs::read_to_string).collect::<String>())
+}
+
 /// Starts a program that adds 1 to zeros until it is told to go on with `steps`.
 fn start(api: Api, scratch: &Scratch, flags: &str, first: &str, steps: &str) -> Running {
     let steps = format!("fill a 0; {first}; add a 1 64; wait; say going; until go add a 1 64; {steps}");
@@ -81,8 +86,7 @@ fn what_was_written_before_is_not_taken_for_fresh_memory(api: Api) {
     set(&scratch, "--dump scale");
     go_on(&scratch, running);
     assert_eq!(scratch.gputap(&["nan", "--json"]).exits(1).json()[0]["origin"], "inherited");
-    let folders = fs::read_dir(scratch.join("run")).unwrap().map(|entry| entry.unwrap().path().join("index.jsonl"));
-    let events = crate::support::json_lines(&folders.flat_map(fs::read_to_string).collect::<String>());
+    let events = index(&scratch);
     let buffers = events.iter().filter(|event| event["event"] == "buffer");
     // Only the result was allocated after the change.
     assert_eq!(Vec::from_iter(buffers.map(|buffer| buffer["last_write"].as_str())), [None, Some("nothing")]);
@@ -94,8 +98,7 @@ fn neither_is_what_was_written_under_the_order_check(api: Api) {
     let running = start(api, &scratch, "--check order", "fill b 0; divide b b c 64", "add c 1 32");
     set(&scratch, "--dump add");
     go_on(&scratch, running);
-    let folders = fs::read_dir(scratch.join("run")).unwrap().map(|entry| entry.unwrap().path().join("index.jsonl"));
-    let events = crate::support::json_lines(&folders.flat_map(fs::read_to_string).collect::<String>());
+    let events = index(&scratch);
     let last = events.iter().rfind(|event| event["event"] == "buffer").unwrap();
     // Launch 1 has written it. That may be unknown, but nothing else is true.
     assert!([serde_json::json!(null), serde_json::json!({"launch": 1})].contains(&last["last_write"]), "{last}");

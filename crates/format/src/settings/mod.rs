@@ -226,11 +226,7 @@ impl Settings {
 
     /// Whether any setting makes us look at memory around launches.
     pub fn watches_memory(&self) -> bool {
-        if self.is_resting {
-            return true;
-        }
-        let checks = self.check.iter().any(|&check| check != Check::Leaks) || self.max_abs.is_some();
-        self.lists_buffers() || self.transfers || self.sync || checks
+        self.is_resting || self.needs_last_writes() || self.check.iter().any(|&check| check != Check::Leaks)
     }
 
     /// Whether any setting asks which command last wrote some memory. `order` and `usage` keep a record of their own.

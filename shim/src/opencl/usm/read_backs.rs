@@ -8,10 +8,11 @@ use crate::observe::{coverage, worker};
 use crate::opencl::command::Command;
 use crate::opencl::crossings::Crossing;
 use crate::opencl::probe;
-use crate::opencl::readings::{Meaning, Reading, may_be_largest_integers};
+use crate::opencl::readings::{Meaning, Reading};
 use crate::opencl::task::Question;
 use crate::track::ledger;
 use gputap_format::element::Number;
+use gputap_format::guess::may_be_largest_integers;
 use gputap_format::index::{Buffer, Concern};
 
 pub fn is_to_check(crossing: &Crossing, command: &Command) -> bool {
