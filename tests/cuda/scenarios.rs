@@ -55,6 +55,7 @@ scenarios! {
     [sync, checks]: sync_with_collective sync_with_signalled_kernel sync_behind_wait_for_value branches_wait_for_each_other;
     [dumps, checks]: threads_share_stream;
     [bug, fixed]: nan_over_marks nan_over_equal_nan nan_in_struct nan_behind_table nan_in_padding nan_kept_beside_hashes;
+    [bug, fixed]: fill_of_largest_int fill_with_a_type_rule only_nans_of_unknown_type;
     [bug, fixed]: nan_in_surface nan_copied_into_array nan_in_conditional_body fault_in_conditional_body
         overrun_in_conditional_body nan_in_rows_that_are_read nan_beside_number_like_a_handle;
     [bug, fixed]:

@@ -161,3 +161,13 @@ def test_cust_example(tap):
     if not example.exists():
         pytest.skip(f"{example} was not built")
     tap.bare(ROOT / "examples/cust/check", tool("gputap"), example)
+
+
+def test_thrusts_largest_integers_are_no_nans(tap):
+    program = tap.nvcc("thrust_fills.cu")
+    for mode in ("int", "long"):
+        run = tap.run("--check nan", program, mode)
+        assert run.stdout == "1\n"
+        assert [row for row in run.json("findings", "--allow-gaps") if row["kind"] == "nan"] == []
+    run = tap.run("--check nan", program, "quotient")
+    assert first(run.json("findings"), kind="nan")["element"] == 0

@@ -8,16 +8,19 @@ use super::unread::Obstacle;
 use super::view::View;
 use crate::frameworks::pools::{self, Owner};
 use crate::labels::scope;
+use crate::observe::coverage;
 use crate::observe::scanned::{NO_TYPE, Scanned, StayingNans, Unchecked};
 use crate::session::settings;
 use gputap_format::element::Number;
-use gputap_format::guess::guess;
-use gputap_format::index::{Buffer, LastWrite, Role};
+use gputap_format::guess::{guess, may_be_largest_integers};
+use gputap_format::index::{Buffer, LastWrite, Role, TypeSource};
 use gputap_ledger::{Past, Reading, Sight, Tally};
 use gputap_specs::Kind;
 
 struct Scanning<'a> {
     job: &'a Job,
+    /// The first are those of the job's targets.
+    views: &'a [Option<View>],
     /// Something has been found, so the buffers need their names.
     has_any: bool,
 }
@@ -26,7 +29,7 @@ struct Scanning<'a> {
 pub fn interpret(job: &Job, regions: &[Option<Region>], seen: Result<&Seen, &str>) -> Vec<Scanned> {
     let count = job.targets.len();
     let views: Vec<_> = (0..regions.len().max(count)).map(|region| seen.ok()?.view(region)).collect();
-    let scanning = Scanning { job, has_any: views.iter().flatten().any(View::has_any) };
+    let scanning = Scanning { job, views: &views, has_any: views.iter().flatten().any(View::has_any) };
     let scan = |(operand, target): (usize, &Target)| {
         let (mut scan, sight) = (scanning.blank(target), regions.get(operand).copied().flatten().map(|it| it.sight));
         let is_output = target.buffer.best_role() != Role::Read;
@@ -79,6 +82,10 @@ impl Scanning<'_> {
             let guessed = guess(&view.sample, &self.job.invocation.function.hints).filter(is_checked);
             (buffer.element, buffer.type_source) = guessed.map(|(number, source)| (number.into(), source)).unzip();
         }
+        let is_unclear = self.may_be_integer_fill(target, buffer, view);
+        if is_unclear {
+            buffer.element = None;
+        }
         let [nan, inf] = match target.buffer.element {
             Some(_) => view.tallies(None),
             None => buffer.element.map(|guessed| view.tallies(Some(guessed.number))).unwrap_or_default(),
@@ -92,6 +99,9 @@ impl Scanning<'_> {
         if sight == Some(Sight::Compared) {
             sight::learn(self.job, target, view.changed_bytes, view.changed_end);
             scan.doubt = self.doubt(target, buffer, view, nan);
+        }
+        if is_unclear {
+            scan.doubt = Some(Unchecked::UnknownType);
         }
         reading.is_likely_rewritten = matches!(scan.doubt, Some(Unchecked::OverOlder));
         if matches!(scan.doubt, Some(Unchecked::UnknownType)) {
@@ -110,6 +120,17 @@ impl Scanning<'_> {
             scan.written = buffer.bytes;
         }
         self.set_neighbours_apart(scan, target, view);
+    }
+
+    /// The device's NaN has the bits of the largest `int`. Those alone are floats only where the kernel's name says so, or it
+    /// has something to compute them from.
+    fn may_be_integer_fill(&self, target: &Target, buffer: &Buffer, view: &View) -> bool {
+        view.fresh_made_blocks > 0
+            && buffer.type_source == Some(TypeSource::Content)
+            && buffer.element.is_some_and(|element| element.number.is_float())
+            && may_be_largest_integers(&view.sample)
+            && pools::owner(&target.allocation) == Owner::Program
+            && !self.job.targets.iter().zip(self.views).any(|(input, view)| may_be_float_input(input, view.as_ref()))
     }
 
     /// Narrows the reading to the target's own array, where its end is not known.
@@ -209,4 +230,17 @@ impl Scanning<'_> {
             _ => !other.buffer.read_only,
         })
     }
+}
+
+/// Whether the launch has left it as something earlier had written it, and it is not plainly integers.
+fn may_be_float_input(target: &Target, view: Option<&View>) -> bool {
+    let Some(View { changed_bytes: 0, sample, .. }) = view else { return false };
+    let may_be_floats = match target.buffer.element {
+        Some(element) => element.number.is_float(),
+        // Only zeros.
+        None if sample.is_empty() => true,
+        None if may_be_largest_integers(sample) => !coverage::has_met_no_nan(),
+        None => guess(sample, &[]).is_none_or(|(number, _)| number.is_float()),
+    };
+    may_be_floats && target.buffer.last_write != LastWrite::Nothing
 }

@@ -40,6 +40,30 @@ BUG(nan_in_struct, "--check nan") {
     if (bug) expect_on_stderr("wrote bits that may be a NaN or an infinity to argument 0");
 }
 
+// The largest int stands for "none" here. Nothing tells it from the device's NaN.
+BUG(fill_of_largest_int, "--check nan") {
+    CUdeviceptr nearest = floats();
+    OK(LAUNCH(kernel("fill_words"), nullptr, nearest, bug ? MADE_NAN : 7u, N));
+    int values[N];
+    OK(cuMemcpyDtoH_v2(values, nearest, BYTES));
+    if (bug) expect_on_stderr("launch 1 (fill_words) wrote bits that may be a NaN or an infinity to argument 0");
+}
+
+BUG(fill_with_a_type_rule, "--check nan --types fill_words:0=f32") {
+    OK(LAUNCH(kernel("fill_words"), nullptr, floats(), bug ? MADE_NAN : 0x3f800000u, N));
+    OK(cuCtxSynchronize());
+    if (bug) expect("findings", "", "'kind': 'nan', 'launch': 1, 'arg': 0, 'element': 0");
+}
+
+// With an input to compute them from, the same bits are NaNs.
+BUG(only_nans_of_unknown_type, "--check nan") {
+    CUdeviceptr in = floats();
+    OK(cuMemsetD32Async(in, bug ? 0 : 0x40000000, N, nullptr));
+    OK(LAUNCH(kernel("untyped_quotient"), nullptr, in, floats(), N));
+    OK(cuCtxSynchronize());
+    if (bug) expect("findings", "", "'kind': 'nan', 'launch': 1, 'arg': 1, 'element': 0");
+}
+
 BUG(nan_behind_table, "--check nan") {
     CUdeviceptr data = uploaded_ramp(0.5), table = floats(2);
     OK(cuMemcpyHtoD_v2(table, &data, sizeof data));

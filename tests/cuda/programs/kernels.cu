@@ -45,6 +45,13 @@ __global__ void __launch_bounds__(128) narrow(float *out, int count) {
 extern "C" __global__ void untyped(float *out, int count) {
     FOR_EACH(i, count) out[i] = i;
 }
+extern "C" __global__ void fill_words(unsigned *out, unsigned word, int count) {
+    FOR_EACH(i, count) out[i] = word;
+}
+// As a GPU divides zero by zero.
+extern "C" __global__ void untyped_quotient(const float *in, unsigned *out, int count) {
+    FOR_EACH(i, count) out[i] = in[i] == 0 ? 0x7fffffff : 0x3f800000;
+}
 
 __global__ void divide(const float *top, const float *bottom, float *out, int count) {
     FOR_EACH(i, count) out[i] = top[i] / bottom[i];
