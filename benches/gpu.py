@@ -9,7 +9,9 @@ import site
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from statistics import median
 
@@ -17,6 +19,7 @@ from measuring import PROGRAMS, Bench, Result, measure, options_for
 
 TOOLKIT = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"))
 MOST_DEVICE_MIB = 256
+READY = "ready\n"
 # The flags of `gputap run` (None for no gputap), the script's mode, and the target as a multiple of the bare step.
 TRAINING: dict[str, tuple[list[str] | None, str, float | None]] = {
     "bare": (None, "plain", None),
@@ -50,22 +53,21 @@ def call(bench: Bench) -> None:
     cupti = next((path for folder, pattern in places for path in folder.glob(pattern)), None)
     if cupti is None:
         raise RuntimeError("there is no libcupti to compare with")
-    peer, names = "an empty CUPTI callback", ("ns", "ns a launch")
-    results: dict[str, list[Result]] = {title: [] for title in ("bare", "journal", "errors only", peer)}
+    peer, kinds = "an empty CUPTI callback", ("call", "launch")
+    results: dict[str, list[Result]] = {title: [] for title in ("nothing", "journal", "errors only", peer)}
     for _ in range(bench.options.rounds):
-        results["bare"].append(bench.run([*program, "call"]))
+        results["nothing"].append(bench.run([*program, "call"]))
         results["journal"].append(bench.run([*program, "call"], bench.preloaded(dir="calls")))
         results["errors only"].append(bench.run([*program, "call"], bench.preloaded()))
         results[peer].append(bench.run([*program, "call", cupti]))
-    bare = [median(result.value(name) for result in results["bare"]) for name in names]
-    bench.show("cuCtxGetDevice and a launch, bare", f"{bare[0]:.1f} ns, {bare[1]:.0f} ns")
     added: dict[str, list[float]] = {}
-    for title in list(results)[1:]:
-        to_call, to_launch = ([it.value(name) - base for it in results[title]] for name, base in zip(names, bare))
+    for title, runs in results.items():
+        bare = [median(run.value(f"ns a {kind}") for run in runs) for kind in kinds]
+        to_call, to_launch = ([run.value(f"ns more a {kind}") for run in runs] for kind in kinds)
         added[title] = [median(to_call), median(to_launch)]
-        spread = f"{min(to_launch):+.0f} to {max(to_launch):+.0f}"
-        bench.show(title, f"{median(to_call):+.1f} ns, {median(to_launch):+.0f} ns ({spread})")
-    for what, ours, theirs, most in zip(("call", "launch"), added["errors only"], added[peer], (0.2, 1)):
+        launch = f"{bare[1]:.0f} {median(to_launch):+.0f} ns ({min(to_launch):+.0f} to {max(to_launch):+.0f})"
+        bench.show(f"{title}: a call, a launch", f"{bare[0]:.1f} {median(to_call):+.1f} ns, {launch}")
+    for what, ours, theirs, most in zip(kinds, added["errors only"], added[peer], (0.2, 1)):
         title = f"errors only against CUPTI, a {what}"
         bench.show(title, f"{ours:.0f} ns, {theirs:.0f} ns", f"under {most} x", ours < most * theirs)
 
@@ -107,7 +109,7 @@ class Trainer:
 
     def __init__(self, bench: Bench, row: str, number: int) -> None:
         flags, mode, _ = TRAINING[row]
-        self.row = row
+        self.row, self.runs = row, 0
         self.output, self.errors = (bench.folder / f"{row}{number}.{kind}" for kind in ("out", "err"))
         gputap = bench.options.earlier.resolve() if row.startswith(EARLIER) else bench.gputap
         tap = [] if flags is None else [str(gputap), "run", "-o", f"{row}{number}", *flags, "--"]
@@ -124,8 +126,14 @@ class Trainer:
                 process_group=0,
             )
 
-    def is_loading(self) -> bool:
-        return self.process.poll() is None and "ready" not in self.output.read_text()
+    def wait_until_ready(self, timeout: float) -> None:
+        deadline = time.monotonic() + timeout
+        while self.output.read_text().count(READY) <= self.runs:
+            if self.process.poll() is not None or time.monotonic() > deadline:
+                self.stop()
+                said = self.errors.read_text(errors="replace")[-1500:]
+                raise RuntimeError(f"{self.row} ended with {self.process.returncode} (-9: out of time):\n{said}")
+            time.sleep(0.05)
 
     def stop(self) -> None:
         if self.process.poll() is None:
@@ -133,69 +141,64 @@ class Trainer:
             self.process.wait()
 
     def train(self, timeout: float) -> Result:
-        try:
-            self.process.communicate(b"\n", timeout)
-        except subprocess.TimeoutExpired:
-            self.stop()
-        result = Result(self.output.read_text(), self.errors.read_text(errors="replace"), 0, 0, 0)
-        if self.process.returncode != 0:
-            raise RuntimeError(f"it ended with {self.process.returncode} (-9: out of time):\n{result.stderr[-1500:]}")
-        result.value("ms/step")
-        return result
+        assert self.process.stdin
+        os.write(self.process.stdin.fileno(), b"\n")
+        self.runs += 1
+        self.wait_until_ready(timeout)
+        return Result(self.output.read_text().split(READY)[self.runs], "", 0, 0, 0)
+
+    def finish(self, timeout: float) -> Result:
+        """Lets it end. The result has gputap's closing lines."""
+        with suppress(subprocess.TimeoutExpired):
+            self.process.communicate(timeout=timeout)
+        return Result("", self.errors.read_text(errors="replace"), 0, 0, 0)
 
 
 def training(bench: Bench) -> None:
-    rows = [row for row in TRAINING if row == "bare" or row.removeprefix(EARLIER) in bench.options.rows]
-    rows = [row for row in rows if bench.options.earlier or not row.startswith(EARLIER)]
-    # The peers are far from any target, so one run of each will do. The others go back and forth, against drift.
-    turns = [(row, 0) for row in rows if TRAINING[row][1] != "plain"]
-    for turn in range(bench.options.rounds):
-        turns += [(row, turn) for row in (rows[::-1] if turn % 2 else rows) if TRAINING[row][1] == "plain"]
-    trainers = [Trainer(bench, row, turn) for row, turn in turns]
+    options = bench.options
+    rows = [row for row in TRAINING if row == "bare" or row.removeprefix(EARLIER) in options.rows]
+    rows = [row for row in rows if options.earlier or not row.startswith(EARLIER)]
+    # The peers are far from any target, so one run of each will do.
+    peers = [Trainer(bench, row, 0) for row in rows if TRAINING[row][1] != "plain"]
+    own_rows = [row for row in rows if TRAINING[row][1] == "plain"]
+    teams = [[Trainer(bench, row, number) for row in own_rows] for number in range(options.rounds)]
+    trainers = [*peers, *chain(*teams)]
     results: dict[str, list[Result]] = {row: [] for row in rows}
     try:
-        deadline = time.monotonic() + 3 * bench.options.timeout
-        while any(trainer.is_loading() for trainer in trainers) and time.monotonic() < deadline:
-            time.sleep(0.1)
-        for trainer in (trainer for trainer in trainers if trainer.row in results):
-            try:
-                results[trainer.row].append(trainer.train(bench.options.timeout))
-                print(
-                    f"{trainer.row}: {results[trainer.row][-1].value('ms/step')} ms",
-                    end="; ",
-                    file=sys.stderr,
-                    flush=True,
-                )
-            except RuntimeError as error:
-                print(f"\n{trainer.row} FAILED: {error}", flush=True)
-                bench.missed = True
-                del results[trainer.row]
+        for trainer in trainers:
+            trainer.wait_until_ready(3 * options.timeout)
+        # The rows go back and forth, against drift.
+        turns = [team[::-1] if turn % 2 else team for turn, team in enumerate(teams * options.repeats)]
+        for trainer in chain(peers, *turns):
+            results[trainer.row].append(trainer.train(options.timeout))
+            print(f"{trainer.row}: {results[trainer.row][-1].value('ms/step')} ms", end="; ", file=sys.stderr)
         print(file=sys.stderr)
+        show_training(bench, results, {trainer.row: trainer.finish(options.timeout) for trainer in teams[0]})
     finally:
         for trainer in trainers:
             trainer.stop()
-    if "bare" in results:
-        show_training(bench, results)
 
 
-def show_training(bench: Bench, results: dict[str, list[Result]]) -> None:
-    def typical(row: str, name: str) -> float:
-        return median(result.value(name) for result in results[row])
-
-    for row in results:
+def show_training(bench: Bench, results: dict[str, list[Result]], endings: dict[str, Result]) -> None:
+    times = {row: [result.value("ms/step") for result in runs] for row, runs in results.items()}
+    # The host's speed drifts, so each run is held against the bare one of its turn.
+    ratios = {row: sorted(ms / bare for ms, bare in zip(times[row], times["bare"])) for row in times}
+    for row, runs in results.items():
         flags, _, most = TRAINING[row]
-        ratio = typical(row, "ms/step") / typical("bare", "ms/step")
-        times = [result.value("ms/step") for result in results[row]]
-        measured = f"{median(times):.1f} ms ({min(times):.1f} to {max(times):.1f}), {ratio:.2f} x"
+        ratio, quarter = median(ratios[row]), len(runs) // 4
+        spread = f"{ratios[row][quarter]:.2f} to {ratios[row][-1 - quarter]:.2f}"
+        measured = f"{median(times[row]):.1f} ms, {ratio:.2f} x ({spread})"
         bench.show(
             f"training step, {row}", measured, f"at most {most} x" if most else "", most is None or ratio <= most
         )
         if flags:
-            show_memory(bench, typical(row, "MiB used") - typical("bare", "MiB used"))
+            # A process allocates ours in its first run.
+            show_memory(bench, runs[0].value("MiB used") - results["bare"][0].value("MiB used"))
         if row == "labels" and "journal" in results:
-            added = (typical(row, "ms/step") - typical("journal", "ms/step")) / typical("bare", "ms/step")
+            added = ratio - median(ratios["journal"])
             bench.show("    labels add to the journal", f"{added:.1%} of the bare step", "at most 20 %", added <= 0.2)
-        show_messages(results[row][-1])
+        if row in endings:
+            show_messages(endings[row])
 
 
 if __name__ == "__main__":
@@ -208,6 +211,7 @@ if __name__ == "__main__":
         default=PROGRAMS / "train.py",
         help="a PyTorch script that takes plain, anomaly or profiler, and prints `N ms/step`",
     )
+    parser.add_argument("--repeats", type=int, default=5, help="how often each round's process trains (default: 5)")
     parser.add_argument("--timeout", type=int, default=20, help="seconds after which a run fails (default: 20)")
     parser.set_defaults(rows=[row for row in parser.get_default("rows") if row != "sampled"])
     options = parser.parse_args()
