@@ -1,6 +1,7 @@
 """The libraries' routine failures are expected, and change no status."""
 
 import os
+import sys
 
 import pytest
 from harness import columns, python
@@ -25,3 +26,9 @@ def test_a_retried_allocation_and_cufft_at_exit_are_no_errors(tap):
 def test_expandable_segments_have_no_error(tap):
     env = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
     tap.run("--fail-on error", *python("memory_stories.py", "train", "", needs="torch"), env=env)
+
+
+def test_bindings_for_a_newer_cuda_raise_no_error(tap):
+    pytest.importorskip("cuda.bindings")
+    run = tap.run("", sys.executable, "-c", "from cuda.bindings import driver; driver.cuInit(0)")
+    assert run.json("findings") == []

@@ -38,6 +38,8 @@ pub enum Condition {
     AsksFor(&'static str),
     /// The query is one of an extension, and has room for its answer.
     AsksExtension,
+    /// A look-up has a name, a place for the answer and valid flags. Only its version is left to be refused.
+    AsksNewerVersion,
     /// The thread's next allocation is a retry, and succeeds. That is known only later.
     Retried,
     /// A later call asks the same of the same event, and succeeds.
@@ -117,6 +119,13 @@ static TABLE: &[Routine] = &[
         results: &[CUDA_ERROR_NOT_FOUND],
         condition: Condition::Always,
         reason: "this is how a library asks whether the driver has a function",
+    },
+    Routine {
+        api: Api::Cuda,
+        functions: &["cuGetProcAddress"],
+        results: &[CUDA_ERROR_INVALID_VALUE],
+        condition: Condition::AsksNewerVersion,
+        reason: "a library that was built for a newer CUDA asks whether the driver has its functions",
     },
     Routine {
         api: Api::Cuda,
@@ -214,6 +223,7 @@ impl Failure<'_> {
         match condition {
             Condition::NoError | Condition::Always | Condition::Retried | Condition::Answered => true,
             Condition::NullHandle => self.words[0] == 0,
+            Condition::AsksNewerVersion => self.words[0] != 0 && self.words[1] != 0 && self.words[3] <= 2,
             Condition::AsksExtension => self.asks_extension(),
             Condition::CalledBy(start) => self.caller.starts_with(start),
             Condition::AsksFor(part) => self.wanted_kernel.contains(part),
@@ -260,6 +270,16 @@ mod tests {
             let (function, words) = ("clGetDeviceInfo", [1, question.into(), 8, 1]);
             let failure = Failure { api: Api::OpenCl, function, code: CL_INVALID_VALUE, words, ..Failure::default() };
             assert_eq!(failure.routine().is_some(), is_routine, "{question:#x}");
+        }
+    }
+
+    /// `cuda.bindings` 13.2 asks for all its functions, whatever the driver's version.
+    #[test]
+    fn a_look_up_may_ask_for_a_newer_version() {
+        for (words, is_routine) in [([1, 1, 13020, 0], true), ([0, 1, 13000, 0], false), ([1, 1, 13000, 7], false)] {
+            let (function, code) = ("cuGetProcAddress_v2", CUDA_ERROR_INVALID_VALUE);
+            let failure = Failure { api: Api::Cuda, function, code, words, ..Failure::default() };
+            assert_eq!(failure.routine().is_some(), is_routine, "{words:?}");
         }
     }
 
