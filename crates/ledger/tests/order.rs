@@ -202,6 +202,20 @@ fn a_launch_takes_all_of_a_buffer_only_where_its_sizes_say_so() {
 }
 
 #[test]
+fn a_grid_for_the_whole_buffer_may_work_on_a_slice() {
+    let may_be_slice =
+        |elements, integers| Work { threads: elements, has_offset: false, integers }.may_take_slice(elements);
+    // A quarter by its count, by offset and count, and by its ends; then the first and last of three unequal ones.
+    for integers in [&[250][..], &[0, 250], &[750, 250], &[500, 750], &[750, 1000], &[0, 334], &[668, 332]] {
+        assert!(may_be_slice(1000, integers), "{integers:?}");
+    }
+    // The whole count, a few rounds, a number that divides nothing, and a matrix.
+    for integers in [&[][..], &[1000], &[1000, 1], &[3], &[20], &[700], &[250, 4]] {
+        assert!(!may_be_slice(1000, integers), "{integers:?}");
+    }
+}
+
+#[test]
 fn a_part_meets_only_what_holds_all_of_it() {
     let part = Extent::Part { work: 7 };
     assert_eq!(Overlap::of((&(0..100), Extent::Whole), (&(50..100), part)), Overlap::Sure);

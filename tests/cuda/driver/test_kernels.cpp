@@ -44,7 +44,7 @@ template <auto... kernels> static void add_kernels(int max_threads) {
 
 __attribute__((constructor)) static void add_test_kernels() {
     add_kernels<ramp, scale, add, scale_pair, poke, untyped, divide, typed, delay, slow_poke, await_host>(0);
-    add_kernels<add_bias, add_to_listed, beside, with_map>(0);
+    add_kernels<add_to_slice, add_bias, add_to_listed, beside, with_map>(0);
     add_kernels<ncclDevKernel_Await, fill_cells, poke_double, poke_listed, look_up>(0);
     add_kernels<sample, fetch, paint, count_up, fill_words, untyped_quotient>(0);
     add_kernels<narrow>(128);

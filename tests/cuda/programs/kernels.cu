@@ -25,6 +25,9 @@ __global__ void scale(const float *in, float *out, float factor, int count) {
 __global__ void add(float *data, float amount, int count) {
     FOR_EACH(i, count) data[i] += amount;
 }
+__global__ void add_to_slice(float *data, int offset, int count) {
+    FOR_EACH(i, count) data[offset + i] += 1;
+}
 __device__ float bias;
 __global__ void add_bias(float *data, int count) {
     FOR_EACH(i, count) data[i] += bias;

@@ -273,6 +273,20 @@ ORDERED(waits_through_memory) {
     hand_over(nullptr, to, [&] { OK(cuMemcpyDtoH_v2((void *)managed, ones, BYTES)); });
 }
 
+// The grid is still the one for the whole buffer.
+ORDERED(slices_under_a_whole_grid) {
+    constexpr int THREADS = 4 * 128, SLICE = THREADS / 4;
+    CUfunction add_to_slice;
+    OK(cuModuleGetFunction(&add_to_slice, module, "_Z12add_to_slicePfii"));
+    CUdeviceptr data = floats(THREADS);
+    for (int offset = 0; offset < THREADS; offset += SLICE) {
+        CUstream stream = new_stream();
+        OK(cuMemsetD32Async(data + offset * sizeof(float), 0, SLICE, stream));
+        OK(LAUNCH(add_to_slice, stream, data, offset, SLICE));
+    }
+    OK(cuCtxSynchronize());
+}
+
 ORDERED(synchronous_memory) {
     enum { SYNC_MEMOPS = 6 };
     CUdeviceptr data = zeros(), copy = zeros();

@@ -45,6 +45,24 @@ impl Work<'_> {
         if is_whole { Extent::Whole } else { Extent::Part { work: self.key() } }
     }
 
+    /// Whether its integers may cut one of several equal slices from the memory, by a count or by two ends. A launch can have a
+    /// thread for each element all the same: programs keep the grid that they had before they divided the work.
+    pub fn may_take_slice(&self, elements: u64) -> bool {
+        const MOST_SLICES: u64 = 64;
+        /// A struct can have hundreds.
+        const MOST_PAIRED: usize = 16;
+        let is_slice = |length: u64| {
+            // Shorter ones are likelier a picture's width.
+            length.saturating_mul(length) >= elements.saturating_mul(4)
+                && (2..=MOST_SLICES).any(|slices| [elements / slices, elements.div_ceil(slices)].contains(&length))
+        };
+        let places = || self.integers.iter().copied().filter(|place| (1..=elements).contains(place)).take(MOST_PAIRED);
+        let any_pair = |fits: &dyn Fn(u64, u64) -> bool| places().any(|one| places().any(|other| fits(one, other)));
+        let is_last = |start: u64, count: u64| start + count == elements && start.saturating_mul(start) >= 4 * elements;
+        (places().any(is_slice) || any_pair(&|one, other| is_slice(one.abs_diff(other)) || is_last(one, other)))
+            && !any_pair(&|rows, columns| rows.min(columns) > 1 && rows.checked_mul(columns) == Some(elements))
+    }
+
     /// For memory of which nothing more is known.
     pub fn part(&self) -> Extent {
         Extent::Part { work: self.key() }

@@ -69,7 +69,7 @@ fn operand(job: &Job, target: &Target, by_operator: Option<Extent>, work: &Work,
     let elements = (end - address) / buffer.element.map_or(4, |element| element.size() as u64);
     let extent = match by_operator {
         Some(extent) => extent,
-        None if is_vendors || buffer.inexact => work.part(),
+        None if is_vendors || buffer.inexact || work.may_take_slice(elements) => work.part(),
         None if target.tensor.as_ref().is_some_and(|(tensor, _)| !tensor.is_dense()) => work.part(),
         None => work.extent(elements),
     };
