@@ -19,9 +19,8 @@ pub(super) fn outside_their_tables(process: &Process, fault: &Finding) -> Vec<St
     let operator = place.inner_operator.as_deref().or(place.operator.as_deref()).unwrap_or_default();
     let describe = |indices: &&Buffer| {
         let others = inputs.iter().filter(|other| !std::ptr::eq(**other, *indices) && !other.inexact);
-        let tables = others.filter_map(|other| Table::of(other, indices, operator));
-        let table = tables.max_by_key(|table| (table.size, table.buffer.read_only, Reverse(table.buffer.arg)))?;
-        describe(process, indices, &table, operator)
+        let tables = others.filter_map(|other| Table::of(other, indices, operator)).collect();
+        describe(process, indices, tables, operator)
     };
     let holds_indices = |buffer: &&&Buffer| {
         let is_integers =
@@ -57,10 +56,12 @@ impl<'a> Table<'a> {
     }
 }
 
-fn describe(process: &Process, indices: &Buffer, table: &Table, operator: &str) -> Option<String> {
+fn describe(process: &Process, indices: &Buffer, mut tables: Vec<Table>, operator: &str) -> Option<String> {
     /// The class that PyTorch's losses pass over.
     const IGNORED: f64 = -100.0;
-    let size = table.size as f64;
+    tables.sort_by_key(|table| (table.size, table.buffer.read_only, Reverse(table.buffer.arg)));
+    let largest = tables.last()?;
+    let (size, mut highest_inside) = (largest.size as f64, 0f64);
     // Many of PyTorch's operators count from the end, and kernels take -1 for "none".
     let counts_back = operator.starts_with("aten::")
         && !["embedding", "nll_loss", "gather", "scatter"].iter().any(|it| operator.contains(it));
@@ -83,6 +84,7 @@ fn describe(process: &Process, indices: &Buffer, table: &Table, operator: &str) 
             let is_ignored = *value == IGNORED && operator.contains("nll_loss");
             !allowed.contains(value) && !is_ignored && is_element(element)
         };
+        highest_inside = values.iter().copied().filter(|value| *value < size).fold(highest_inside, f64::max);
         for (element, &value) in (start..).zip(&values).filter(is_outside) {
             first.get_or_insert((element, value));
             count += 1;
@@ -92,7 +94,10 @@ fn describe(process: &Process, indices: &Buffer, table: &Table, operator: &str) 
     let (element, value) = first.filter(|_| count <= (total / 2).max(2) || operator.starts_with("aten::"))?;
     let place = indices.index_text(element).unwrap_or_else(|| format!("element {element}"));
     let more = if count > 1 { format!(", and so are {} more", count - 1) } else { String::new() };
-    let (size, unit) = (table.size, table.unit);
+    // Without an operator to say which is the table, the other indices do: they reach into the upper half of it.
+    let fits = |table: &&Table| (table.size as f64 / 2.0..table.size as f64).contains(&highest_inside);
+    let fitting = tables.iter().rfind(fits).filter(|_| !operator.starts_with("aten::"));
+    let table @ Table { size, unit, .. } = fitting.unwrap_or(largest);
     Some(format!(
         "{} holds {value} at {place}; as an index, that is outside the {size} {unit} of {}{more}",
         title(indices),

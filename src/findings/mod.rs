@@ -11,6 +11,7 @@ mod progress;
 mod scan;
 mod selection;
 
+pub use progress::NOT_STARTED;
 pub use scan::Scan;
 
 use crate::run::{Process, Run, Scope};

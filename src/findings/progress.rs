@@ -7,6 +7,9 @@ use std::collections::{BTreeMap, HashMap};
 /// Of one queue's open launches, the first so many keep their arguments.
 const MOST_FACTS: usize = 16;
 
+/// The end of the message about a launch that only waits for others.
+pub const NOT_STARTED: &str = "has not started: its queue waits for an event, a copy or the host";
+
 #[derive(Default)]
 pub(super) struct Progress {
     queues: HashMap<Name, Queue>,
@@ -59,7 +62,7 @@ impl Progress {
     /// It continues `launch 3 (blur) on stream1`.
     pub fn state(&self, launch: &Launched, has_process_ended: bool) -> &'static str {
         match self.standing(launch).map(|standing| (standing.stage, standing.first == standing.last)) {
-            Some((Stage::Waiting, _)) => "has not started: its queue waits for an event, a copy or the host",
+            Some((Stage::Waiting, _)) => NOT_STARTED,
             Some((Stage::Running, true)) if has_process_ended => "was running, and never finished",
             Some((Stage::Running, true)) => "is running, and has not finished",
             _ => "is not known to have finished",

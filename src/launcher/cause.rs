@@ -1,17 +1,20 @@
 //! The closing lines about a fault or a crash: its launch, and the one command that tells more.
 
-use crate::findings::{Findings, Found};
+use crate::findings::{Findings, Found, NOT_STARTED};
 use crate::run::{Has, Run};
 use gputap_format::index::FindingKind;
 use gputap_format::text::shell_word;
 
 const MOST_REASONS: usize = 12;
 
-/// The first fault, or else the only launch that a crash has left unfinished.
+/// The first fault, or else the only launch that a crash has left unfinished, apart from those that wait for it.
 pub fn culprit(findings: &Findings) -> Option<&Found> {
     let of_kind = |kind| findings.found.iter().filter(move |found| found.finding.kind == kind);
-    let mut unfinished = of_kind(FindingKind::Unfinished).filter(|found| found.finding.launch.is_some());
-    of_kind(FindingKind::Fault).next().or_else(|| unfinished.next().filter(|_| unfinished.next().is_none()))
+    let mut unfinished: Vec<_> = of_kind(FindingKind::Unfinished).filter(|it| it.finding.launch.is_some()).collect();
+    if unfinished.len() > 1 {
+        unfinished.retain(|found| !found.finding.message.ends_with(NOT_STARTED));
+    }
+    of_kind(FindingKind::Fault).next().or(unfinished.pop().filter(|_| unfinished.is_empty()))
 }
 
 /// `fault: launch 7 (scatter) faulted with ..., at train.py:41`, and what only the run's files could add to that.

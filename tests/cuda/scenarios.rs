@@ -55,6 +55,7 @@ scenarios! {
     [sync, checks]: sync_with_collective sync_with_signalled_kernel sync_behind_wait_for_value branches_wait_for_each_other;
     [dumps, checks]: threads_share_stream;
     [bug, fixed]: nan_over_marks nan_over_equal_nan nan_in_struct nan_behind_table nan_in_padding nan_kept_beside_hashes;
+    [bug, fixed]: index_beside_a_large_result killed_while_another_stream_waits;
     [bug, fixed]: fill_of_largest_int fill_with_a_type_rule only_nans_of_unknown_type;
     [bug, fixed]: nan_in_surface nan_copied_into_array nan_in_conditional_body fault_in_conditional_body
         overrun_in_conditional_body nan_in_rows_that_are_read nan_beside_number_like_a_handle;
@@ -75,7 +76,7 @@ scenarios! {
         fault_among_thousands fault_beside_other_streams fault_before_dependent fault_beside_blocking_streams fault_in_graph null_in_struct
         freed_in_struct_faults index_past_2_31 index_outside_table killed_in_a_long_queue;
     [alone, beside]: waits_of_the_host orders_that_are_not_modelled sharing_without_race waits_through_memory
-        synchronous_memory source_written_through_table end_pointer_before_freed_memory;
+        slices_under_a_whole_grid synchronous_memory source_written_through_table end_pointer_before_freed_memory;
 }
 
 /// So a scenario that fails under gputap is gputap's fault.

@@ -23,6 +23,11 @@ def test_an_assertion_has_its_line_and_text(tap):
     assert "the assertion `" in reasons and "failed in block [" in reasons
 
 
+def test_an_assertion_picks_its_kernel_out_of_a_graph(tap):
+    fault, reasons = fault_of(tap, "graphed")
+    assert "gather" in fault["kernel"] and "the only launch that was running the assertion's kernel" in reasons
+
+
 def test_saved_inputs_give_the_index(tap):
     _, reasons = fault_of(tap, "lookup", "--sync --dump '*gather*,*index*'")
     assert "holds 1000 at" in reasons and "outside the 1000 " in reasons

@@ -49,8 +49,8 @@ impl Explanation {
     }
 
     /// Adds the launches that a fault may be of.
-    pub fn blame(&mut self, mut suspects: Vec<Suspect>) {
-        self.reasons.extend(progress::blame(&suspects));
+    pub fn blame(&mut self, mut suspects: Vec<Suspect>, doing: &str) {
+        self.reasons.extend(progress::blame(&suspects, doing));
         self.culprit = suspects.pop().filter(|_| suspects.is_empty());
     }
 }

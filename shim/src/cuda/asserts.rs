@@ -25,7 +25,25 @@ struct Heard {
     /// As far as it has been printed.
     line: Vec<u8>,
     /// The first assertion, and in how many threads any failed.
-    failed: Option<(String, u64)>,
+    failed: Option<(Assertion, u64)>,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Assertion {
+    pub text: String,
+    /// The one that it stands in, as the compiler spells that: `void k<a, b>(int)`, or only `k`.
+    function: String,
+}
+
+impl Assertion {
+    /// Whether it stands in this kernel's own body. A function that the kernel calls has another name.
+    pub fn is_in(&self, kernel: &str) -> bool {
+        fn plain_name(full: &str) -> Option<&str> {
+            let named = full.rsplit_once("<unnamed>::").map_or(full, |(_, rest)| rest);
+            named.split(['<', '(']).next()?.rsplit([' ', ':']).next().filter(|name| !name.is_empty())
+        }
+        plain_name(kernel).is_some_and(|name| plain_name(&self.function) == Some(name))
+    }
 }
 
 static HEARD: PerProcess<Lock<Heard>> = PerProcess::new();
@@ -58,26 +76,31 @@ impl Heard {
         self.line.extend(piece);
         if piece.ends_with(b"\n") || self.line.len() > LONGEST_LINE {
             let line = std::mem::take(&mut self.line);
-            if let Some(text) = describe(&String::from_utf8_lossy(&line)) {
-                self.failed.get_or_insert((text, 0)).1 += 1;
+            if let Some(assertion) = describe(&String::from_utf8_lossy(&line)) {
+                self.failed.get_or_insert((assertion, 0)).1 += 1;
             }
         }
     }
 }
 
 /// For a line like ``FILE:LINE: FUNCTION: block: [0,0,0], thread: [2,0,0] Assertion `CONDITION` failed.``
-fn describe(line: &str) -> Option<String> {
+fn describe(line: &str) -> Option<Assertion> {
     let (place, rest) = line.split_once(": ")?;
-    let (block, rest) = rest.split_once("block: ")?.1.split_once(", thread: ")?;
+    let (function, rest) = rest.split_once("block: ")?;
+    let (block, rest) = rest.split_once(", thread: ")?;
     let (thread, condition) = rest.strip_suffix(" failed.\n")?.split_once(" Assertion ")?;
     let [block, thread] = [block, thread].map(|numbers| numbers.replace(',', ", "));
-    Some(format!("{place}: the assertion {condition} failed in block {block}, thread {thread}"))
+    let text = format!("{place}: the assertion {condition} failed in block {block}, thread {thread}");
+    Some(Assertion { text, function: function.trim_end_matches([':', ' ']).into() })
 }
 
-/// The reason for a fault with this code, if it is an assertion that we have heard of.
-pub fn failed(code: i32) -> Option<String> {
-    let (first, count) = HEARD.lock().failed.take().filter(|_| code == ASSERT)?;
-    Some(if count > 1 { format!("{first}, and in {} more", count - 1) } else { first })
+/// The one behind a fault with this code, if we have heard of it.
+pub fn failed(code: i32) -> Option<Assertion> {
+    let (mut first, count) = HEARD.lock().failed.take().filter(|_| code == ASSERT)?;
+    if count > 1 {
+        first.text += &format!(", and in {} more", count - 1);
+    }
+    Some(first)
 }
 
 #[cfg(test)]
@@ -94,6 +117,24 @@ mod tests {
             start.iter().chain(&end).for_each(|piece| heard.add(piece.as_bytes()));
         }
         let text = "a.cu:3: the assertion `i < n && \"too: big\"` failed in block [1, 0, 0], thread [2, 0, 0]";
-        assert_eq!(heard.failed, Some((text.into(), 2)));
+        let function = "void k<a, b>(int)".into();
+        assert_eq!(heard.failed, Some((Assertion { text: text.into(), function }, 2)));
+    }
+
+    #[test]
+    fn an_assertion_is_in_the_kernel_that_has_its_functions_name() {
+        for (function, kernel, is_in) in [
+            ("void eos(float *, int, float)", "eos", true),
+            ("void a::k(T *) [with T = b::c]", "a::k<b::c>", true),
+            ("void <unnamed>::k(int)", "k", true),
+            ("gather_kernel", "at::native::gather_kernel<16, long>", true),
+            ("void eos(float *)", "chaos_eos", false),
+            ("int check(k *)", "k", false),
+            ("operator()", "elementwise_kernel<operator>", false),
+            ("", "<unknown>", false),
+        ] {
+            let assertion = Assertion { text: String::new(), function: function.into() };
+            assert_eq!(assertion.is_in(kernel), is_in, "{function}");
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::marker::Marker;
 use super::streams::Stream;
 use super::{asserts, counter};
 use crate::call::{Call, Explanation};
-use crate::launch::progress;
+use crate::launch::progress::{self, Suspect};
 use crate::pipeline::Ending;
 use crate::system::{Lock, PerProcess};
 use crate::track::allocations;
@@ -58,11 +58,16 @@ pub fn explain(call: &Call) -> Explanation {
     }
     let reasons = vec!["the error comes from earlier work on the device, which this call only reports".into()];
     let mut explanation = Explanation { reasons, is_fault: true, culprit: None };
-    match counter::suspects(context) {
-        running if running.is_empty() => explanation.reasons.extend(suspects(context)),
-        running => explanation.blame(running),
+    let assertion = asserts::failed(call.code);
+    // An assertion is the cause, so a NULL among the arguments is none.
+    let running = counter::suspects(context, assertion.is_none());
+    let holds_it = |suspect: &&Suspect| assertion.as_ref().is_some_and(|it| it.is_in(&suspect.kernel.name));
+    match Vec::from_iter(running.iter().filter(holds_it).cloned()) {
+        _ if running.is_empty() => explanation.reasons.extend(suspects(context)),
+        holders if holders.is_empty() || holders.len() == running.len() => explanation.blame(running, "running"),
+        holders => explanation.blame(holders, "running the assertion's kernel"),
     }
-    explanation.reasons.extend(asserts::failed(call.code));
+    explanation.reasons.extend(assertion.map(|it| it.text));
     explanation
 }
 
@@ -77,7 +82,10 @@ pub fn ending(job: &Job, end: Option<&Marker>) -> Ending {
         return Ending::Failed;
     }
     let (parameters, frees) = (job.known.parameters(), allocations::frees());
-    let mut facts = Facts { invocation: &job.invocation, parameters, targets: &job.targets, frees }.with_oddities();
-    facts.extend(asserts::failed(code));
+    let facts = Facts { invocation: &job.invocation, parameters, targets: &job.targets, frees };
+    let facts = match asserts::failed(code) {
+        Some(assertion) => [facts.lines(), vec![assertion.text]].concat(),
+        None => facts.with_oddities(),
+    };
     Ending::Fault { result: code_name(Api::Cuda, code).into(), facts, open: suspects(context) }
 }

@@ -51,8 +51,8 @@ impl Suspect {
     }
 }
 
-/// The reasons for a late fault, where the queues' progress has left these.
-pub fn blame(suspects: &[Suspect]) -> Vec<String> {
+/// The reasons for a late fault, where the queues' progress has left these. They were `doing` the same: `running`.
+pub fn blame(suspects: &[Suspect], doing: &str) -> Vec<String> {
     /// The arguments of more would hide the list.
     const MOST_DESCRIBED: usize = 4;
     let line = |suspect: &Suspect| {
@@ -65,10 +65,10 @@ pub fn blame(suspects: &[Suspect]) -> Vec<String> {
         )
     };
     if let [only] = suspects {
-        return [vec![format!("the only launch that was running: {}", line(only))], only.facts.clone()].concat();
+        return [vec![format!("the only launch that was {doing}: {}", line(only))], only.facts.clone()].concat();
     }
     let cut = if suspects.len() > LISTED { format!(", of which the first {LISTED}") } else { String::new() };
-    let mut lines = vec![format!("{} may have been running{cut}:", counted(suspects.len() as u64, "launch"))];
+    let mut lines = vec![format!("{} may have been {doing}{cut}:", counted(suspects.len() as u64, "launch"))];
     for suspect in suspects.iter().take(LISTED) {
         lines.push(format!("  {}", line(suspect)));
         lines.extend(

@@ -63,7 +63,7 @@ pub fn explain(call: &Call) -> Explanation {
     let mut explanation = Explanation { reasons, is_fault, culprit: None };
     match super::progress::suspects(context) {
         running if running.is_empty() || !is_fault => explanation.reasons.extend(suspects),
-        running => explanation.blame(running),
+        running => explanation.blame(running, "running"),
     }
     explanation
 }

@@ -186,5 +186,11 @@ pub fn explain_stray(address: u64) -> String {
     if let Some((allocation, function)) = freed_at(address) {
         return format!("{address:#x} is in {}, which {function} has freed", names::labelled(allocation.name));
     }
-    if address == 0 { "NULL is in no live allocation".into() } else { format!("{address:#x} is in no live allocation") }
+    match address.checked_sub(1).map(at) {
+        None => "NULL is in no live allocation".into(),
+        Some(Some(before)) => {
+            format!("{address:#x} is just past the end of {}, and in no live allocation", names::labelled(before.name))
+        }
+        Some(None) => format!("{address:#x} is in no live allocation"),
+    }
 }

@@ -137,6 +137,38 @@ BUG(index_outside_table, "--sync --dump *") {
     expect_on_stderr("--launch 1 --when before");
 }
 
+// The result is larger than the table.
+BUG(index_beside_a_large_result, "--sync --dump look_up") {
+    int host[N];
+    for (int at = 0; at < N; at++) host[at] = bug && at == 617 ? 2000000000 : at;
+    CUdeviceptr indices = floats();
+    CUfunction look_up;
+    OK(cuModuleGetFunction(&look_up, module, "_Z7look_upPKfPKiPfi"));
+    OK(cuMemcpyHtoD_v2(indices, host, BYTES));
+    LAUNCH(look_up, nullptr, uploaded_ramp(0), indices, floats(8 * N), N);
+    finish(bug);
+    if (bug) expect_culprit(1, "look_up", "'holds 2000000000 at element 617', 'the 1000 elements of argument 0'");
+}
+
+BUG(killed_while_another_stream_waits, "") {
+    CUstream stuck = new_stream(), waiting = new_stream();
+    CUdeviceptr data = floats();
+    // A kernel's first launch can wait for the device.
+    OK(LAUNCH(add, waiting, data, 1.f, N));
+    OK(cuCtxSynchronize());
+    OK(LAUNCH(delay, stuck, bug ? 3000 : 0));
+    order(stuck, waiting);
+    OK(LAUNCH(add, waiting, data, 1.f, N));
+    if (!bug) return finish(bug);
+    expect("findings", "'was running'", "'kind': 'unfinished', 'launch': 2");
+    expect("findings", "'has not started'", "'kind': 'unfinished', 'launch': 3");
+    expect_on_stderr("launch 2 (delay) on stream1 was running");
+    expect_kill();
+    fflush(stdout);
+    usleep(800000);
+    raise(SIGKILL);
+}
+
 BUG(killed_in_a_long_queue, "") {
     CUdeviceptr data = floats();
     OK(LAUNCH(add, new_stream(), data, 1.f, N));

@@ -31,6 +31,15 @@ def lookup():
     busy()
 
 
+def graphed():
+    table, words = torch.nn.Embedding(1000, 64).cuda(), torch.arange(128, device="cuda")
+    graph = torch.cuda.CUDAGraph()
+    with torch.no_grad(), torch.cuda.graph(graph):
+        table(words + 1).tanh()  # guilty graphed
+    words[5] = 999
+    graph.replay()
+
+
 def wild():
     target = torch.zeros(1024, device="cuda")
     busy()

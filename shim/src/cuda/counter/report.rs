@@ -104,7 +104,7 @@ impl Followed {
 }
 
 /// The launches of one call.
-fn suspects_in<'a>(stream: &'a Stream, entry: &'a Entry, is_fault: bool) -> impl Iterator<Item = Suspect> + 'a {
+fn suspects_in<'a>(stream: &'a Stream, entry: &'a Entry, with_oddities: bool) -> impl Iterator<Item = Suspect> + 'a {
     let launches = match &entry.launched.what {
         What::Graph(kernels) => kernels(),
         &What::Kernel { ref function, shape, position } => {
@@ -117,7 +117,7 @@ fn suspects_in<'a>(stream: &'a Stream, entry: &'a Entry, is_fault: bool) -> impl
     (entry.launched.first..).zip(launches).map(move |(number, (invocation, position))| {
         let parameters = invocation.function.named.get().map_or(&[][..], Vec::as_slice);
         let facts = Facts { invocation: &invocation, parameters, targets: &[], frees: entry.frees };
-        let facts = match (is_described, is_fault) {
+        let facts = match (is_described, with_oddities) {
             (false, _) => Vec::new(),
             (true, false) => facts.lines(),
             (true, true) => facts.with_oddities(),
@@ -127,7 +127,7 @@ fn suspects_in<'a>(stream: &'a Stream, entry: &'a Entry, is_fault: bool) -> impl
 }
 
 /// The launches that may have been running when a fault ended this context, by their numbers. 0 stands for all contexts.
-pub fn suspects(context: u64) -> Vec<Suspect> {
+pub fn suspects(context: u64, with_oddities: bool) -> Vec<Suspect> {
     let mut suspects = Vec::new();
     for stream in Stream::all().filter(|stream| context == 0 || stream.context.handle == context) {
         let Some(earliest) = progress::earliest(stream.name) else { continue };
@@ -145,7 +145,7 @@ pub fn suspects(context: u64) -> Vec<Suspect> {
             journal::note_as_ours(Note::Standing(standing));
         }
         if stage != Stage::Waiting {
-            suspects.extend(entries.iter().flat_map(|entry| suspects_in(&stream, entry, true)));
+            suspects.extend(entries.iter().flat_map(|entry| suspects_in(&stream, entry, with_oddities)));
         }
     }
     suspects.sort_by_key(|suspect| suspect.number);
