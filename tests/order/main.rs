@@ -5,6 +5,7 @@ mod support;
 
 mod clients;
 mod host;
+mod parts;
 mod races;
 mod sizes;
 mod usage;

@@ -6,7 +6,7 @@ use serde_json::json;
 
 #[test]
 fn twins_are_silent_and_other_options_change_no_answer() {
-    is_steady("usage", 9, 9);
+    is_steady("usage", 10, 10);
 }
 
 #[test]

@@ -1,8 +1,12 @@
 //! What a kernel's body shows of which elements it takes through a pointer, and whether it follows that at all.
 
+use super::footprint::Use;
 use crate::system::key_of;
 use std::collections::HashSet;
 use std::ops::Range;
+
+/// The operators whose results leave out some numbers.
+const UNEVEN: [&str; 6] = ["%", "/", ">", "&", "|", "?"];
 
 /// The default says that nothing is known.
 #[derive(Clone, Debug, Default)]
@@ -23,16 +27,24 @@ pub struct Reach {
     pub is_stored: bool,
     pub is_only_stored: bool,
     pub is_only_loaded: bool,
+    /// All work-items take the same few elements, as of a block of parameters.
+    pub is_fixed: bool,
+    /// Each use as a formula, or `None` where it is too hard for one.
+    pub uses: Vec<Option<Use>>,
 }
 
 pub struct Body<'a> {
-    tokens: &'a [&'a str],
+    pub tokens: &'a [&'a str],
     /// The names that are computed from the work-item's index, or count a loop.
     indexes: HashSet<&'a str>,
+    /// Those of them that may pass over some numbers, as a remainder does.
+    uneven: HashSet<&'a str>,
     branches: Vec<Branch<'a>>,
 }
 
 struct Branch<'a> {
+    /// Where its keyword stands.
+    start: usize,
     test: Test<'a>,
     /// The tokens that may not run.
     governed: Range<usize>,
@@ -48,7 +60,7 @@ enum Test<'a> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Action {
+pub enum Action {
     Load,
     Store,
     /// `+=`.
@@ -58,7 +70,8 @@ enum Action {
 
 impl<'a> Body<'a> {
     pub fn read(tokens: &'a [&'a str]) -> Self {
-        let mut body = Self { tokens, indexes: indexes(tokens), branches: Vec::new() };
+        let (indexes, uneven) = indexes(tokens);
+        let mut body = Self { tokens, indexes, uneven, branches: Vec::new() };
         for at in 0..tokens.len() {
             let branch = body.branch_at(at);
             body.branches.extend(branch);
@@ -66,11 +79,21 @@ impl<'a> Body<'a> {
         body
     }
 
-    /// For a parameter that no macro names.
-    pub fn reach(&self, parameter: &str) -> Reach {
+    /// Where it names this parameter.
+    pub fn uses(&self, parameter: &str) -> Vec<usize> {
         let tokens = self.tokens;
         let is_use = |&at: &usize| tokens[at] == parameter && !matches!(tokens[..at], [.., "."] | [.., "-", ">"]);
-        let uses: Vec<_> = (0..tokens.len()).filter(is_use).collect();
+        (0..tokens.len()).filter(is_use).collect()
+    }
+
+    /// The keywords of the branches that decide whether this token runs, outermost first.
+    pub fn branches_over(&self, at: usize) -> impl Iterator<Item = usize> {
+        self.branches.iter().filter(move |branch| branch.governed.contains(&at)).map(|branch| branch.start)
+    }
+
+    /// For a parameter that no macro names.
+    pub fn reach(&self, parameter: &str) -> Reach {
+        let uses = self.uses(parameter);
         if uses.is_empty() {
             return Reach::default();
         }
@@ -80,6 +103,7 @@ impl<'a> Body<'a> {
             has_no_loop: !self.branches.iter().any(|branch| matches!(branch.test, Test::Loop(_))),
             is_only_stored: uses.iter().all(|&at| self.action(at) == Action::Store),
             is_only_loaded: uses.iter().all(|&at| self.action(at) == Action::Load),
+            is_fixed: uses.iter().all(|&at| self.is_fixed(at)),
             ..Reach::default()
         };
         let sums = uses.iter().map(|&at| self.subscript(at).filter(|it| it.contains(&"+") || it.contains(&"-")));
@@ -109,17 +133,28 @@ impl<'a> Body<'a> {
         enclosed(self.tokens, at + 1, "[", "]")
     }
 
-    /// Whether the use at this token takes a member, one element, or those that some data or a remainder choose.
-    fn selects(&self, at: usize) -> bool {
-        let Some(subscript) = self.subscript(at) else {
-            return self.tokens[..at].ends_with(&["*"]) || self.tokens[at + 1..].starts_with(&["-", ">"]);
-        };
-        self.tokens.get(at + subscript.len() + 3) == Some(&".")
-            || subscript.iter().any(|token| ["[", "%", "/", ">", "&", "|", "?"].contains(token))
-            || !subscript.iter().any(|token| self.indexes.contains(token))
+    fn is_fixed(&self, at: usize) -> bool {
+        match self.subscript(at) {
+            Some(subscript) => !subscript.iter().any(|token| is_name(token)),
+            None => self.tokens[..at].ends_with(&["*"]) || self.tokens[at + 1..].starts_with(&["-", ">"]),
+        }
     }
 
-    fn action(&self, at: usize) -> Action {
+    /// Whether the use at this token takes a member, one element, or those that some data or a remainder choose.
+    fn selects(&self, at: usize) -> bool {
+        // Another pointer to its element may be there to take a member.
+        let has_arrows = || self.tokens.windows(2).any(|pair| pair == ["-", ">"]);
+        let Some(subscript) = self.subscript(at) else { return self.is_fixed(at) || has_arrows() };
+        let indexes: Vec<_> = subscript.iter().filter(|token| self.indexes.contains(*token)).collect();
+        self.tokens.get(at + subscript.len() + 3) == Some(&".")
+            || (self.tokens[..at].ends_with(&["&"]) && has_arrows())
+            || subscript.iter().any(|token| UNEVEN.contains(token) || *token == "[")
+            // A quotient and its remainder make up a whole index again.
+            || matches!(indexes[..], [only] if self.uneven.contains(only))
+            || indexes.is_empty()
+    }
+
+    pub fn action(&self, at: usize) -> Action {
         let Some(subscript) = self.subscript(at) else { return Action::Unknown };
         let (before, mut after) = (&self.tokens[..at], &self.tokens[at + subscript.len() + 3..]);
         let starts_statement = matches!(before, [.., ";" | "{" | "}" | ")" | "else"]);
@@ -150,7 +185,9 @@ impl<'a> Body<'a> {
         let head = enclosed(tokens, at + 1, "(", ")").unwrap_or_default();
         let statement = || at + head.len() + 3..statement_end(tokens, at + 1);
         let (test, mut governed) = match tokens[at] {
-            "for" | "while" => return Some(Branch { test: Test::Loop(self.names(head)), governed: statement() }),
+            "for" | "while" => {
+                return Some(Branch { start: at, test: Test::Loop(self.names(head)), governed: statement() });
+            }
             "if" => {
                 // All behind an `&&` or `||` may not run either.
                 let first_clause = head.iter().take_while(|token| !["&", "|"].contains(token)).count();
@@ -168,7 +205,7 @@ impl<'a> Body<'a> {
             let around = |it: &&Branch| matches!(it.test, Test::Loop(_)) && it.governed.contains(&at);
             governed.end = self.branches.iter().rfind(around).map_or(governed.end, |it| it.governed.end);
         }
-        Some(Branch { test, governed })
+        Some(Branch { start: at, test, governed })
     }
 
     fn test(&self, condition: &[&'a str]) -> Test<'a> {
@@ -182,8 +219,11 @@ impl<'a> Body<'a> {
             is_name(token) || "<>=&|()".contains(token) || condition[..at].ends_with(&["get_global_id", "("])
         };
         let names = self.names(condition);
-        match clauses.all(is_bound) {
+        // `y < x` leaves a triangle.
+        let has_two_indexes = |clause: &[&str]| clause.iter().filter(|token| self.indexes.contains(*token)).count() > 1;
+        match clauses.clone().all(is_bound) {
             false => Test::Other,
+            true if clauses.any(has_two_indexes) => Test::Share,
             true if !names.is_empty() && condition.iter().enumerate().all(is_plain) => Test::Bound(names),
             true => Test::Share,
         }
@@ -194,7 +234,7 @@ impl<'a> Body<'a> {
     }
 }
 
-fn is_name(token: &str) -> bool {
+pub fn is_name(token: &str) -> bool {
     token.starts_with(|first: char| first.is_alphabetic() || first == '_')
 }
 
@@ -210,7 +250,9 @@ fn add_names(all: &mut Vec<String>, names: &[&str]) {
     }
 }
 
-fn indexes<'a>(tokens: &[&'a str]) -> HashSet<&'a str> {
+/// [`Body::indexes`] and [`Body::uneven`].
+fn indexes<'a>(tokens: &[&'a str]) -> (HashSet<&'a str>, HashSet<&'a str>) {
+    let mut uneven = HashSet::new();
     let mut indexes = HashSet::from(["get_global_id", "get_global_linear_id", "get_group_id"]);
     for at in 1..tokens.len() {
         let [name, "=", rest @ ..] = &tokens[at - 1..] else { continue };
@@ -218,14 +260,20 @@ fn indexes<'a>(tokens: &[&'a str]) -> HashSet<&'a str> {
         let is_counter = tokens[at.saturating_sub(5)..at].contains(&"for");
         let is_computed = value.iter().any(|token| indexes.contains(token)) && !value.starts_with(&["="]);
         if is_name(name) && (is_counter || is_computed) && !value.contains(&"[") {
+            let sources: Vec<_> = value.iter().filter(|token| indexes.contains(*token)).collect();
+            if value.iter().any(|token| UNEVEN.contains(token))
+                || matches!(sources[..], [only] if uneven.contains(only))
+            {
+                uneven.insert(*name);
+            }
             indexes.insert(name);
         }
     }
-    indexes
+    (indexes, uneven)
 }
 
 /// What lies between the bracket at `at` and its partner.
-fn enclosed<'a>(tokens: &'a [&'a str], at: usize, open: &str, close: &str) -> Option<&'a [&'a str]> {
+pub fn enclosed<'a>(tokens: &'a [&'a str], at: usize, open: &str, close: &str) -> Option<&'a [&'a str]> {
     (*tokens.get(at)? == open).then_some(())?;
     let mut depth = 0;
     let length = tokens[at..].iter().position(|&token| {
@@ -236,7 +284,7 @@ fn enclosed<'a>(tokens: &'a [&'a str], at: usize, open: &str, close: &str) -> Op
 }
 
 /// The end of the statement that goes on at `start`, with its `else`.
-fn statement_end(tokens: &[&str], start: usize) -> usize {
+pub fn statement_end(tokens: &[&str], start: usize) -> usize {
     let mut depth = 0;
     let end = (start..tokens.len()).find(|&at| {
         depth += i32::from(["(", "{"].contains(&tokens[at])) - i32::from([")", "}"].contains(&tokens[at]));
@@ -299,6 +347,13 @@ mod tests {
         for some in ["v[i].x = 1;", "x = v[w[i]];", "v[0] = 1;", "if (i % 2) v[i] = 1;", "if (i < n / 2) v[i] = 1;"] {
             assert!(reach(some).is_selective, "{some}");
         }
+        let through_others = ["int j = i % n; x = v[j];", "P *p = &v[i]; p->x = 1;", "P *p = v + i; p->x = 1;"];
+        for some in
+            through_others.into_iter().chain(["int j = get_global_id(1); if (i < n && j < i) v[j * n + i] = 1;"])
+        {
+            assert!(reach(some).is_selective, "{some}");
+        }
+        assert!(!reach("int x = i % n, y = i / n; v[y * n + x] = 1;").is_selective);
         for all in ["if (i < n) v[i] = 1;", "x = v[0] + v[i];", "for (int j = 0; j < n; j++) v[j] = 1;"] {
             assert!(!reach(all).is_selective, "{all}");
         }

@@ -1,6 +1,7 @@
 //! What a kernel's own text shows of how it uses its parameters. We run no preprocessor, so a macro leaves all open.
 
-use super::kernel_reach::{Body, Reach};
+use super::footprint::{self, Constants};
+use super::kernel_reach::{Body, Reach, is_name};
 use super::layouts::tokens;
 use std::ops::Range;
 
@@ -12,6 +13,8 @@ pub struct Usage {
     pub image_functions: Vec<String>,
     /// The kernel, or a function that it may call, uses atomics, fences, pipes or volatile memory that others can see.
     pub has_atomics: bool,
+    /// The kernel takes its bits as another type, with `as_int` or its like.
+    pub is_reinterpreted: bool,
     pub reach: Reach,
 }
 
@@ -21,6 +24,7 @@ pub struct ProgramText<'a> {
     kernels: Vec<(&'a str, Range<usize>)>,
     /// The tokens of the directives and the build options.
     of_macros: Vec<&'a str>,
+    constants: Constants<'a>,
     has_atomics_outside: bool,
 }
 
@@ -56,7 +60,7 @@ impl<'a> ProgramText<'a> {
                 None => at += 1,
             }
         }
-        Self { tokens: all, kernels, of_macros, has_atomics_outside }
+        Self { constants: constants(&all, options), tokens: all, kernels, of_macros, has_atomics_outside }
     }
 
     pub fn usage(&self, kernel: &str, parameter: &str) -> Usage {
@@ -74,6 +78,7 @@ impl<'a> ProgramText<'a> {
         let callers = body.windows(3).filter(|call| call[1..] == ["(", parameter]).map(|call| call[0]);
         let (accesses, others): (Vec<_>, Vec<_>) =
             callers.partition(|it| it.starts_with("read_image") || it.starts_with("write_image"));
+        let is_reinterpreted = others.iter().any(|function| function.starts_with("as_"));
         let queries = others.iter().filter(|function| function.starts_with("get_image_")).count();
         let has_all =
             is_plain && mentions == accesses.len() + queries && !accesses.iter().any(|it| self.of_macros.contains(it));
@@ -81,16 +86,19 @@ impl<'a> ProgramText<'a> {
             is_unused: is_plain && mentions == 0,
             image_functions: accesses.into_iter().filter(|_| has_all).map(String::from).collect(),
             has_atomics: self.has_atomics_outside || has_signal(body),
+            is_reinterpreted,
             reach: if is_plain { self.reach(body, parameter) } else { Reach::default() },
         }
     }
 
     fn reach(&self, body: &[&str], parameter: &str) -> Reach {
-        let mut reach = Body::read(body).reach(parameter);
+        let read = Body::read(body);
+        let mut reach = read.reach(parameter);
         // A macro may hide a condition, or assign to its argument.
         let macros = &self.of_macros;
-        reach.is_stored &= !macros.iter().any(|token| ["return", "goto", "for", "while"].contains(token))
-            && !macros.windows(2).any(|it| it == ["if", "("]);
+        let may_branch = macros.iter().any(|token| ["return", "goto", "for", "while"].contains(token))
+            || macros.windows(2).any(|it| it == ["if", "("]);
+        reach.is_stored &= !may_branch;
         let is_called = |name: &str| body.windows(2).any(|call| call == [name, "("]);
         // In the build options, `-D` is joined to the name.
         let is_used = |it: &[&str]| match *it {
@@ -99,9 +107,34 @@ impl<'a> ProgramText<'a> {
             }
             _ => false,
         };
-        reach.is_only_loaded = reach.is_only_loaded && !macros.windows(3).any(is_used);
+        let may_assign = macros.windows(3).any(is_used);
+        reach.is_only_loaded &= !may_assign;
+        // A macro that stands as a statement can do anything.
+        let is_statement =
+            |it: &[&str]| [";", "{", "}", ")"].contains(&it[0]) && self.constants.get(it[1]) == Some(&None);
+        let is_type = |it: &[&str]| is_name(it[2]) && it[2] != parameter;
+        if !may_branch && !may_assign && !body.windows(3).any(|it| is_statement(it) && !is_type(it)) {
+            reach.uses = footprint::uses(&read, &self.constants, parameter);
+        }
         reach
     }
+}
+
+/// The macros of the source and of the build options. One that is defined twice has no sure value.
+fn constants<'a>(source: &[&'a str], options: &'a str) -> Constants<'a> {
+    let directives = source.iter().filter_map(|token| token.strip_prefix('#')).map(tokens);
+    let of_source = directives.filter(|it| matches!(it[..], ["define" | "undef", ..])).map(|it| it[1..].to_vec());
+    let of_options = options.split("-D").skip(1).filter_map(|it| it.split_whitespace().next()).map(tokens);
+    let mut constants = Constants::new();
+    for definition in of_source.chain(of_options) {
+        let [name, ref rest @ ..] = definition[..] else { continue };
+        let value = match *rest.strip_prefix(&["="]).unwrap_or(rest) {
+            [digits] | ["(", digits, ")"] => footprint::number(digits),
+            _ => None,
+        };
+        constants.entry(name).and_modify(|earlier| *earlier = None).or_insert(value);
+    }
+    constants
 }
 
 /// The name and the body of the kernel whose keyword stands at `start`.

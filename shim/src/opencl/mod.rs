@@ -27,6 +27,7 @@ mod faults;
 mod filling;
 mod fingerprint;
 mod flows;
+mod footprint;
 mod fresh;
 mod headers;
 mod holdings;

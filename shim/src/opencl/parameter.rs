@@ -1,8 +1,8 @@
 //! What is known of one parameter of a kernel.
 
 use super::kernel_text::Usage;
-use super::layouts::Pointee;
-use gputap_format::element::Number;
+use super::layouts::{self, Pointee};
+use gputap_format::element::{ElementType, Number};
 use opencl_sys::{CL_KERNEL_ARG_ADDRESS_CONSTANT, CL_KERNEL_ARG_ADDRESS_GLOBAL};
 use std::sync::Arc;
 
@@ -21,10 +21,12 @@ pub struct Parameter {
     pub may_hold_halves: bool,
     /// An image that the kernel can only write.
     pub is_write_only: bool,
-    /// This and the next are worked out only for the `order` and `usage` checks.
+    /// This and the next two are worked out only for the `order` and `usage` checks.
     pub usage: Usage,
     /// It is a struct by value, with a pointer among its members.
     pub has_pointer: bool,
+    /// What it is, if it is a number by value whose type has another name.
+    pub defined_as: Option<ElementType>,
     /// The offset of each of those pointers and what it points to, where a SPIR-V module tells.
     pub pointers: Vec<(u32, Pointee)>,
 }
@@ -37,6 +39,11 @@ impl Parameter {
     pub fn member_at(&self, offset: u32) -> Option<Self> {
         let (_, pointee) = self.pointers.iter().find(|pointer| pointer.0 == offset)?;
         Some(Self { pointee: pointee.clone(), ..Self::default() })
+    }
+
+    /// Its type, if it is a number or a vector by value.
+    pub fn value_type(&self) -> Option<ElementType> {
+        layouts::built_in(&self.type_name).or(self.defined_as)
     }
 
     pub fn is_memory(&self) -> bool {

@@ -116,6 +116,10 @@ fn read(kernel: u64, program: &Program) -> Option<Signature> {
         Some(Parameter {
             usage,
             pointers: Vec::new(),
+            defined_as: match (pointee.is_none() && crate::order::is_on()).then(|| (program.pointee)(&type_name)) {
+                Some(Pointee::Element(element)) if element.used_lanes() == 1 => Some(element),
+                _ => None,
+            },
             has_pointer: pointee.is_none() && (program.has_pointer)(&type_name),
             is_write_only: pointee.is_none() && access == Some(CL_KERNEL_ARG_ACCESS_WRITE_ONLY),
             built_for: is_bytes.then(|| build_types::of(&name, program.options)).flatten(),

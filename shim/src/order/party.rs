@@ -50,6 +50,8 @@ pub enum Purpose {
     ReadOnly,
     /// The kernel declares it `const`.
     Constant,
+    /// It is the program's own memory, which has no name. The operand has that of the copy's other side.
+    HostSide,
     /// It is not the command's. We only want to know whether anything else writes it meanwhile.
     Neighbour,
 }
@@ -131,6 +133,7 @@ impl Operand {
     pub fn title(&self) -> String {
         let memory = names::labelled(self.name);
         match (&self.tensor, self.block) {
+            _ if self.purpose == Purpose::HostSide => "the host's memory".into(),
             (Some((name, Some(part))), _) => format!("{name}.{part} (in {memory})"),
             (Some((name, None)), _) => format!("{name} (in {memory})"),
             (None, Some(_)) => format!("a tensor in {memory}"),

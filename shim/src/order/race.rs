@@ -107,8 +107,16 @@ impl Race<'_> {
     }
 
     fn places(&self, start: u64) -> String {
-        let memory = names::labelled(self.tags[1].operand().name);
+        let [earlier, later] = self.tags.map(Tag::operand);
+        let memory = match later.purpose {
+            Purpose::HostSide => format!("{} at {:#x}", later.title(), later.start),
+            _ => names::labelled(later.name),
+        };
         let mut text = format!("bytes {start} to {} of {memory}", start + (self.bytes.end - self.bytes.start) - 1);
+        // Sub-buffers and images can share their bytes.
+        if earlier.name != later.name && later.purpose != Purpose::HostSide {
+            text += &format!(", which {} has as a part of {}", self.names()[0], names::labelled(earlier.name));
+        }
         for (tag, name) in self.tags.into_iter().zip(self.names()).rev() {
             // A framework's kernels have their pointers in structs that its users never see.
             if let Some(parameter) =

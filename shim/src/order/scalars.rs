@@ -50,7 +50,14 @@ fn misfit(declared: Number, bytes: &[u8], has_floats: bool) -> Option<(bool, Str
             let bits = bytes.try_into().ok()?;
             ("double", format!("{:e}", f64::from_ne_bytes(bits)), i64::from_ne_bytes(bits))
         }
-        Number::I32 if has_floats => {
+        Number::I64 | Number::U64 if has_floats => {
+            let bits = u64::from_ne_bytes(bytes.try_into().ok()?);
+            let double = f64::from_bits(bits);
+            let is_round = f64::from(double as f32) == double && round_float((double as f32).to_bits()).is_some();
+            let what = format!("is the integer {bits:#x}; its bits are the double {double:?}");
+            return (is_round && !(bits as i64).unsigned_abs().is_power_of_two()).then_some((false, what));
+        }
+        Number::I32 | Number::U32 if has_floats => {
             let integer = i32::from_ne_bytes(bytes.try_into().ok()?);
             // Limits and masks are powers of two.
             let float = round_float(integer as u32).filter(|_| !integer.unsigned_abs().is_power_of_two())?;
@@ -99,6 +106,11 @@ mod tests {
         assert_eq!(proof(Number::F32, &1i32.to_ne_bytes()), Some(false));
         assert_eq!(proof(Number::F64, &u64::from(1.5f32.to_bits()).to_ne_bytes()), Some(true));
         assert_eq!(proof(Number::I32, &3f32.to_ne_bytes()), Some(false));
+        assert_eq!(proof(Number::U32, &1000f32.to_ne_bytes()), Some(false));
+        assert_eq!(proof(Number::I64, &1000f64.to_ne_bytes()), Some(false));
+        for integer in [0, -1, 1 << 62, i64::MAX, i64::MIN, 6_364_136_223_846_793_005] {
+            assert_eq!(proof(Number::I64, &i64::to_ne_bytes(integer)), None);
+        }
         for float in [0.0, -0.0, 1.0, 1e-30, f32::MIN_POSITIVE, 1e-38, f32::NAN, -f32::NAN, f32::NEG_INFINITY] {
             assert_eq!(proof(Number::F32, &float.to_ne_bytes()), None);
             assert_eq!(proof(Number::F64, &f64::from(float).to_ne_bytes()), None);

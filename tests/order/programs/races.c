@@ -8,6 +8,7 @@ static const char *source = SOURCE(
     kernel void clear(global int *v) { v[get_global_id(0)] = 0; }
     kernel void copy(global const int *in, global int *out) { int i = get_global_id(0); out[i] = in[i]; }
     kernel void loose_copy(global int *in, global int *out) { int i = get_global_id(0); put(out + i, *(in + i) + 1); }
+    kernel void const_copy(global const int *in, global int *out) { int i = get_global_id(0); out[i] = *(in + i); }
     kernel void range(global int *v, int from, int to) { int i = get_global_id(0); if (i >= from && i < to) v[i] = 7; }
     kernel void parity(global int *v, int odd) { int i = get_global_id(0); if (i % 2 == odd) v[i] = 7; }
     kernel void set_x(global Point *p) { p[get_global_id(0)].x = 7; }
@@ -244,8 +245,8 @@ static void rectangles(void) {
 /* Both take the first half, but their sizes alone do not prove that. */
 static void equal_shares(void) {
     cl_mem v = zeros();
-    cl_event filled = launch(one, KERNEL("fill", MEM(v)), N / 2, NULL);
-    launch(two, KERNEL("copy", MEM(v), MEM(zeros())), N / 2, bug ? NULL : filled);
+    cl_event filled = launch(one, KERNEL("loose_copy", MEM(zeros()), MEM(v)), N / 2, NULL);
+    launch(two, KERNEL("const_copy", MEM(v), MEM(zeros())), N / 2, bug ? NULL : filled);
 }
 
 static void loop(void) {

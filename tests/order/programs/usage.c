@@ -8,6 +8,11 @@ static const char *source = SOURCE(
         (in_place ? (global int *)in : out)[get_global_id(0)] = 7;
     }
     kernel void scale(global float *v, float by) { v[get_global_id(0)] *= by; }
+    typedef float real;
+    kernel void shift(global real *v, real by) { v[get_global_id(0)] += by; }
+    kernel void unpack(global float *v, float2 packed) { if (get_global_id(0) < as_int(packed.x)) v[0] = packed.y; }
+    typedef struct { float a, b, c; } Settings;
+    kernel void apply(global float *v, constant Settings *settings) { v[get_global_id(0)] = settings->a; }
     kernel void repeat(global float *v, int times) { v[get_global_id(0)] *= times; }
     kernel void tint(global float *v, float4 colour) { v[get_global_id(0)] = colour.x; }
     kernel void weigh(global Body *bodies, int n) { if (get_global_id(0) < n) bodies[get_global_id(0)].mass = 1; }
@@ -31,6 +36,15 @@ static void cast_away_const(void) {
 static void int_for_float(void) {
     float by = 3;
     launch(one, bug ? KERNEL("scale", MEM(zeros()), INT(3)) : KERNEL("scale", MEM(zeros()), VALUE(by)), N, NULL);
+}
+
+/* The other two launches are healthy: an int that is packed into floats, and one struct in a larger buffer. */
+static void int_for_real(void) {
+    float by = 3;
+    cl_int2 packed = {{N, 0}};
+    launch(one, bug ? KERNEL("shift", MEM(zeros()), INT(3)) : KERNEL("shift", MEM(zeros()), VALUE(by)), N, NULL);
+    launch(one, KERNEL("unpack", MEM(zeros()), VALUE(packed)), 1, NULL);
+    launch(one, KERNEL("apply", MEM(zeros()), MEM(zeros())), N, NULL);
 }
 
 static void float_for_int(void) {
@@ -78,4 +92,5 @@ static void freed_pointer(void) {
 }
 
 MAIN(source, CASE(read_only), CASE(cast_away_const), CASE(int_for_float), CASE(float_for_int), CASE(vector),
-     CASE(packed_struct), CASE(packed_vectors), CASE(image_function), CASE(freed_pointer), {"pointer_in_struct", pointer_in_struct, .is_apart = 1})
+     CASE(packed_struct), CASE(packed_vectors), CASE(image_function), CASE(freed_pointer), CASE(int_for_real),
+     {"pointer_in_struct", pointer_in_struct, .is_apart = 1})

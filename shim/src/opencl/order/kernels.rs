@@ -1,12 +1,13 @@
 //! Enters a launch.
 
-use super::shares::Shares;
+use super::shares::{Share, Shares};
 use super::{enter, mappings, setters, usage};
 use crate::call::Call;
 use crate::opencl::arguments::{self, Arguments};
 use crate::opencl::command::Command;
 use crate::opencl::kernel::Kernel;
 use crate::opencl::kernel_reach::Reach;
+use crate::opencl::layouts::Pointee;
 use crate::opencl::memory::Form;
 use crate::opencl::signature;
 use crate::order::{self, Caller, Deed, Entered, Operand, Parameter, Purpose, Remedy};
@@ -71,6 +72,19 @@ fn is_input(given: &arguments::Operand, arguments: &Arguments) -> bool {
     !declared(given, arguments).is_some_and(|it| it.is_write_only || it.usage.reach.is_only_stored)
 }
 
+/// With the size of an element as the kernel counts them, whatever a rule says of its type.
+fn exact_share(given: &arguments::Operand, parameter: &signature::Parameter, shares: &Shares) -> Option<(Share, u64)> {
+    let step = match &parameter.pointee {
+        Pointee::Element(element) => element.size() as u64,
+        Pointee::Structure(structure) => structure.bytes.into(),
+        Pointee::Unknown => return None,
+    };
+    let share = shares.exact(&parameter.usage.reach, given.region.bytes.checked_div(step)?)?;
+    // Such a write has to be proven by a hash, and that is of the whole buffer.
+    let needs_look = share.is_stored && (given.buffer.read_only || parameter.usage.has_atomics);
+    (!needs_look).then_some((share, step))
+}
+
 fn operand(given: &arguments::Operand, arguments: &Arguments, shares: &Shares) -> Operand {
     let (buffer, memory, declared) = (&given.buffer, &given.region.memory, declared(given, arguments));
     let element_bytes = match (&memory.form, buffer.element, &buffer.structure) {
@@ -83,16 +97,21 @@ fn operand(given: &arguments::Operand, arguments: &Arguments, shares: &Shares) -
     // A pointer in a struct, or one that is only listed for the kernel, is often not followed.
     let unknown = Reach { is_conditional: !is_argument || buffer.arg_offset.is_some(), ..Reach::default() };
     let reach = declared.map_or(&unknown, |parameter| &parameter.usage.reach);
-    let share = shares.share(reach, given.region.bytes / element_bytes.max(1));
+    let exact = declared.and_then(|parameter| exact_share(given, parameter, shares));
+    let (share, step) =
+        exact.unwrap_or_else(|| (shares.estimate(reach, given.region.bytes / element_bytes.max(1)), element_bytes));
     let is_stored = |it: &signature::Parameter| {
         (it.is_write_only && !share.may_be_skipped) || (share.is_stored && !it.usage.has_atomics)
     };
     let deed = match () {
-        () if buffer.read_only || reach.is_only_loaded => Deed::Reads,
+        () if buffer.read_only || reach.is_only_loaded || (share.elements.is_some() && !share.is_stored) => Deed::Reads,
         () if declared.is_some_and(is_stored) => Deed::Writes,
         () => Deed::MayWrite,
     };
     let mut operand = enter::operand(&given.region, deed);
+    if let Some(taken) = &share.elements {
+        operand.bytes = operand.bytes.start + taken.start * step..operand.bytes.start + taken.end * step;
+    }
     if declared.is_some_and(|parameter| parameter.usage.is_unused) {
         operand.bytes.end = operand.bytes.start;
     }
@@ -102,9 +121,8 @@ fn operand(given: &arguments::Operand, arguments: &Arguments, shares: &Shares) -
         memory.lent.is_some() || memory.flags & CL_MEM_SVM_FINE_GRAIN_BUFFER != 0 || mappings::may_write(operand.memory)
     };
     let purpose = match () {
-        () if !order::checks_usage() || !buffer.read_only || is_written_otherwise || reach.is_only_loaded => {
-            Purpose::Use
-        }
+        () if !order::checks_usage() || !buffer.read_only || is_written_otherwise => Purpose::Use,
+        () if reach.is_only_loaded || share.elements.is_some() => Purpose::Use,
         // The text can prove that a change is the kernel's.
         () if host_may_write() && !share.is_stored => Purpose::Use,
         () if memory.flags & CL_MEM_READ_ONLY != 0 && given.is_writable => Purpose::ReadOnly,

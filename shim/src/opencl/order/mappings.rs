@@ -72,7 +72,8 @@ pub fn meet<'a>(
     {
         let Some((owner, address)) = region.memory.lent else { continue };
         let is_read = is_input && !operand.may_be_skipped && region.memory.flags & opencl_sys::CL_MEM_WRITE_ONLY == 0;
-        let reached = address + region.offset..(address + region.offset).saturating_add(region.bytes);
+        let on_host = |place: u64| address.saturating_add(place - operand.start);
+        let reached = on_host(operand.bytes.start)..on_host(operand.bytes.end);
         changes
             .extend(is_read.then(|| host::find_change_of_loan(owner, &reached)).flatten().map(|offset| (at, offset)));
         // At a copy, a driver may bring the program's memory up to date.

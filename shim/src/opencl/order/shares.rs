@@ -1,21 +1,27 @@
 //! How much of an argument a launch takes, from its kernel's text, its sizes and its scalars.
 
 use crate::opencl::arguments::Arguments;
+use crate::opencl::footprint::{self, Footprint};
 use crate::opencl::kernel::{Kernel, Value};
 use crate::opencl::kernel_reach::Reach;
-use crate::opencl::layouts;
 use crate::order::{Extent, Work, scalars};
+use std::ops::Range;
 
 pub struct Shares<'a> {
     sizes: &'a [u64],
+    offsets: &'a [u64],
     has_offset: bool,
     /// The scalars that are integers, or may be.
     integers: Vec<u64>,
     /// The name of each one's parameter.
     names: Vec<&'a str>,
+    /// Those of the parameters that are declared as one integer of at least 32 bits.
+    sure_names: Vec<&'a str>,
 }
 
 pub struct Share {
+    /// Where the text tells them: the launch takes none outside these.
+    pub elements: Option<Range<u64>>,
     pub extent: Extent,
     pub may_be_skipped: bool,
     /// The kernel's text proves that this launch writes it.
@@ -24,10 +30,10 @@ pub struct Share {
 
 impl<'a> Shares<'a> {
     pub fn of(kernel: &Kernel, arguments: &'a Arguments, [sizes, offsets]: [&'a [u64]; 2]) -> Self {
-        let (mut integers, mut names) = (Vec::new(), Vec::new());
+        let (mut integers, mut names, mut sure_names) = (Vec::new(), Vec::new(), Vec::new());
         for (index, value) in kernel.values.iter().enumerate() {
             let parameter = arguments.signature.get(index);
-            let declared = parameter.and_then(|parameter| layouts::built_in(&parameter.type_name));
+            let declared = parameter.and_then(|parameter| parameter.value_type());
             let is_memory =
                 arguments.operands.iter().any(|it| it.buffer.arg as usize == index && it.buffer.arg_offset.is_none());
             if let Value::Bytes(bytes) = value
@@ -37,17 +43,37 @@ impl<'a> Shares<'a> {
                 let size = declared.map_or(if bytes.len() == 8 { 8 } else { 4 }, |element| element.number.size());
                 integers.extend(bytes.chunks(size).map(scalars::unsigned));
                 names.resize(integers.len(), parameter.map_or("", |parameter| &parameter.name));
+                sure_names.extend(names.last().filter(|_| declared.is_some() && size >= 4 && size == bytes.len()));
             }
         }
-        Self { sizes, has_offset: offsets.iter().any(|&offset| offset != 0), integers, names }
+        Self { sizes, offsets, has_offset: offsets.iter().any(|&offset| offset != 0), integers, names, sure_names }
     }
 
     pub fn threads(&self) -> u64 {
         self.sizes.iter().copied().fold(1, u64::saturating_mul)
     }
 
-    /// For an argument with this many elements.
-    pub fn share(&self, reach: &Reach, elements: u64) -> Share {
+    /// The share of an argument with this many elements, if the text tells it exactly.
+    pub fn exact(&self, reach: &Reach, elements: u64) -> Option<Share> {
+        let parameter = |name: &str| self.value(name).filter(|_| self.sure_names.contains(&name));
+        let launch = footprint::Launch { sizes: self.sizes, offsets: self.offsets, parameter: &parameter };
+        let (mut loads, mut stores) = (Vec::new(), Vec::new());
+        for used in reach.uses.first().and(Some(&reach.uses))? {
+            let used = used.as_ref()?;
+            if used.is_store { &mut stores } else { &mut loads }.push(launch.footprint(used)?);
+        }
+        let all = Footprint::union([&loads[..], &stores].concat());
+        let stored = Footprint::union(stores);
+        let is_stored = !stored.elements.is_empty();
+        // One range has one deed, so none of it may be only loaded at an end.
+        let Footprint { elements: taken, is_dense } = if is_stored { stored } else { all.clone() };
+        let taken = u64::try_from(taken.start).ok().filter(|_| taken == all.elements)?..taken.end as u64;
+        let extent = if is_dense { Extent::Whole } else { Extent::Ends };
+        (taken.end <= elements).then_some(Share { elements: Some(taken), extent, may_be_skipped: false, is_stored })
+    }
+
+    /// The same by rules of thumb, for any kernel.
+    pub fn estimate(&self, reach: &Reach, elements: u64) -> Share {
         let work = Work { threads: self.threads(), has_offset: self.has_offset, integers: &self.integers };
         let bounds = self.bounds(reach);
         let is_zero = |name: &String| self.value(name) == Some(0);
@@ -66,7 +92,8 @@ impl<'a> Shares<'a> {
             extent => extent,
         };
         let has_work = work.threads > 0 && (reach.bounds.is_empty() || !self.has_offset);
-        Share { extent, may_be_skipped, is_stored: reach.is_stored && is_unbounded && has_work && !may_be_skipped }
+        let is_stored = reach.is_stored && is_unbounded && has_work && !may_be_skipped;
+        Share { elements: None, extent, may_be_skipped, is_stored }
     }
 
     /// Whether each work-item takes an element of the argument.

@@ -41,7 +41,9 @@ pub fn begin(call: &Call, verb: &str, command: &mut Command, blocks: bool, freed
         None => sides(call, verb),
     };
     let frees = freed.iter().map(|region| Operand { purpose: Purpose::Free, ..enter::operand(region, Deed::Writes) });
-    let operands: Vec<_> = sides.iter().map(Side::operand).chain(frees).collect();
+    let on_host = on_host(call, verb).filter(|_| !sides.is_empty());
+    let of_host = on_host.iter().map(|(range, is_written)| host_operand(range, *is_written, verb, &sides[0]));
+    let operands: Vec<_> = sides.iter().map(Side::operand).chain(frees).chain(of_host).collect();
     let entered = match operands.is_empty() {
         true => {
             enter::pass(command);
@@ -77,7 +79,7 @@ pub fn begin(call: &Call, verb: &str, command: &mut Command, blocks: bool, freed
         true => Vec::new(),
         false => mappings::meet(&entered, sides.iter().map(|side| (&side.region, side.deed == Deed::Reads)), false),
     };
-    if let Some((range, is_read_back)) = on_host(call, verb).filter(|_| !sides.is_empty()) {
+    if let Some((range, is_read_back)) = on_host {
         match is_read_back {
             true => host::will_be_written(range, entered.point, (!blocks).then(|| entered.tag(0))),
             false if blocks => {}
@@ -107,6 +109,17 @@ impl Transfer {
 impl Side {
     fn operand(&self) -> Operand {
         Operand { extent: self.extent, ..enter::operand(&self.region, self.deed) }
+    }
+}
+
+/// Two copies can race in the program's own memory too, as when one queue reads into it and another writes from it.
+fn host_operand(range: &Range<u64>, is_written: bool, verb: &str, device: &Side) -> Operand {
+    let may_have_gaps = is_written && (verb.ends_with("Rect") || verb.ends_with("Image"));
+    let deed = if is_written { Deed::Writes } else { Deed::Reads };
+    Operand {
+        extent: if may_have_gaps { Extent::Ends } else { Extent::Whole },
+        purpose: Purpose::HostSide,
+        ..Operand::new(gputap_ledger::Memory::ADDRESSES, range.clone(), deed, device.region.memory.name, range.start)
     }
 }
 

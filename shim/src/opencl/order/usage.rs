@@ -37,8 +37,8 @@ pub fn check(entered: &Entered, kernel: &Kernel, arguments: &Arguments, shares: 
                 scalars::report(party, &parameter(None), "released", false, || [what, reason.into()]);
             }
             (Value::Bytes(bytes), ArgValue::Bytes { .. }) => {
-                match declared.map(|it| (it, layouts::built_in(&it.type_name))) {
-                    Some((_, Some(element))) => {
+                match declared.map(|it| (it, it.value_type())) {
+                    Some((declared, Some(element))) if !declared.usage.is_reinterpreted => {
                         // Programs leave the lanes that a kernel does not use unset, so only the first one tells.
                         if let Some(number) = bytes.get(..element.number.size()) {
                             scalars::check(party, || parameter(None), element.number, number, has_floats);
@@ -144,7 +144,9 @@ fn check_size(
     let is_packed_vector = !is_struct
         && host_size == Some(size / 4 * 3)
         && (!bytes.is_multiple_of(size) || shares.all_take_part(&declared.usage.reach));
-    let is_cut_struct = is_struct && !bytes.is_multiple_of(size) && operand.region.offset == 0;
+    // A block of parameters may lie in a larger buffer.
+    let has_room = declared.usage.reach.is_fixed && bytes >= size;
+    let is_cut_struct = is_struct && !bytes.is_multiple_of(size) && operand.region.offset == 0 && !has_room;
     if !is_packed_vector && !is_cut_struct {
         return;
     }

@@ -26,8 +26,9 @@ struct Arrival {
 #[derive(Default)]
 pub struct Arrivals {
     open: VecDeque<Arrival>,
-    /// All the memory of those that did not fit. It may be written at any time.
+    /// All the memory of those that did not fit, and the latest of them in each queue.
     lost: Option<Range<u64>>,
+    lost_points: Vec<Point>,
 }
 
 impl Arrivals {
@@ -36,11 +37,15 @@ impl Arrivals {
             |old: &Arrival| old.range == range && old.read_back.is_none() && point.follows_in_queue(&old.point);
         self.open.retain(|old| !is_replaced(old));
         if self.open.len() == MOST_ARRIVALS
-            && let Some(Arrival { range, read_back, .. }) = self.open.pop_front()
+            && let Some(Arrival { range, read_back, point, .. }) = self.open.pop_front()
         {
             undecided::add(read_back.is_some().into());
             let lost = self.lost.get_or_insert(range.clone());
             *lost = lost.start.min(range.start)..lost.end.max(range.end);
+            if self.lost_points.len() <= MOST_ARRIVALS {
+                self.lost_points.retain(|earlier| !point.follows_in_queue(earlier));
+                self.lost_points.push(point);
+            }
         }
         let (unused_event, is_event_released, covered_by) = Default::default();
         self.open.push_back(Arrival { range, point, read_back, unused_event, is_event_released, covered_by });
@@ -88,6 +93,11 @@ impl Arrivals {
 
     /// True if any has ended.
     pub fn end_finished(&mut self, found: &mut Found) -> bool {
+        // With too many, some were not kept.
+        if self.lost_points.len() <= MOST_ARRIVALS {
+            self.lost_points.retain(|point| relation(point) != Relation::Ordered);
+            self.lost.take_if(|_| self.lost_points.is_empty());
+        }
         let count = self.open.len();
         self.open.retain(|arrival| {
             let is_done = relation(&arrival.point) == Relation::Ordered;

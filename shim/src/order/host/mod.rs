@@ -143,7 +143,11 @@ pub fn report_never_awaited() {
 
 /// At exit. Returns the message of the first finding that counts.
 pub(super) fn conclude() -> Option<String> {
-    let found = HOST.lock().arrivals.take_never_awaited();
+    let mut host = HOST.lock();
+    // By now `main` has returned, which may itself have changed them.
+    undecided::add(host.sources.count() as u64);
+    let found = host.arrivals.take_never_awaited();
+    drop(host);
     let raise = |(key, finding): (String, Finding)| {
         let message = finding.message.clone();
         findings::raise_pending(Some(key), finding).then_some(message)
