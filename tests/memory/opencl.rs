@@ -1,6 +1,6 @@
 //! A native program's lines, a running program, and runs without snapshots.
 
-use crate::support::{Finish, ROOT, Scratch, opencl_program};
+use crate::support::{Feature, Finish, ROOT, Scratch, has, opencl_program};
 use crate::{MIB, fields, growing, marked};
 use serde_json::json;
 use std::process::Command;
@@ -41,6 +41,23 @@ fn a_failure_names_the_leak() {
         json!([["failure", line("frame"), 100 * 4096, 100]])
     );
     assert_eq!(rows[0]["growth"]["bytes"], 4096 * rows[0]["growth"]["launches"].as_u64().unwrap());
+}
+
+#[test]
+fn a_sub_buffer_keeps_its_released_buffer() {
+    let scratch = Scratch::new();
+    frames(&scratch, "parts,fail").exits(1).says("in 101 allocations");
+    let rows = growing(scratch.json(&["memory"]));
+    assert_eq!(fields(&rows, &["source", "bytes", "count"]), json!([[line("frame"), 100 * 4096, 100]]));
+}
+
+#[test]
+fn a_refused_svm_allocation_is_a_shortage() {
+    if has(Feature::Svm) {
+        let output = frames(&Scratch::new(), "leak,svm").exits(1);
+        output.says("error: clSVMAlloc returned NULL for 1 PiB");
+        output.says(&format!("out of memory: frames asked for 1 PiB at {}", line("shared")));
+    }
 }
 
 #[test]

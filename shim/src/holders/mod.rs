@@ -20,6 +20,7 @@ use account::Account;
 use gputap_format::journal::Name;
 use gputap_format::memory::{Failure, Kind, Site};
 use std::collections::HashMap;
+use std::sync::Arc;
 
 /// Bytes that count for a site until this is dropped.
 pub struct Holding {
@@ -28,7 +29,7 @@ pub struct Holding {
     bytes: u64,
 }
 
-static NAMED: PerProcess<Lock<HashMap<Name, Holding>>> = PerProcess::new();
+static NAMED: PerProcess<Lock<HashMap<Name, Arc<Holding>>>> = PerProcess::new();
 
 /// Only a run can keep the answer.
 #[inline]
@@ -54,7 +55,7 @@ pub fn hold(devices: &Devices, device: u64, site: &'static KnownSite, bytes: u64
 impl Holding {
     /// It lasts until [`release`] gets this name.
     pub fn keep_as(self, name: Name) {
-        NAMED.lock().insert(name, self);
+        NAMED.lock().insert(name, self.into());
     }
 }
 
@@ -62,6 +63,13 @@ impl Drop for Holding {
     fn drop(&mut self) {
         self.account.remove(self.total, self.bytes);
     }
+}
+
+/// The bytes of `owner` also last until [`release`] gets `part`.
+pub fn share(owner: Name, part: Name) {
+    let mut named = NAMED.lock();
+    let holding = named.get(&owner).cloned();
+    named.extend(holding.map(|holding| (part, holding)));
 }
 
 pub fn release(name: Name) {

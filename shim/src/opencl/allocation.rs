@@ -28,6 +28,11 @@ pub fn create(call: &mut Call) -> Option<Arc<Memory>> {
     if let Some(host @ 1..) = call.named("host_ptr").filter(|_| memory.image().is_none() && watches_memory()) {
         pointees::store(&Region::whole(memory.clone()), &pointees::in_host_memory(host, memory.size));
     }
+    // A driver keeps a buffer for as long as a sub-buffer or an image has it. Nothing keeps SVM.
+    if let Some(parent) = memory.parent.filter(|_| memory.leases.is_none()) {
+        usage::share(parent, memory.name);
+        holders::share(parent, memory.name);
+    }
     if memory.parent.is_none() {
         usage::allocated(memory.name, memory.size);
         holdings::enter(call, &memory);
@@ -112,6 +117,8 @@ pub fn allocate_svm(call: &mut Call) {
     let guards = svm_guards::allocate(call, Allocator::Svm);
     if call.value != 0 {
         adopt_svm(call, Allocator::Svm, Space::Shared, call.get(args::clSVMAlloc::flags), guards);
+    } else {
+        holdings::report_refused_svm(call);
     }
 }
 

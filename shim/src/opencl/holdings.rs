@@ -1,14 +1,17 @@
 //! Enters OpenCL's memory objects and SVM with their holders.
 
 use super::allocator::{Allocator, Usm, UsmKind};
-use super::devices;
 use super::driver::ask;
 use super::memory::{Form, Memory};
+use super::{args, devices};
 use crate::call::Call;
 use crate::frameworks::owners;
-use crate::holders::{self, Devices};
-use crate::track;
+use crate::holders::{self, Devices, Request};
+use crate::origin::Origin;
+use crate::{findings, track};
+use gputap_format::index::Finding;
 use gputap_format::memory::{Device, Kind};
+use gputap_format::text;
 use gputap_specs::Api;
 use opencl_sys::*;
 
@@ -72,4 +75,30 @@ pub fn note_failure(call: &Call) {
         let bytes = call.named("host_ptr").and(call.named("size"));
         owners::note_shortage(call, device_of(context), bytes);
     }
+}
+
+/// `clSVMAlloc` has no result code, so its NULL is no failed call. It is a finding where only a lack of memory explains it.
+pub fn report_refused_svm(call: &Call) {
+    const KNOWN_FLAGS: [u64; 3] = [0, CL_MEM_READ_WRITE, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER];
+    let args::clSVMAlloc { context, flags, size, alignment } = call.args();
+    let needed = match flags & CL_MEM_SVM_FINE_GRAIN_BUFFER {
+        0 => CL_DEVICE_SVM_COARSE_GRAIN_BUFFER,
+        _ => CL_DEVICE_SVM_FINE_GRAIN_BUFFER,
+    };
+    let is_able =
+        |device| ask!(answer, clGetDeviceInfo(device, CL_DEVICE_SVM_CAPABILITIES)).unwrap_or(0u64) & needed != 0;
+    // No driver has to align to more than a `long16`.
+    let is_plain = size > 0 && KNOWN_FLAGS.contains(&flags) && (alignment == 0 || 128 % alignment == 0);
+    let is_live = super::table::is_live(gputap_specs::Kind::Context, context);
+    if !is_plain || !is_live || !holders::is_on() || !devices::of_context(context).into_iter().all(is_able) {
+        return;
+    }
+    let (function, site) = (call.row().name, owners::site(call, Kind::Managed, size).0.clone());
+    let request = Request { site, bytes: Some(size), call: Some((function, "NULL".into())), is_retry: false };
+    holders::fail(&DEVICES, device_of(context), request);
+    let (origin, message) = (Origin::of(call), format!("{function} returned NULL for {}", text::size(size)));
+    let reasons = [vec![track::usage::summary()], holders::reasons()].concat();
+    let mut finding = Finding { message, reasons, function: Some(function.into()), ..Finding::default() };
+    origin.describe(&mut finding);
+    findings::raise(Some(format!("{function} {}", origin.key())), finding);
 }

@@ -10,6 +10,9 @@ use std::collections::HashMap;
 #[derive(Default)]
 struct Usage {
     holders: HashMap<Name, u64>,
+    /// The holder that each sub-buffer or image keeps alive, and for such a holder how many do besides itself.
+    parts: HashMap<Name, Name>,
+    shares: HashMap<Name, u32>,
     live: u64,
     peak: u64,
 }
@@ -24,9 +27,19 @@ pub fn allocated(name: Name, bytes: u64) {
     usage.note();
 }
 
+/// The bytes of `owner` last until `part` is freed too.
+pub fn share(owner: Name, part: Name) {
+    let mut usage = USAGE.lock();
+    usage.parts.insert(part, owner);
+    *usage.shares.entry(owner).or_default() += 1;
+}
+
 pub fn freed(name: Name) {
     let mut usage = USAGE.lock();
-    if let Some(bytes) = usage.holders.remove(&name) {
+    let name = usage.parts.remove(&name).unwrap_or(name);
+    if let Some(shares) = usage.shares.remove(&name) {
+        usage.shares.extend((shares > 1).then(|| (name, shares - 1)));
+    } else if let Some(bytes) = usage.holders.remove(&name) {
         usage.live -= bytes;
         usage.note();
     }

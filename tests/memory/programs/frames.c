@@ -1,5 +1,5 @@
-/* Works on 100 frames with a buffer for each. Given `leak`, it never releases them. At the end it asks for too much, if
- * given `fail`, and waits, if given `wait`. Comments mark lines for the tests. */
+/* Works on 100 frames with a buffer for each. Given `leak`, it never releases them, and given `parts` a sub-buffer of each.
+ * At the end it asks for too much, if given `fail` or `svm`, and waits, if given `wait`. Comments mark lines for the tests. */
 #include "cl.h"
 #include <unistd.h>
 
@@ -15,9 +15,11 @@ int main(int argc, char **argv) {
         SET_ARG(kernel, 0, pixels);
         cl_launch(cl, kernel, 1);
         CHECK(clFinish(cl.queue));
+        if (strstr(mode, "parts")) MADE(clCreateSubBuffer(pixels, 0, CL_BUFFER_CREATE_TYPE_REGION, &(cl_buffer_region){0, 4}, &status));
         if (!strstr(mode, "leak")) CHECK(clReleaseMemObject(pixels));
     }
     if (strstr(mode, "fail")) return !clCreateBuffer(cl.context, CL_MEM_READ_WRITE, 1ull << 50, NULL, NULL); // too much
+    if (strstr(mode, "svm")) return !clSVMAlloc(cl.context, CL_MEM_READ_WRITE, 1ull << 50, 0); // shared
     if (strstr(mode, "wait")) puts("waiting"), fflush(stdout), pause();
     CHECK(clReleaseMemObject(part));
     CHECK(clReleaseMemObject(table));
