@@ -57,6 +57,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         write!(out, "{}", sections.join("\n"))?;
     }
     out.flush()?;
+    let untimed: u64 = rows.iter().filter(|row| row.kind == RowKind::Call).map(|row| row.count - row.timed).sum();
+    if untimed > 0 && !args.json {
+        say(&format!("the times leave out {} that only repeated a query or never returned", counted(untimed, "call")));
+    }
     let on_device = || rows.iter().filter(|row| row.kind.is_on_device());
     let (count, timed) = on_device().fold((0, 0), |(count, timed), row| (count + row.count, timed + row.timed));
     if timed == 0 && count > 0 {
