@@ -151,7 +151,10 @@ class Trainer:
         """Lets it end. The result has gputap's closing lines."""
         with suppress(subprocess.TimeoutExpired):
             self.process.communicate(timeout=timeout)
-        return Result("", self.errors.read_text(errors="replace"), 0, 0, 0)
+        said = self.errors.read_text(errors="replace")
+        if self.process.returncode != 0:
+            raise RuntimeError(f"{self.row} ended with {self.process.returncode} (None: out of time):\n{said[-1500:]}")
+        return Result("", said, 0, 0, 0)
 
 
 def training(bench: Bench) -> None:
@@ -173,7 +176,7 @@ def training(bench: Bench) -> None:
             results[trainer.row].append(trainer.train(options.timeout))
             print(f"{trainer.row}: {results[trainer.row][-1].value('ms/step')} ms", end="; ", file=sys.stderr)
         print(file=sys.stderr)
-        show_training(bench, results, {trainer.row: trainer.finish(options.timeout) for trainer in teams[0]})
+        show_training(bench, results, {trainer.row: trainer.finish(options.timeout) for trainer in trainers})
     finally:
         for trainer in trainers:
             trainer.stop()
@@ -197,8 +200,7 @@ def show_training(bench: Bench, results: dict[str, list[Result]], endings: dict[
         if row == "labels" and "journal" in results:
             added = ratio - median(ratios["journal"])
             bench.show("    labels add to the journal", f"{added:.1%} of the bare step", "at most 20 %", added <= 0.2)
-        if row in endings:
-            show_messages(endings[row])
+        show_messages(endings[row])
 
 
 if __name__ == "__main__":
