@@ -1,6 +1,5 @@
 //! What a kernel's body shows of which elements it takes through a pointer, and whether it follows that at all.
 
-use super::footprint::Use;
 use crate::system::key_of;
 use std::collections::HashSet;
 use std::ops::Range;
@@ -29,8 +28,6 @@ pub struct Reach {
     pub is_only_loaded: bool,
     /// All work-items take the same few elements, as of a block of parameters.
     pub is_fixed: bool,
-    /// Each use as a formula, or `None` where it is too hard for one.
-    pub uses: Vec<Option<Use>>,
 }
 
 pub struct Body<'a> {

@@ -1,6 +1,6 @@
 //! What a kernel's own text shows of how it uses its parameters. We run no preprocessor, so a macro leaves all open.
 
-use super::footprint::{self, Constants};
+use super::footprint::{self, Constants, Use};
 use super::kernel_reach::{Body, Reach, is_name};
 use super::layouts::tokens;
 use std::ops::Range;
@@ -16,6 +16,8 @@ pub struct Usage {
     /// The kernel takes its bits as another type, with `as_int` or its like.
     pub is_reinterpreted: bool,
     pub reach: Reach,
+    /// Each use as a formula, or `None` where it is too hard for one.
+    pub uses: Vec<Option<Use>>,
 }
 
 pub struct ProgramText<'a> {
@@ -82,16 +84,18 @@ impl<'a> ProgramText<'a> {
         let queries = others.iter().filter(|function| function.starts_with("get_image_")).count();
         let has_all =
             is_plain && mentions == accesses.len() + queries && !accesses.iter().any(|it| self.of_macros.contains(it));
+        let (reach, uses) = if is_plain { self.reach(body, parameter) } else { Default::default() };
         Usage {
             is_unused: is_plain && mentions == 0,
             image_functions: accesses.into_iter().filter(|_| has_all).map(String::from).collect(),
             has_atomics: self.has_atomics_outside || has_signal(body),
             is_reinterpreted,
-            reach: if is_plain { self.reach(body, parameter) } else { Reach::default() },
+            reach,
+            uses,
         }
     }
 
-    fn reach(&self, body: &[&str], parameter: &str) -> Reach {
+    fn reach(&self, body: &[&str], parameter: &str) -> (Reach, Vec<Option<Use>>) {
         let read = Body::read(body);
         let mut reach = read.reach(parameter);
         // A macro may hide a condition, or assign to its argument.
@@ -113,10 +117,8 @@ impl<'a> ProgramText<'a> {
         let is_statement =
             |it: &[&str]| [";", "{", "}", ")"].contains(&it[0]) && self.constants.get(it[1]) == Some(&None);
         let is_type = |it: &[&str]| is_name(it[2]) && it[2] != parameter;
-        if !may_branch && !may_assign && !body.windows(3).any(|it| is_statement(it) && !is_type(it)) {
-            reach.uses = footprint::uses(&read, &self.constants, parameter);
-        }
-        reach
+        let is_plain = !may_branch && !may_assign && !body.windows(3).any(|it| is_statement(it) && !is_type(it));
+        (reach, if is_plain { footprint::uses(&read, &self.constants, parameter) } else { Vec::new() })
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 /// Of `v`, where `n` is 100, `w` is 8 and `N` is 50.
 fn footprint(statements: &str, sizes: &[u64], offsets: &[u64]) -> Option<(Range<i64>, bool)> {
     let source = format!("kernel void k() {{ const int i = get_global_id(0), y = get_global_id(1); {statements} }}");
-    let uses = ProgramText::read(&source, "-D N=50").usage("k", "v").reach.uses;
+    let uses = ProgramText::read(&source, "-D N=50").usage("k", "v").uses;
     let parameter = |name: &str| [("n", 100), ("w", 8)].into_iter().find(|it| it.0 == name).map(|it| it.1);
     let launch = Launch { sizes, offsets, parameter: &parameter };
     let parts: Vec<_> = uses.iter().map(|it| launch.footprint(it.as_ref()?)).collect::<Option<_>>()?;

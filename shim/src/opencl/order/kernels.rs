@@ -79,7 +79,7 @@ fn exact_share(given: &arguments::Operand, parameter: &signature::Parameter, sha
         Pointee::Structure(structure) => structure.bytes.into(),
         Pointee::Unknown => return None,
     };
-    let share = shares.exact(&parameter.usage.reach, given.region.bytes.checked_div(step)?)?;
+    let share = shares.exact(&parameter.usage.uses, given.region.bytes.checked_div(step)?)?;
     // Such a write has to be proven by a hash, and that is of the whole buffer.
     let needs_look = share.is_stored && (given.buffer.read_only || parameter.usage.has_atomics);
     (!needs_look).then_some((share, step))

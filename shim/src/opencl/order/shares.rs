@@ -1,7 +1,7 @@
 //! How much of an argument a launch takes, from its kernel's text, its sizes and its scalars.
 
 use crate::opencl::arguments::Arguments;
-use crate::opencl::footprint::{self, Footprint};
+use crate::opencl::footprint::{self, Footprint, Use};
 use crate::opencl::kernel::{Kernel, Value};
 use crate::opencl::kernel_reach::Reach;
 use crate::order::{Extent, Work, scalars};
@@ -54,11 +54,12 @@ impl<'a> Shares<'a> {
     }
 
     /// The share of an argument with this many elements, if the text tells it exactly.
-    pub fn exact(&self, reach: &Reach, elements: u64) -> Option<Share> {
+    pub fn exact(&self, uses: &[Option<Use>], elements: u64) -> Option<Share> {
+        (!uses.is_empty()).then_some(())?;
         let parameter = |name: &str| self.value(name).filter(|_| self.sure_names.contains(&name));
         let launch = footprint::Launch { sizes: self.sizes, offsets: self.offsets, parameter: &parameter };
         let (mut loads, mut stores) = (Vec::new(), Vec::new());
-        for used in reach.uses.first().and(Some(&reach.uses))? {
+        for used in uses {
             let used = used.as_ref()?;
             if used.is_store { &mut stores } else { &mut loads }.push(launch.footprint(used)?);
         }
