@@ -6,7 +6,7 @@ use crate::timing::{Command, Commands, Queue, Role};
 use gputap_format::journal::{Launched, Name, Note, Value};
 use gputap_format::text::counted;
 use gputap_specs::Kind;
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 /// Of the commands that nothing has shown to be done. The oldest go first.
 const MOST_REMEMBERED: usize = 1 << 16;
@@ -48,9 +48,17 @@ pub(super) struct EventChains<'a> {
     waits: HashMap<u32, (Vec<u64>, Vec<u64>)>,
 }
 
+#[derive(Default)]
+pub(super) struct Stuck {
+    /// For each call that has not returned, by its thread and its start.
+    pub lines: HashMap<(u32, u64), Vec<String>>,
+    /// The launches that cannot have started, since one that they come after has not ended.
+    pub waiting: HashSet<u64>,
+}
+
 impl<'a> EventChains<'a> {
-    /// The lines for each call that has not returned, by its thread and its start. It reads the journal once more.
-    pub fn of(process: &'a Process, progress: &'a Progress, has_ended: bool) -> HashMap<(u32, u64), Vec<String>> {
+    /// It reads the journal once more.
+    pub fn of(process: &'a Process, progress: &'a Progress, has_ended: bool) -> Stuck {
         let (nodes, events, queues, waits) = Default::default();
         let mut chains = Self { process, progress, has_ended, nodes, made: 0, events, queues, waits };
         let (mut commands, mut named, mut stuck) = (Commands::default(), HashMap::new(), Vec::new());
@@ -74,7 +82,21 @@ impl<'a> EventChains<'a> {
             }
         }
         let held = chains.held();
-        stuck.into_iter().map(|(awaited, key)| (key, chains.lines(awaited, &held))).collect()
+        let lines = stuck.into_iter().map(|(awaited, key)| (key, chains.lines(awaited, &held))).collect();
+        Stuck { lines, waiting: chains.waiting_launches() }
+    }
+
+    fn waiting_launches(&self) -> HashSet<u64> {
+        let (mut not_ended, mut waiting) = (HashSet::new(), HashSet::new());
+        for (&number, node) in &self.nodes {
+            let waits = node.listed.iter().chain(&node.behind).any(|earlier| not_ended.contains(earlier));
+            let launch = if let What::Launch(launch) = node.what { Some(launch) } else { None };
+            if waits || launch.is_some_and(|launch| self.progress.tells_end(&launch)) {
+                not_ended.insert(number);
+            }
+            waiting.extend(launch.filter(|_| waits).map(|launch| launch.number));
+        }
+        waiting
     }
 
     fn begin_wait(&mut self, thread: u32, names: &[Name]) {

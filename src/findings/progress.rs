@@ -2,7 +2,7 @@
 
 use crate::ranges::Ranges;
 use gputap_format::journal::{Launched, Launching, Name, Stage, Standing};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 /// Of one queue's open launches, the first so many keep their arguments.
 const MOST_FACTS: usize = 16;
@@ -13,6 +13,7 @@ pub const NOT_STARTED: &str = "has not started: its queue waits for an event, a 
 #[derive(Default)]
 pub(super) struct Progress {
     queues: HashMap<Name, Queue>,
+    waiting: HashSet<u64>,
 }
 
 #[derive(Default)]
@@ -21,8 +22,8 @@ struct Queue {
     /// The latest.
     standing: Option<Standing>,
     facts: BTreeMap<u64, String>,
-    /// It runs one launch at a time, and a callback notes the end of each.
-    tells_each_end: bool,
+    /// From this launch on it runs one at a time, and notes the end of each before it starts the next.
+    tells_ends_from: Option<u64>,
 }
 
 impl Progress {
@@ -36,9 +37,9 @@ impl Progress {
         self.queues.entry(standing.queue).or_default().standing = Some(standing.clone());
     }
 
-    pub fn launched(&mut self, launch: &Launched, Launching { is_in_order, facts, .. }: &Launching) {
+    pub fn launched(&mut self, launch: &Launched, Launching { tells_end, facts, .. }: &Launching) {
         let queue = self.queues.entry(launch.queue).or_default();
-        queue.tells_each_end = *is_in_order;
+        queue.tells_ends_from = tells_end.then(|| queue.tells_ends_from.unwrap_or(launch.number));
         if queue.facts.len() < MOST_FACTS && !queue.passed.contains(launch.number) {
             queue.facts.insert(launch.number, facts.into());
         }
@@ -50,8 +51,17 @@ impl Progress {
 
     /// Given a queue's first open launch: the last that can have started, if that is known.
     pub fn last_reached(&self, first: &Launched) -> Option<u64> {
-        let by_callbacks = self.queues.get(&first.queue)?.tells_each_end.then_some(first.number);
-        by_callbacks.or_else(|| Some(self.standing(first)?.last))
+        self.tells_end(first).then_some(first.number).or_else(|| Some(self.standing(first)?.last))
+    }
+
+    /// Whether nothing that waits for this launch can have started before its end was noted.
+    pub fn tells_end(&self, launch: &Launched) -> bool {
+        self.queues.get(&launch.queue).and_then(|it| it.tells_ends_from).is_some_and(|from| from <= launch.number)
+    }
+
+    /// These launches wait for another that has not ended.
+    pub fn note_waiting(&mut self, launches: HashSet<u64>) {
+        self.waiting = launches;
     }
 
     /// If its queue was last seen to stand at this launch, among others maybe.
@@ -62,6 +72,7 @@ impl Progress {
     /// It continues `launch 3 (blur) on stream1`.
     pub fn state(&self, launch: &Launched, has_process_ended: bool) -> &'static str {
         match self.standing(launch).map(|standing| (standing.stage, standing.first == standing.last)) {
+            _ if self.waiting.contains(&launch.number) => NOT_STARTED,
             Some((Stage::Waiting, _)) => NOT_STARTED,
             Some((Stage::Running, true)) if has_process_ended => "was running, and never finished",
             Some((Stage::Running, true)) => "is running, and has not finished",

@@ -1,7 +1,7 @@
 //! Derives one process's findings from its journal, an item at a time, so that other work can share the pass.
 
 use super::collectives::Heard;
-use super::event_chain::{EventChains, is_wait};
+use super::event_chain::{EventChains, Stuck, is_wait};
 use super::launches::OpenLaunches;
 use super::progress::Progress;
 use super::{Findings, Found};
@@ -171,18 +171,22 @@ impl<'a> Scan<'a> {
         findings.expected.extend(expected);
         let unset_events = self.unset_user_events();
         self.unfinished_calls.sort_by_key(|found| (found.thread, found.finding.time_ns));
+        let mut open = std::mem::take(&mut self.open_launches).into_sorted();
+        findings.unchecked.extend(self.cut_short(open.len() as u64));
+        open.retain(|(launch, _)| !self.progress.has_passed(launch));
+        let has_several_queues = open.first().map(|it| it.0.queue) != open.last().map(|it| it.0.queue);
+        let may_wait_for_each_other = has_several_queues && open.iter().any(|it| self.progress.tells_end(&it.0));
         // Nothing is known of the launches of a process that has exited.
-        let has_chains = self.has_open_opencl_wait && !process.ended_on_purpose();
-        let mut chains = if has_chains { EventChains::of(process, &self.progress, self.ended) } else { HashMap::new() };
+        let has_chains = (self.has_open_opencl_wait || may_wait_for_each_other) && !process.ended_on_purpose();
+        let Stuck { lines: mut chains, waiting } =
+            if has_chains { EventChains::of(process, &self.progress, self.ended) } else { Stuck::default() };
+        self.progress.note_waiting(waiting);
         for mut found in std::mem::take(&mut self.unfinished_calls) {
             let call = (found.thread.unwrap_or(0), found.finding.time_ns);
             found.finding.reasons.extend(chains.remove(&call).unwrap_or_default());
             found.finding.reasons.extend(unset_events.clone());
             findings.found.push(found);
         }
-        let mut open = std::mem::take(&mut self.open_launches).into_sorted();
-        findings.unchecked.extend(self.cut_short(open.len() as u64));
-        open.retain(|(launch, _)| !self.progress.has_passed(launch));
         for queue in open.chunk_by(|a, b| a.0.queue == b.0.queue) {
             findings.found.extend(self.open_launches_of(queue).into_iter().map(|it| Found::in_process(process, it, 1)));
         }

@@ -1,6 +1,6 @@
 //! Late faults and `--sync`. tests/gpu/test_opencl_faults.py runs the same program on a driver that needs no stand-in.
 
-use crate::support::{Finish, Scratch};
+use crate::support::{Driver, Finish, Scratch, driver};
 use crate::{as_gpu, bug_and_twin, only_finding, program};
 use serde_json::json;
 
@@ -63,5 +63,18 @@ fn a_kernel_that_crashes_a_cpu_is_always_named_with_its_arguments() {
             !findings.stdout.lines().any(|line| line.starts_with("unfinished") && line.contains("tame")),
             "{findings}"
         );
+    }
+}
+
+/// Some drivers call back long after a launch has ended.
+#[test]
+fn a_crash_among_thousands_of_launches_is_named() {
+    for driver in [Some(Driver::new()), driver("pocl7"), driver("rusticl")].into_iter().flatten() {
+        for case in ["many", "many_in_two_queues"] {
+            let scratch = Scratch::new();
+            let output = scratch.run(&[], program("faults")).args([case, "bug"]).envs(driver.clone()).finish();
+            assert_eq!(output.signal(), Some(libc::SIGSEGV), "{output}");
+            output.says("unfinished: launch 1777 (wild)");
+        }
     }
 }

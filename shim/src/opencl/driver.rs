@@ -34,6 +34,11 @@ crate::linkage::driver_functions! {
 
     fn clGetExtensionFunctionAddressForPlatform(platform: u64, name: *const c_char) -> usize, else 0;
 
+    fn clEnqueueNativeKernel(
+        queue: u64, function: unsafe extern "C" fn(*mut c_void), arguments: *const c_void, bytes: usize,
+        memory_count: u32, memories: u64, places: u64, wait_count: u32, waits: *const u64, event: *mut u64,
+    ) -> i32, else MISSING;
+
     fn clCreateSubBuffer(buffer: u64, flags: u64, kind: u32, region: &[u64; 2], code: *mut i32) -> u64, else 0;
     fn clCreateBuffer(context: u64, flags: u64, bytes: u64, host: *const u8, code: *mut i32) -> u64, else 0;
     fn clCreateCommandQueue(context: u64, device: u64, properties: u64, code: *mut i32) -> u64, else 0;

@@ -21,6 +21,7 @@ mod declarations;
 mod devices;
 mod driver;
 mod edits;
+mod endings;
 mod events;
 mod evidence;
 mod faults;

@@ -1,28 +1,27 @@
 //! `GPUTAP_PROGRESS`: each launch's event tells how far its queue has come, which names the launch that faults or hangs.
 //!
-//! A kernel on a CPU can bring the process down at any moment, so there the journal gets its arguments first, and a callback
-//! notes its end. A GPU's events are polled, since its callbacks cost far more.
+//! A kernel on a CPU can bring the process down at any moment, so there the journal gets its arguments first, and then
+//! [its end](super::endings). A GPU's events are polled, since its callbacks cost far more.
 
 use super::declarations;
-use super::driver::{Event, clSetEventCallback};
+use super::driver::Event;
+use super::endings::{Ending, Telling};
 use super::kernel::{Kernel, Value};
 use super::memory::Memory;
 use super::queue::Queue;
 use super::table::is_live;
-use crate::guard::guarded;
 use crate::labels::Position;
 use crate::launch::{self, progress::Suspect};
 use crate::observe::ticker;
 use crate::record::journal;
 use crate::session::session;
-use crate::system::{KeptErrno, Lock, PerProcess, now_ns};
+use crate::system::{Lock, PerProcess, now_ns};
 use crate::track::{allocations, names};
 use gputap_format::journal::{Launched, Launching, Name, Note, Record, Stage, Standing};
 use gputap_format::scalar;
 use gputap_specs::Kind;
 use opencl_sys::*;
 use std::collections::{BTreeMap, VecDeque};
-use std::ffi::c_void;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -48,7 +47,7 @@ static POLLED: PerProcess<Lock<BTreeMap<Name, Polled>>> = PerProcess::new();
 static HAS_ENDED: PerProcess<(Lock<()>, AtomicBool)> = PerProcess::new();
 
 /// A launch that is about to go to the driver.
-pub struct Begun(Suspect);
+pub struct Begun(Suspect, Telling);
 
 /// `sizes` is the first of its facts.
 pub fn before(handle: u64, queue: &Queue, position: Position, held_by: Option<Name>, sizes: String) -> Option<Begun> {
@@ -57,11 +56,17 @@ pub fn before(handle: u64, queue: &Queue, position: Position, held_by: Option<Na
     let describe = |(index, value)| argument(index, declarations.get(index), value);
     let facts: Vec<_> = std::iter::once(sizes).chain(kernel.values.iter().enumerate().map(describe)).collect();
     let number = launch::next_number();
+    let telling = match queue.telling {
+        // A command of ours would have to be cancelled with the launch, which PoCL does not always survive.
+        Telling::ByNativeKernel if held_by.is_some() || !queue.in_order => Telling::Late,
+        telling => telling,
+    };
     if runs_in_process(queue) {
         let launch = Launched { number, kernel: kernel.names.id, queue: queue.name, held_by, tag: position.tag() };
-        journal::record(&Record::Launching(Launching { launch, is_in_order: queue.in_order, facts: facts.join("\n") }));
+        let tells_end = queue.in_order && telling != Telling::Late;
+        journal::record(&Record::Launching(Launching { launch, tells_end, facts: facts.join("\n") }));
     }
-    Some(Begun(Suspect { number, kernel: kernel.names, position, queue: queue.name, facts }))
+    Some(Begun(Suspect { number, kernel: kernel.names, position, queue: queue.name, facts }, telling))
 }
 
 fn runs_in_process(queue: &Queue) -> bool {
@@ -96,26 +101,12 @@ impl Begun {
         if !runs_in_process(queue) {
             return poll_later(queue, Open { suspect: Suspect { number, ..self.0 }, event: event.clone() });
         }
-        let passed = Box::into_raw(Box::new(passed(queue, number)));
-        // SAFETY: the event is live, and `note_end` takes the box if the driver takes the callback.
-        unsafe {
-            if clSetEventCallback(event.handle(), CL_COMPLETE, note_end, passed.cast()) != 0 {
-                drop(Box::from_raw(passed));
-            }
-        }
+        self.1.listen(queue.handle, event, ending(queue, number));
     }
 }
 
-fn passed(queue: &Queue, number: u64) -> Note {
-    Note::Passed { queue: queue.name, first: if queue.in_order { 1 } else { number }, last: number }
-}
-
-unsafe extern "C-unwind" fn note_end(_: u64, status: i32, passed: *mut c_void) {
-    // SAFETY: `Begun::after` made this box for this one call.
-    let (_errno, passed) = (KeptErrno::new(), *unsafe { Box::from_raw(passed.cast::<Note>()) });
-    if status == CL_COMPLETE {
-        guarded(|| journal::note_as_ours(passed));
-    }
+fn ending(queue: &Queue, number: u64) -> Ending {
+    Ending { queue: queue.name, first: if queue.in_order { 1 } else { number }, last: number }
 }
 
 fn poll_later(queue: &Arc<Queue>, open: Open) {
@@ -165,7 +156,7 @@ fn advance(queue: &Queue) {
     }
     drop(all);
     let noted = if queue.in_order { &open[done.saturating_sub(1)..done] } else { &open[..done] };
-    noted.iter().for_each(|open| journal::note_as_ours(passed(queue, open.suspect.number)));
+    noted.iter().for_each(|open| ending(queue, open.suspect.number).note());
     if let Some(Open { suspect, event }) = open.get(done).filter(|_| stands && queue.in_order).map(|open| &**open) {
         let stage = if event.status() == CL_RUNNING { Stage::Running } else { Stage::Started };
         let (first, facts) = (suspect.number, suspect.facts.join("\n"));

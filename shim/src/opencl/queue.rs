@@ -1,6 +1,7 @@
 //! Command queues.
 
 use super::driver::ask;
+use super::endings::Telling;
 use super::holds::Holds;
 use super::table::{Table, is_live};
 use crate::observe::waits::Waits;
@@ -22,6 +23,8 @@ pub struct Queue {
     pub in_order: bool,
     /// Its driver's `clFinish` may wait only for the commands since the last flush, as that of Mesa 22.3 does.
     pub forgets_flushed: bool,
+    /// If its device is a CPU.
+    pub telling: Telling,
     pub held: Lock<Held>,
     pub waits: Waits,
     /// How many commands and waits the `order` check has entered on it.
@@ -80,6 +83,7 @@ impl Queue {
     pub fn learn(handle: u64) -> Arc<Self> {
         let number = |name| ask!(answer, clGetCommandQueueInfo(handle, name)).unwrap_or(0u64);
         let device = number(CL_QUEUE_DEVICE);
+        let [platform, version] = [CL_PLATFORM_NAME, CL_PLATFORM_VERSION].map(|name| of_platform(device, name));
         let queue = Self {
             handle,
             name: names::name(Kind::Queue, handle),
@@ -87,7 +91,8 @@ impl Queue {
             device,
             device_type: ask!(answer, clGetDeviceInfo(device, CL_DEVICE_TYPE)).unwrap_or(0),
             in_order: number(CL_QUEUE_PROPERTIES) & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0,
-            forgets_flushed: is_rusticl(device),
+            forgets_flushed: platform == "rusticl",
+            telling: Telling::of(&platform, &version),
             held: Lock::default(),
             waits: Waits::default(),
             entries: AtomicU64::new(0),
@@ -97,7 +102,7 @@ impl Queue {
     }
 }
 
-fn is_rusticl(device: u64) -> bool {
+fn of_platform(device: u64, name: u32) -> String {
     let platform: Option<u64> = ask!(answer, clGetDeviceInfo(device, CL_DEVICE_PLATFORM));
-    platform.and_then(|it| ask!(text, clGetPlatformInfo(it, CL_PLATFORM_NAME))).is_some_and(|name| name == "rusticl")
+    platform.and_then(|platform| ask!(text, clGetPlatformInfo(platform, name))).unwrap_or_default()
 }

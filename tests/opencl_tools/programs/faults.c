@@ -63,4 +63,23 @@ static void freed_pointer(void) {
     printf("%d\n", clFinish(cl.queue));
 }
 
-RUN_CASES(CASE(finish), CASE(read_back), CASE(wait_for_event), CASE(user_event), CASE(freed_pointer))
+/* Launch 1777 of 2000 is the wild one. With several queues, each launch waits for the one before it. */
+static void launch_many(int queue_count) {
+    cl_mem out = cl_buffer(cl, sizeof host, host);
+    cl_kernel tame = prepared("tame", out, 0), second = prepared(bug ? "wild" : "tame", out, 3);
+    cl_command_queue queues[] = {cl.queue, MADE(clCreateCommandQueue(cl.context, cl.device, 0, &status))};
+    cl_event last = NULL;
+    for (int number = 1; number <= 2000; number++) {
+        cl_event before = last;
+        CHECK(clEnqueueNDRangeKernel(queues[number % queue_count], number == 1777 ? second : tame, 1, NULL, (size_t[]){1}, NULL,
+                                     !!before, before ? &before : NULL, &last));
+    }
+    for (int at = 0; at < queue_count; at++) CHECK(clFlush(queues[at]));
+    printf("%d\n", clWaitForEvents(1, &last));
+}
+
+static void many(void) { launch_many(1); }
+
+static void many_in_two_queues(void) { launch_many(2); }
+
+RUN_CASES(CASE(many), CASE(many_in_two_queues), CASE(finish), CASE(read_back), CASE(wait_for_event), CASE(user_event), CASE(freed_pointer))

@@ -72,8 +72,8 @@ pub struct Launched {
 pub struct Launching {
     /// Its number is the one that it expects.
     pub launch: Launched,
-    /// Its queue is.
-    pub is_in_order: bool,
+    /// Its queue is in order, and notes its end before the next launch starts.
+    pub tells_end: bool,
     /// Its sizes and arguments, a line each.
     pub facts: String,
 }
@@ -200,8 +200,8 @@ impl<'a> Record<'a> {
                 launch.encode(is_tagged, out);
                 if is_tagged { TAGGED } else { LAUNCHED }
             }
-            Record::Launching(Launching { launch, is_in_order, ref facts }) => {
-                out.push(is_in_order.into());
+            Record::Launching(Launching { launch, tells_end, ref facts }) => {
+                out.push(tells_end.into());
                 put_counted(out, facts.as_bytes());
                 launch.encode(true, out);
                 LAUNCHING
@@ -230,7 +230,7 @@ impl<'a> Record<'a> {
             LEAVE => Record::Leave { result: body.u32()? as i32, time_ns: body.u64()?, details: body.0 },
             kind @ (LAUNCHED | TAGGED) => Record::Launched(Launched::decode(kind == TAGGED, body)?),
             LAUNCHING => Record::Launching(Launching {
-                is_in_order: body.u8()? != 0,
+                tells_end: body.u8()? != 0,
                 facts: body.text()?,
                 launch: Launched::decode(true, body)?,
             }),
