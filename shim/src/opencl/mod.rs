@@ -29,6 +29,8 @@ mod filling;
 mod fingerprint;
 mod flows;
 mod footprint;
+#[cfg(test)]
+mod footprint_tests;
 mod fresh;
 mod headers;
 mod holdings;

@@ -5,8 +5,6 @@
 mod formula;
 mod read;
 mod solve;
-#[cfg(test)]
-mod tests;
 
 pub use formula::Use;
 pub use read::{Constants, number, uses};

@@ -1,5 +1,7 @@
-use super::{Footprint, Launch};
-use crate::opencl::kernel_text::ProgramText;
+//! From a kernel's text to the elements of a launch.
+
+use super::footprint::{Footprint, Launch};
+use super::kernel_text::ProgramText;
 use std::ops::Range;
 
 /// Of `v`, where `n` is 100, `w` is 8 and `N` is 50.
