@@ -68,6 +68,11 @@ fn describe(process: &Process, crash: Crash, finding: &mut Finding) {
         }
         (None, _) => crash.function.is_some().then(|| "for the line, compile that kernel with -lineinfo".into()),
     });
+    if let Some(launch) = finding.launch {
+        finding.reasons.push(format!(
+            "under --gpu-core a queue can go on after a fault, so the guilty launch may be one before launch {launch}"
+        ));
+    }
     let (block, first_thread) = (crash.block, crash.threads.map(|[first, _]| first));
     finding.core = Some(gputap_format::index::Core { exception, block, first_thread, line: crash.line }.into());
 }

@@ -35,6 +35,8 @@ pub fn next_command(run: &Run, found: &Found, path: &str) -> Option<String> {
     (found.finding.kind == FindingKind::Fault).then_some(())?;
     let program = run.manifest.command.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" ");
     match found.finding.launch {
+        // The launch's number is sure only without a core file.
+        _ if found.finding.core.is_some() => Some(format!("run --sync -- {program}")),
         Some(launch) if process.launches.has(launch, Has::DumpOrSkip) => {
             let which = if run.processes.len() > 1 { format!(" --process {}", process.number) } else { String::new() };
             Some(format!("show {path}{which} --launch {launch} --when before"))

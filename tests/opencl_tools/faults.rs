@@ -37,6 +37,13 @@ fn sync_names_the_kernel_with_its_arguments_and_saves_its_inputs() {
 }
 
 #[test]
+fn sync_does_not_blame_a_launch_for_one_that_it_could_not_wait_for() {
+    let (_, output, findings) = bug_and_twin("faults", "behind_held", &["--sync"], as_gpu);
+    output.says("launch 2 (tame), or an earlier launch that was not waited for, faulted").says("launch 1: wild");
+    assert_eq!(json!([findings[0]["kind"], findings[0]["launch"]]), json!(["fault", null]));
+}
+
+#[test]
 fn sync_names_a_freed_pointer() {
     let (_, output, findings) = bug_and_twin("faults", "freed_pointer", &["--sync"], as_gpu);
     output.says("[gputap] about to launch wild: argument 0: 0x");

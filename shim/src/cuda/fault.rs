@@ -87,5 +87,6 @@ pub fn ending(job: &Job, end: Option<&Marker>) -> Ending {
         Some(assertion) => [facts.lines(), vec![assertion.text]].concat(),
         None => facts.with_oddities(),
     };
-    Ending::Fault { result: code_name(Api::Cuda, code).into(), facts, open: suspects(context) }
+    let follows_open = progress::earliest(job.stream.name).is_some_and(|earliest| earliest < job.number);
+    Ending::Fault { result: code_name(Api::Cuda, code).into(), facts, open: suspects(context), follows_open }
 }

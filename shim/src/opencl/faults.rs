@@ -136,7 +136,9 @@ pub fn ending(watch: &Watched) -> Ending {
     let mut facts = vec![format!("it had {geometry}")];
     facts.extend(arguments.args.iter().enumerate().map(describe));
     facts.extend(strays(kernel, arguments, false));
-    Ending::Fault { result: code_name(Api::OpenCl, fault).into(), facts, open: suspects(chain.queue.context) }
+    let follows_open = progress::earliest(chain.queue.name).is_some_and(|earliest| earliest < *number);
+    let (result, open) = (code_name(Api::OpenCl, fault).into(), suspects(chain.queue.context));
+    Ending::Fault { result, facts, open, follows_open }
 }
 
 fn show_value(arg: &Arg, bytes: Option<u64>) -> String {

@@ -103,6 +103,8 @@ pub enum Ending {
         facts: Vec<String>,
         /// What `progress::suspects` says of its context.
         open: Vec<String>,
+        /// An earlier launch of its own queue is not known to have finished.
+        follows_open: bool,
     },
     /// It failed in the wake of another, or for a reason that the program's own calls will show.
     Failed,

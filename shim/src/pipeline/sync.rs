@@ -24,21 +24,23 @@ pub fn wait(queue: &impl Queue, number: u64, call: &impl CallSite, inputs: Optio
     match queue.ending() {
         Ending::Finished => note_finished(),
         Ending::Failed => {}
-        Ending::Fault { result, facts: mut reasons, open } => {
+        Ending::Fault { result, facts: mut reasons, open, follows_open } => {
             // One line heads the list, and one is this launch.
             if open.len() > 2 {
                 reasons.push("other launches were not waited for, so the fault may be theirs:".into());
                 reasons.extend(open);
             }
             reasons.push(describe_inputs(number, inputs));
+            let title = queue.position().title(number, kernel);
+            let or_earlier = if follows_open { ", or an earlier launch that was not waited for," } else { "" };
             let mut finding = Finding {
                 kind: FindingKind::Fault,
-                message: format!("{} faulted with {result}", queue.position().title(number, kernel)),
+                message: format!("{title}{or_earlier} faulted with {result}"),
                 reasons,
                 function: Some(call.function().into()),
                 result: Some(result),
-                launch: Some(number),
-                kernel: Some(kernel.name.clone()),
+                launch: (!follows_open).then_some(number),
+                kernel: (!follows_open).then(|| kernel.name.clone()),
                 ..Finding::default()
             };
             Origin::of_launch(call, queue.stacks(), queue.position()).describe(&mut finding);

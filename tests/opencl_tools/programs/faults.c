@@ -82,4 +82,15 @@ static void many(void) { launch_many(1); }
 
 static void many_in_two_queues(void) { launch_many(2); }
 
-RUN_CASES(CASE(many), CASE(many_in_two_queues), CASE(finish), CASE(read_back), CASE(wait_for_event), CASE(user_event), CASE(freed_pointer))
+/* `--sync` cannot wait for the guilty launch, and meets its fault at the next one. */
+static void behind_held(void) {
+    cl_mem out = cl_buffer(cl, sizeof host, host);
+    cl_kernel first = prepared(bug ? "wild" : "tame", out, 3), tame = prepared("tame", out, 0);
+    cl_event gate = MADE(clCreateUserEvent(cl.context, &status));
+    CHECK(clEnqueueNDRangeKernel(cl.queue, first, 1, NULL, (size_t[]){1}, NULL, 1, &gate, NULL));
+    CHECK(clSetUserEventStatus(gate, CL_COMPLETE));
+    clEnqueueNDRangeKernel(cl.queue, tame, 1, NULL, (size_t[]){1}, NULL, 0, NULL, NULL);
+    printf("%d\n", clFinish(cl.queue));
+}
+
+RUN_CASES(CASE(behind_held), CASE(many), CASE(many_in_two_queues), CASE(finish), CASE(read_back), CASE(wait_for_event), CASE(user_event), CASE(freed_pointer))
