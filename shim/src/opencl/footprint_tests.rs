@@ -1,7 +1,8 @@
 //! From a kernel's text to the elements of a launch.
 
-use super::footprint::{Footprint, Launch};
+use super::footprint::{Footprint, Launch, Macros};
 use super::kernel_text::ProgramText;
+use super::layouts::tokens;
 use std::ops::Range;
 
 /// Of `v`, where `n` is 100, `w` is 8 and `N` is 50.
@@ -77,9 +78,28 @@ fn anything_else_gives_none() {
         "for (int j = i; j < n; j += 2 * get_global_size(0)) v[j] = 1;",
         "for (int j = i; j < n; j += get_global_size(0)) v[j - i] = 1;",
         "while (f()) v[i] = 1;",
+        "(n) += 2; v[n] = 1;",
+        "return; v[i] = 1;",
+        "if (i > n) return; { return; } v[i] = 1;",
+        "for (int j = 0; j < w; j++) { if (i >= n) return; } v[i] = 1;",
+        "\n#ifdef A\n if (i < n)\n#endif\n { v[i] = 1; }",
+        "\n#ifdef A\n#define n 5\n#endif\n v[n] = 1;",
+        "v[n] = 1;\n#define n 5\n",
+        "\n#define M 5 /* a\n b */ + 5\n v[M] = 1;",
+        "\n#define NEXT (i += 2)\n int x = NEXT; v[i] = 1;",
+        "\n#define uint uchar\n uint j = i * w; v[j] = 1;",
         "\n#ifdef A\n v[i] = 1;\n#endif\n",
     ] {
         assert_eq!(footprint(statements, &[128, 2], &[]), None, "{statements}");
+    }
+}
+
+#[test]
+fn a_default_holds_only_where_no_option_replaces_it() {
+    let source = tokens("#ifndef N\n#define N 4\n#endif\n");
+    assert_eq!(Macros::read(&source, "-DM=5").value("N"), Some(Some(4)));
+    for options in ["-DN=5", "-D N=5", "-D \"N=5\"", "-D'N=5 + 1'"] {
+        assert_eq!(Macros::read(&source, options).value("N"), Some(None), "{options}");
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a kernel's own text shows of how it uses its parameters. We run no preprocessor, so a macro leaves all open.
 
-use super::footprint::{self, Constants, Use};
-use super::kernel_reach::{Body, Reach, is_name};
+use super::footprint::{self, Macros, Use};
+use super::kernel_reach::{Body, Reach};
 use super::layouts::tokens;
 use std::ops::Range;
 
@@ -26,7 +26,7 @@ pub struct ProgramText<'a> {
     kernels: Vec<(&'a str, Range<usize>)>,
     /// The tokens of the directives and the build options.
     of_macros: Vec<&'a str>,
-    constants: Constants<'a>,
+    macros: Macros<'a>,
     has_atomics_outside: bool,
 }
 
@@ -62,7 +62,7 @@ impl<'a> ProgramText<'a> {
                 None => at += 1,
             }
         }
-        Self { constants: constants(&all, options), tokens: all, kernels, of_macros, has_atomics_outside }
+        Self { macros: Macros::read(&all, options), tokens: all, kernels, of_macros, has_atomics_outside }
     }
 
     pub fn usage(&self, kernel: &str, parameter: &str) -> Usage {
@@ -113,30 +113,8 @@ impl<'a> ProgramText<'a> {
         };
         let may_assign = macros.windows(3).any(is_used);
         reach.is_only_loaded &= !may_assign;
-        // A macro that stands as a statement can do anything.
-        let is_statement =
-            |it: &[&str]| [";", "{", "}", ")"].contains(&it[0]) && self.constants.get(it[1]) == Some(&None);
-        let is_type = |it: &[&str]| is_name(it[2]) && it[2] != parameter;
-        let is_plain = !may_branch && !may_assign && !body.windows(3).any(|it| is_statement(it) && !is_type(it));
-        (reach, if is_plain { footprint::uses(&read, &self.constants, parameter) } else { Vec::new() })
+        (reach, if may_branch || may_assign { Vec::new() } else { footprint::uses(&read, &self.macros, parameter) })
     }
-}
-
-/// The macros of the source and of the build options. One that is defined twice has no sure value.
-fn constants<'a>(source: &[&'a str], options: &'a str) -> Constants<'a> {
-    let directives = source.iter().filter_map(|token| token.strip_prefix('#')).map(tokens);
-    let of_source = directives.filter(|it| matches!(it[..], ["define" | "undef", ..])).map(|it| it[1..].to_vec());
-    let of_options = options.split("-D").skip(1).filter_map(|it| it.split_whitespace().next()).map(tokens);
-    let mut constants = Constants::new();
-    for definition in of_source.chain(of_options) {
-        let [name, ref rest @ ..] = definition[..] else { continue };
-        let value = match *rest.strip_prefix(&["="]).unwrap_or(rest) {
-            [digits] | ["(", digits, ")"] => footprint::number(digits),
-            _ => None,
-        };
-        constants.entry(name).and_modify(|earlier| *earlier = None).or_insert(value);
-    }
-    constants
 }
 
 /// The name and the body of the kernel whose keyword stands at `start`.

@@ -3,9 +3,11 @@
 //! [`read`] turns each use in the text into a formula, once for a kernel. [`solve`] puts in a launch's sizes and scalars.
 
 mod formula;
+mod macros;
 mod read;
 mod solve;
 
 pub use formula::Use;
-pub use read::{Constants, number, uses};
+pub use macros::Macros;
+pub use read::uses;
 pub use solve::{Footprint, Launch};

@@ -1,9 +1,9 @@
 //! Reads the uses of a pointer from a kernel's tokens. It gives up on anything that it does not understand in full.
 
 use super::formula::{Comparison, Guard, Term, Use};
+use super::macros::{Macros, number};
 use crate::opencl::kernel_reach::{Action, Body, enclosed, is_name, statement_end};
 use std::cell::Cell;
-use std::collections::HashMap;
 use std::ops::Range;
 
 /// Each launch solves them all.
@@ -12,39 +12,29 @@ const MOST_USES: usize = 64;
 const MOST_TERMS: u32 = 256;
 const INTEGERS: [&str; 7] = ["int", "uint", "long", "ulong", "size_t", "unsigned", "ptrdiff_t"];
 
-/// Every macro, with its value if that is one plain number.
-pub type Constants<'a> = HashMap<&'a str, Option<i64>>;
-
 /// Positions among the body's tokens.
 type Span = Range<usize>;
 
 struct Reader<'a> {
     body: &'a Body<'a>,
     tokens: &'a [&'a str],
-    constants: &'a Constants<'a>,
+    macros: &'a Macros<'a>,
     /// Where the counters of the loops around the use are declared, outermost first.
     counters: Vec<usize>,
     terms: Cell<u32>,
 }
 
 /// One for each use of the parameter, which is `None` if that is not understood.
-pub fn uses(body: &Body, constants: &Constants, parameter: &str) -> Vec<Option<Use>> {
+pub fn uses(body: &Body, macros: &Macros, parameter: &str) -> Vec<Option<Use>> {
     let (tokens, places) = (body.tokens, body.uses(parameter));
-    let reader = || Reader { body, tokens, constants, counters: Vec::new(), terms: Cell::new(0) };
-    let has_jumps = tokens.iter().any(|token| ["goto", "do"].contains(token));
-    if has_jumps || places.len() > MOST_USES || reader().changes(parameter, 0..tokens.len()).next().is_some() {
+    let reader = || Reader { body, tokens, macros, counters: Vec::new(), terms: Cell::new(0) };
+    let is_plain = !tokens.iter().any(|token| ["goto", "do"].contains(token))
+        && !macros.may_act_in(tokens)
+        && INTEGERS.iter().all(|name| macros.value(name).is_none());
+    if !is_plain || places.len() > MOST_USES || reader().changes(parameter, 0..tokens.len()).next().is_some() {
         return Vec::new();
     }
     places.into_iter().map(|at| reader().use_at(at)).collect()
-}
-
-/// An integer as C spells it, unless that is in octal.
-pub fn number(token: &str) -> Option<i64> {
-    match token.trim_end_matches(['u', 'U', 'l', 'L']) {
-        digits if digits.starts_with("0x") => i64::from_str_radix(&digits[2..], 16).ok(),
-        digits if digits.len() > 1 && digits.starts_with('0') => None,
-        digits => digits.parse().ok(),
-    }
 }
 
 impl Reader<'_> {
@@ -63,15 +53,32 @@ impl Reader<'_> {
         if may_be_skipped || self.tokens.get(subscript.end + 1) == Some(&".") {
             return None;
         }
+        (0..at).filter(|&earlier| self.tokens[earlier] == "return").all(|exit| self.is_guarded(exit)).then_some(())?;
         let mut guards = Vec::new();
         for keyword in self.body.branches_over(at) {
             match self.tokens[keyword] {
+                _ if self.may_be_left_out(keyword) => return None,
                 "if" => guards.extend(self.condition(keyword, at)?),
                 "for" => guards.push(self.enter_loop(keyword)?),
                 _ => return None,
             }
         }
         Some(Use { is_store, guards, subscript: self.term(subscript)? })
+    }
+
+    /// Whether a `return` is that of an `if` which lies in no loop.
+    fn is_guarded(&self, exit: usize) -> bool {
+        self.body.branches_over(exit).all(|keyword| self.tokens[keyword] == "if")
+            && self
+                .body
+                .branches_over(exit)
+                .last()
+                .is_some_and(|keyword| statement_end(self.tokens, keyword + 1) > exit)
+    }
+
+    /// Whether it stands under an `#if`.
+    fn may_be_left_out(&self, at: usize) -> bool {
+        self.body.branches_over(at).any(|keyword| self.tokens[keyword].starts_with('#'))
     }
 
     /// What the `if` at `keyword` has found, where a work-item comes to `at`.
@@ -160,7 +167,7 @@ impl Reader<'_> {
     /// The value of the name at `at`.
     fn variable(&self, at: usize) -> Option<Term> {
         let name = self.tokens[at];
-        if let Some(value) = self.constants.get(name) {
+        if let Some(value) = self.macros.value(name) {
             return value.map(Term::Number);
         }
         let is_counter = |&declared: &usize| self.tokens[declared] == name && declared < at;
@@ -189,8 +196,11 @@ impl Reader<'_> {
     /// Where a variable is declared, is given a value, or has its address taken.
     fn changes(&self, name: &str, span: Span) -> impl Iterator<Item = usize> {
         span.filter(move |&at| self.tokens.get(at) == Some(&name)).filter(|&at| {
-            let (before, after) = (&self.tokens[..at], &self.tokens[at + 1..]);
+            let (mut before, mut after) = (&self.tokens[..at], &self.tokens[at + 1..]);
             let is_declared = before.last().is_some_and(|it| is_name(it) && !["return", "else", "case"].contains(it));
+            while let ([outer @ .., "("], [")", rest @ ..]) = (before, after) {
+                (before, after) = (outer, rest);
+            }
             let is_stepped = matches!(before, [.., "+", "+"] | [.., "-", "-"]);
             let is_pointed_to = matches!(before, [.., "(" | "," | "=" | ")", "&"]);
             match after {
@@ -210,7 +220,7 @@ impl Reader<'_> {
             depth += i32::from(token == "{") - i32::from(token == "}");
             depth >= 0
         });
-        stays_open && !self.body.branches_over(declared).any(|keyword| self.tokens[keyword].starts_with('#'))
+        stays_open && !self.may_be_left_out(declared)
     }
 
     fn statement_start(&self, at: usize) -> usize {
