@@ -55,7 +55,7 @@ fn a_sub_buffer_keeps_its_released_buffer() {
 fn a_refused_svm_allocation_is_a_shortage() {
     if has(Feature::Svm) {
         let output = frames(&Scratch::new(), "leak,svm").exits(1);
-        output.says("error: clSVMAlloc returned NULL for 1 PiB");
+        output.says("error: clSVMAlloc returned NULL for 1 PiB").says("CL_DEVICE_MAX_MEM_ALLOC_SIZE is");
         output.says(&format!("out of memory: frames asked for 1 PiB at {}", line("shared")));
     }
 }

@@ -79,7 +79,7 @@ pub fn note_failure(call: &Call) {
 
 /// `clSVMAlloc` has no result code, so its NULL is no failed call. It is a finding where only a lack of memory explains it.
 pub fn report_refused_svm(call: &Call) {
-    const KNOWN_FLAGS: [u64; 3] = [0, CL_MEM_READ_WRITE, CL_MEM_READ_WRITE | CL_MEM_SVM_FINE_GRAIN_BUFFER];
+    const ACCESSES: [u64; 4] = [0, CL_MEM_READ_WRITE, CL_MEM_READ_ONLY, CL_MEM_WRITE_ONLY];
     let args::clSVMAlloc { context, flags, size, alignment } = call.args();
     let needed = match flags & CL_MEM_SVM_FINE_GRAIN_BUFFER {
         0 => CL_DEVICE_SVM_COARSE_GRAIN_BUFFER,
@@ -88,7 +88,9 @@ pub fn report_refused_svm(call: &Call) {
     let is_able =
         |device| ask!(answer, clGetDeviceInfo(device, CL_DEVICE_SVM_CAPABILITIES)).unwrap_or(0u64) & needed != 0;
     // No driver has to align to more than a `long16`.
-    let is_plain = size > 0 && KNOWN_FLAGS.contains(&flags) && (alignment == 0 || 128 % alignment == 0);
+    let is_plain = size > 0
+        && ACCESSES.contains(&(flags & !CL_MEM_SVM_FINE_GRAIN_BUFFER))
+        && (alignment == 0 || 128 % alignment == 0);
     let is_live = super::table::is_live(gputap_specs::Kind::Context, context);
     if !is_plain || !is_live || !holders::is_on() || !devices::of_context(context).into_iter().all(is_able) {
         return;
@@ -97,7 +99,10 @@ pub fn report_refused_svm(call: &Call) {
     let request = Request { site, bytes: Some(size), call: Some((function, "NULL".into())), is_retry: false };
     holders::fail(&DEVICES, device_of(context), request);
     let (origin, message) = (Origin::of(call), format!("{function} returned NULL for {}", text::size(size)));
-    let reasons = [vec![track::usage::summary()], holders::reasons()].concat();
+    let largest = |device| ask!(answer, clGetDeviceInfo(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
+    let limit = devices::of_context(context).into_iter().filter_map(largest).min().filter(|&limit: &u64| size > limit);
+    let limit = limit.map(|limit| format!("CL_DEVICE_MAX_MEM_ALLOC_SIZE is {}", text::size(limit)));
+    let reasons = limit.into_iter().chain([track::usage::summary()]).chain(holders::reasons()).collect();
     let mut finding = Finding { message, reasons, function: Some(function.into()), ..Finding::default() };
     origin.describe(&mut finding);
     findings::raise(Some(format!("{function} {}", origin.key())), finding);
