@@ -15,7 +15,10 @@ def train(model, loss, dtype=None, steps=3, **options):
 
     optimizer = torch.optim.AdamW([it for it in model.parameters() if it.requires_grad], lr=1e-4, **options)
     scaler = torch.amp.GradScaler(init_scale=2.0**20, enabled=dtype == torch.float16)
-    for _ in range(steps):
+    done, was_skipped = 0, False
+    # An overflow is handled only once a later step is applied, and any step can overflow.
+    while done < steps or was_skipped:
+        scale = scaler.get_scale()
         with torch.autocast("cuda", dtype, enabled=dtype is not None):
             value = loss()
         optimizer.zero_grad()
@@ -24,6 +27,7 @@ def train(model, loss, dtype=None, steps=3, **options):
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
         scaler.step(optimizer)
         scaler.update()
+        done, was_skipped = done + 1, scaler.get_scale() < scale
         yield value.item()
 
 
