@@ -57,8 +57,8 @@ pub(super) struct Stuck {
 }
 
 impl<'a> EventChains<'a> {
-    /// It reads the journal once more.
-    pub fn of(process: &'a Process, progress: &'a Progress, has_ended: bool) -> Stuck {
+    /// It reads the journal once more. `may_have_crashed` unless the process was ended from outside.
+    pub fn of(process: &'a Process, progress: &'a Progress, has_ended: bool, may_have_crashed: bool) -> Stuck {
         let (nodes, events, queues, waits) = Default::default();
         let mut chains = Self { process, progress, has_ended, nodes, made: 0, events, queues, waits };
         let (mut commands, mut named, mut stuck) = (Commands::default(), HashMap::new(), Vec::new());
@@ -83,17 +83,21 @@ impl<'a> EventChains<'a> {
         }
         let held = chains.held();
         let lines = stuck.into_iter().map(|(awaited, key)| (key, chains.lines(awaited, &held))).collect();
-        Stuck { lines, waiting: chains.waiting_launches() }
+        Stuck { lines, waiting: chains.waiting_launches(may_have_crashed) }
     }
 
-    fn waiting_launches(&self) -> HashSet<u64> {
-        let (mut not_ended, mut waiting) = (HashSet::new(), HashSet::new());
+    fn waiting_launches(&self, may_have_crashed: bool) -> HashSet<u64> {
+        let (mut not_ended, mut not_started, mut waiting) = (HashSet::new(), HashSet::new(), HashSet::new());
         for (&number, node) in &self.nodes {
-            let waits = node.listed.iter().chain(&node.behind).any(|earlier| not_ended.contains(earlier));
+            // An end is noted before the same queue goes on. Another queue can be quicker, and crash first.
+            let sure_to_hold = if may_have_crashed { &not_started } else { &not_ended };
+            let waits = node.behind.iter().any(|earlier| not_ended.contains(earlier))
+                || node.listed.iter().any(|earlier| sure_to_hold.contains(earlier));
             let launch = if let What::Launch(launch) = node.what { Some(launch) } else { None };
             if waits || launch.is_some_and(|launch| self.progress.tells_end(&launch)) {
                 not_ended.insert(number);
             }
+            not_started.extend(waits.then_some(number));
             waiting.extend(launch.filter(|_| waits).map(|launch| launch.number));
         }
         waiting

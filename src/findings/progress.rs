@@ -54,7 +54,7 @@ impl Progress {
         self.tells_end(first).then_some(first.number).or_else(|| Some(self.standing(first)?.last))
     }
 
-    /// Whether nothing that waits for this launch can have started before its end was noted.
+    /// Whether its queue starts nothing else before its end is noted.
     pub fn tells_end(&self, launch: &Launched) -> bool {
         self.queues.get(&launch.queue).and_then(|it| it.tells_ends_from).is_some_and(|from| from <= launch.number)
     }

@@ -21,6 +21,8 @@ pub struct Scan<'a> {
     process: &'a Process,
     /// Otherwise it may still be running.
     ended: bool,
+    /// No signal from outside is known to have ended it. Without a launcher, a crash leaves no ending.
+    may_have_crashed: bool,
     calls: u64,
     last_launch: u64,
     /// By function and result.
@@ -56,6 +58,9 @@ impl<'a> Scan<'a> {
         Self {
             process,
             ended: process.ended_on_purpose() || run.ending.is_some(),
+            may_have_crashed: run.ending.as_ref().is_none_or(|ending| {
+                ending.signal.is_none_or(|signal| ![libc::SIGKILL, libc::SIGTERM, libc::SIGINT].contains(&signal))
+            }),
             calls: 0,
             last_launch: 0,
             errors: BTreeMap::new(),
@@ -178,8 +183,11 @@ impl<'a> Scan<'a> {
         let may_wait_for_each_other = has_several_queues && open.iter().any(|it| self.progress.tells_end(&it.0));
         // Nothing is known of the launches of a process that has exited.
         let has_chains = (self.has_open_opencl_wait || may_wait_for_each_other) && !process.ended_on_purpose();
-        let Stuck { lines: mut chains, waiting } =
-            if has_chains { EventChains::of(process, &self.progress, self.ended) } else { Stuck::default() };
+        let Stuck { lines: mut chains, waiting } = if has_chains {
+            EventChains::of(process, &self.progress, self.ended, self.may_have_crashed)
+        } else {
+            Stuck::default()
+        };
         self.progress.note_waiting(waiting);
         for mut found in std::mem::take(&mut self.unfinished_calls) {
             let call = (found.thread.unwrap_or(0), found.finding.time_ns);

@@ -6,19 +6,36 @@ use gputap_format::index::FindingKind;
 use gputap_format::text::shell_word;
 
 const MOST_REASONS: usize = 12;
+/// More would hide the other closing lines.
+const MOST_SUSPECTS: usize = 4;
 
-/// The first fault, or else the only launch that a crash has left unfinished, apart from those that wait for it.
+/// The first fault, or else the only launch that a crash has left unfinished.
 pub fn culprit(findings: &Findings) -> Option<&Found> {
-    let of_kind = |kind| findings.found.iter().filter(move |found| found.finding.kind == kind);
-    let mut unfinished: Vec<_> = of_kind(FindingKind::Unfinished).filter(|it| it.finding.launch.is_some()).collect();
-    if unfinished.len() > 1 {
-        unfinished.retain(|found| !found.finding.message.ends_with(NOT_STARTED));
+    let fault = findings.found.iter().find(|found| found.finding.kind == FindingKind::Fault);
+    fault.or_else(|| if let [only] = unfinished(findings)[..] { Some(only) } else { None })
+}
+
+/// The unfinished launches, apart from those that wait for another.
+fn unfinished(findings: &Findings) -> Vec<&Found> {
+    let is_launch = |found: &&Found| found.finding.kind == FindingKind::Unfinished && found.finding.launch.is_some();
+    let mut all: Vec<_> = findings.found.iter().filter(is_launch).collect();
+    if all.len() > 1 {
+        all.retain(|found| !found.finding.message.ends_with(NOT_STARTED));
     }
-    of_kind(FindingKind::Fault).next().or(unfinished.pop().filter(|_| unfinished.is_empty()))
+    all
+}
+
+/// The culprit with its reasons, or else a line for each of a few suspects.
+pub fn closing_lines(run: &Run, findings: &Findings) -> Vec<String> {
+    match (culprit(findings), unfinished(findings)) {
+        (Some(found), _) => lines(run, found),
+        (None, suspects) if suspects.len() > MOST_SUSPECTS => Vec::new(),
+        (None, suspects) => suspects.into_iter().flat_map(|found| lines(run, found).into_iter().next()).collect(),
+    }
 }
 
 /// `fault: launch 7 (scatter) faulted with ..., at train.py:41`, and what only the run's files could add to that.
-pub fn lines(run: &Run, Found { finding, process, .. }: &Found) -> Vec<String> {
+fn lines(run: &Run, Found { finding, process, .. }: &Found) -> Vec<String> {
     let source = finding.labels.place.source.as_ref().map(|source| format!(", at {source}"));
     let head = format!("{}: {}{}", finding.kind.name(), finding.message, source.unwrap_or_default());
     let recorded =

@@ -113,7 +113,7 @@ impl Summary {
             lines.extend(self.about_settings());
             lines.extend(self.kinds().into_iter().chain(self.findings.expected_line()));
             lines.extend(self.findings.collective_line());
-            lines.extend(cause::culprit(&self.findings).into_iter().flat_map(|found| cause::lines(&self.run, found)));
+            lines.extend(cause::closing_lines(&self.run, &self.findings));
             let shortages = crate::memory::closing_lines(&self.run);
             let ran_out = !shortages.is_empty();
             lines.extend(shortages);

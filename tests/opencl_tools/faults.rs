@@ -81,6 +81,9 @@ fn a_crash_among_thousands_of_launches_is_named() {
             let scratch = Scratch::new();
             let output = scratch.run(&[], program("faults")).args([case, "bug"]).envs(driver.clone()).finish();
             assert_eq!(output.signal(), Some(libc::SIGSEGV), "{output}");
+            // Each queue leaves at most one suspect.
+            let named: Vec<_> = output.stderr.lines().filter(|line| line.contains("unfinished: launch")).collect();
+            assert!(named.len() <= if case == "many" { 1 } else { 2 }, "{output}");
             output.says("unfinished: launch 1777 (wild)");
         }
     }
