@@ -54,8 +54,8 @@ fn misfit(declared: Number, bytes: &[u8], has_floats: bool) -> Option<(bool, Str
             let bits = u64::from_ne_bytes(bytes.try_into().ok()?);
             let double = f64::from_bits(bits);
             let is_round = f64::from(double as f32) == double && round_float((double as f32).to_bits()).is_some();
-            let what = format!("is the integer {bits:#x}; its bits are the double {double:?}");
-            return (is_round && !(bits as i64).unsigned_abs().is_power_of_two()).then_some((false, what));
+            let is_misfit = is_round && !(bits as i64).unsigned_abs().is_power_of_two();
+            return is_misfit.then(|| (false, format!("is the integer {bits:#x}; its bits are the double {double:?}")));
         }
         Number::I32 | Number::U32 if has_floats => {
             let integer = i32::from_ne_bytes(bytes.try_into().ok()?);

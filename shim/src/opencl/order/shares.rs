@@ -10,7 +10,6 @@ use std::ops::Range;
 pub struct Shares<'a> {
     sizes: &'a [u64],
     offsets: &'a [u64],
-    has_offset: bool,
     /// The scalars that are integers, or may be.
     integers: Vec<u64>,
     /// The name of each one's parameter.
@@ -46,7 +45,7 @@ impl<'a> Shares<'a> {
                 sure_names.extend(names.last().filter(|_| declared.is_some() && size >= 4 && size == bytes.len()));
             }
         }
-        Self { sizes, offsets, has_offset: offsets.iter().any(|&offset| offset != 0), integers, names, sure_names }
+        Self { sizes, offsets, integers, names, sure_names }
     }
 
     pub fn threads(&self) -> u64 {
@@ -75,7 +74,8 @@ impl<'a> Shares<'a> {
 
     /// The same by rules of thumb, for any kernel.
     pub fn estimate(&self, reach: &Reach, elements: u64) -> Share {
-        let work = Work { threads: self.threads(), has_offset: self.has_offset, integers: &self.integers };
+        let has_offset = self.offsets.iter().any(|&offset| offset != 0);
+        let work = Work { threads: self.threads(), has_offset, integers: &self.integers };
         let bounds = self.bounds(reach);
         let is_zero = |name: &String| self.value(name) == Some(0);
         let may_be_skipped = reach.is_conditional || reach.bounds.iter().chain(&reach.counts).any(is_zero);
@@ -92,7 +92,7 @@ impl<'a> Shares<'a> {
             Extent::Part { work: work @ 1.. } => Extent::Part { work: work ^ reach.shift },
             extent => extent,
         };
-        let has_work = work.threads > 0 && (reach.bounds.is_empty() || !self.has_offset);
+        let has_work = work.threads > 0 && (reach.bounds.is_empty() || !has_offset);
         let is_stored = reach.is_stored && is_unbounded && has_work && !may_be_skipped;
         Share { elements: None, extent, may_be_skipped, is_stored }
     }
